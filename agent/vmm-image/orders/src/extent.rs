@@ -1,0 +1,28 @@
+//! A run of bytes on a disk.
+
+use serde::{Deserialize, Serialize};
+
+/// A run of bytes on a disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    /// The first byte.
+    pub offset: u64,
+    /// The number of bytes.
+    pub length: u64,
+}
+
+impl Extent {
+    /// The first byte past the extent.
+    pub fn end(self) -> u64 {
+        self.offset.saturating_add(self.length)
+    }
+
+    /// The bytes that lie in both extents, if any do.
+    pub fn intersection(self, other: Self) -> Option<Self> {
+        let (offset, end) = (self.offset.max(other.offset), self.end().min(other.end()));
+        (offset < end).then(|| Self {
+            offset,
+            length: end - offset,
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! What the control plane tells a node to do.
+
+use alloc::{string::String, vec::Vec};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Extent;
+
+/// The answer to an inventory.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "verb", rename_all = "kebab-case")]
+pub enum Orders {
+    /// Boot an image, and fill the disk beneath it.
+    Stream(StreamOrders),
+    /// The inventory was all that was wanted: write nothing, and wait to be powered off.
+    Inspect,
+    /// Erase every disk and remove stale boot entries, report, and wait to be powered off.
+    Erase,
+    /// Nothing can be done on this node: print the reason, write nothing, and wait.
+    Stop {
+        /// Why, in plain words.
+        reason: String,
+    },
+}
+
+/// Everything needed to start or resume one deployment. Extents are whole sectors.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StreamOrders {
+    /// The deployment's UUID, as 32 hex digits. The state on the disk carries it.
+    #[serde(with = "hex")]
+    pub deployment: [u8; 16],
+    /// Only fresh orders may start a fill. The first `streaming` report withdraws the mark.
+    pub fresh: bool,
+    /// A `devirtualizing` report was recorded, so the state area may since have been overwritten.
+    pub filled: bool,
+    /// The disk to fill.
+    pub disk: DiskIdentity,
+    /// The disk was known to read as zeros when the deployment began, so holes need no writing.
+    pub zeroed: bool,
+    /// The hash of the image's root object.
+    #[serde(with = "hex")]
+    pub root: [u8; 32],
+    /// The image's size, holes included.
+    pub image_bytes: u64,
+    /// The VMM's state area: past the image, and at least 1 MiB plus a byte for each 256 KiB of image.
+    pub state: Extent,
+    /// What stays zero on the disk until the fill ends: LBA 0 with the primary GPT, and the backup GPT.
+    pub withheld: Vec<Extent>,
+    /// Where the instance's disk differs from its image, or lies past it. At most 4 MiB in all.
+    pub overlay: Vec<Patch>,
+    /// Limits on the background copy.
+    #[serde(default)]
+    pub moderation: Moderation,
+}
+
+/// One disk of the inventory: the one with this serial number, or at this path if it has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DiskIdentity {
+    /// The serial number, or empty.
+    pub serial: String,
+    /// The UEFI device path.
+    pub path: String,
+    /// The capacity that the overlay was fitted to.
+    pub size_bytes: u64,
+    /// The sector size that the overlay was fitted to.
+    pub sector_size: u32,
+}
+
+/// Whole sectors that replace the image's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Patch {
+    /// The first byte on the disk.
+    pub offset: u64,
+    /// The content, in base64 on the wire.
+    #[serde(with = "base64_text")]
+    pub data: Vec<u8>,
+}
+
+/// Limits on the background copy. The guest's own requests are never limited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moderation {
+    /// The most image data to copy in a second, or no limit.
+    pub max_bytes_per_second: Option<u64>,
+}
+
+mod base64_text {
+    use alloc::{string::String, vec::Vec};
+
+    use base64::{Engine, engine::general_purpose::STANDARD};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(data: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&STANDARD.encode(data))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        STANDARD
+            .decode(String::deserialize(from)?)
+            .map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,145 @@
+//! What a node tells the control plane.
+
+use alloc::{string::String, vec::Vec};
+
+use serde::{Deserialize, Serialize};
+
+/// One report. It is repeated until the control plane has stored it, so it may arrive twice.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Report {
+    /// How far a deployment has come. Sent about once a second, and at each change of phase.
+    Progress(Progress),
+    /// How far an erase has come.
+    Erasing {
+        /// Bytes erased, over all disks.
+        done_bytes: u64,
+        /// The size of all disks.
+        total_bytes: u64,
+    },
+    /// Every disk of the inventory was erased and checked.
+    Erased {
+        /// How each one was erased.
+        disks: Vec<ErasedDisk>,
+    },
+    /// The orders cannot be carried out.
+    Failed(Failure),
+}
+
+/// The phases that a VMM reports. A deployment is `initializing` until its first report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    /// The state is on the disk. The guest starts once this has been stored.
+    #[default]
+    Streaming,
+    /// The disk is whole and boots by itself.
+    Devirtualizing,
+    /// The last CPU is leaving, or a finished disk is being booted without the VMM.
+    BareMetal,
+}
+
+/// A deployment's counters. All but the first three and the map start again when the node restarts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The phase.
+    pub phase: Phase,
+    /// Bytes of the image that are on the disk, holes included.
+    pub filled_bytes: u64,
+    /// The image's size.
+    pub total_bytes: u64,
+    /// Bytes filled each second, since the report before.
+    pub bytes_per_second: u64,
+    /// Reads of the guest's that had to wait for the server.
+    pub demand_reads: u64,
+    /// Image data fetched for a waiting guest.
+    pub demand_bytes: u64,
+    /// Image data fetched by the background copy.
+    pub background_bytes: u64,
+    /// Unfilled chunks that the guest overwrote whole.
+    pub guest_bytes: u64,
+    /// The mean wait of the demand reads since the report before, if there were any.
+    pub demand_latency_us: Option<u64>,
+    /// Objects that failed their hash and were fetched again.
+    pub corrupt_objects: u64,
+    /// Requests sent again for want of an answer.
+    pub retransmissions: u64,
+    /// The probed MTU of the path to the server.
+    pub mtu: u32,
+    /// The memory that the VMM took from the guest.
+    pub vmm_memory_bytes: u64,
+    /// The image cut into at most 1,024 equal cells, one [`Cell`] letter each.
+    pub map: String,
+}
+
+/// What mostly filled one cell of the map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Cell {
+    /// Mostly not filled yet.
+    Missing = b'.',
+    /// Fetched for a waiting guest.
+    Demand = b'd',
+    /// Fetched by the background copy, or filled before the node restarted.
+    Background = b'b',
+    /// Written by the guest.
+    Guest = b'g',
+    /// A hole.
+    Hole = b'0',
+}
+
+/// One disk after an erase.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ErasedDisk {
+    /// The UEFI device path.
+    pub path: String,
+    /// The serial number, or empty.
+    pub serial: String,
+    /// How it was erased.
+    pub method: EraseMethod,
+    /// Whether it now reads as zeros.
+    pub zeroed: bool,
+}
+
+/// The ways to erase a disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EraseMethod {
+    /// The drive's SANITIZE command.
+    Sanitize,
+    /// ATA's SECURITY ERASE UNIT, or NVMe's format with user data erase.
+    SecureErase,
+    /// Zeros written over every sector.
+    Overwrite,
+}
+
+/// Why the VMM stopped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The kind, for programs.
+    pub code: FailureCode,
+    /// The cause, in plain words.
+    pub message: String,
+}
+
+/// The kinds of failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailureCode {
+    /// The CPU, the disk controller or the network card is not one that the VMM drives.
+    UnsupportedHardware,
+    /// The ordered disk is absent, or is not of the ordered size.
+    WrongDisk,
+    /// The orders are malformed, or do not fit the disk or the image.
+    BadOrders,
+    /// The orders are not fresh, and the disk holds no state of this deployment's.
+    StateMissing,
+    /// The disk failed a command.
+    DiskError,
+    /// The image has no boot loader that firmware would start.
+    NoLoader,
+    /// A firmware service failed.
+    Firmware,
+    /// A disk could not be erased, or still held data afterwards.
+    EraseFailed,
+}
