@@ -1,0 +1,1 @@
+"""An emulated data centre for trying, testing and measuring Falsework."""

@@ -1,0 +1,1 @@
+"""One emulated server: its hardware, its firmware, its power supply and its BMC."""

@@ -1,0 +1,92 @@
+"""What a node is made of, and where its files lie."""
+
+import uuid
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+Controller = Literal["ahci", "nvme"]
+NicModel = Literal["e1000e", "virtio"]
+
+
+class Disk(BaseModel, frozen=True, extra="forbid"):
+    """One disk, and the controller that it hangs on."""
+
+    size_bytes: int = Field(default=4 * GIB, ge=MIB, multiple_of=4096)
+    controller: Controller = "ahci"
+    sector_size: Literal[512, 4096] = 512
+
+
+class Hardware(BaseModel, frozen=True, extra="forbid"):
+    """A model of server. The first NIC is on the provisioning network, the rest on the tenants'."""
+
+    cpus: int = Field(default=1, ge=1, le=16)
+    memory_mib: int = Field(default=1024, ge=256)
+    disks: tuple[Disk, ...] = Field(default=(Disk(),), min_length=1, max_length=5)
+    nic: NicModel = "e1000e"
+    nics: int = Field(default=2, ge=1, le=4)
+    svm: bool = True
+    iommu: bool = False
+
+
+class Node(BaseModel, frozen=True):
+    """One server of a lab. Its number gives it its name and addresses."""
+
+    number: int = Field(ge=1, le=200)
+    hardware: Hardware
+    lab_folder: Path
+
+    @property
+    def name(self) -> str:
+        return f"node-{self.number}"
+
+    @property
+    def uuid(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"falsework-lab/{self.name}"))
+
+    def mac(self, nic: int) -> str:
+        return f"52:54:00:fa:{self.number:02x}:{nic:02x}"
+
+    def tap(self, nic: int) -> str:
+        """The switch port that a NIC is plugged into."""
+        return f"node{self.number}-{nic}"
+
+    def disk_serial(self, disk: int) -> str:
+        return f"LAB{self.number:03}D{disk}"
+
+    @property
+    def folder(self) -> Path:
+        return self.lab_folder / self.name
+
+    def disk_file(self, disk: int = 0) -> Path:
+        return self.folder / f"disk{disk}.raw"
+
+    @property
+    def uefi_variables(self) -> Path:
+        return self.folder / "variables.fd"
+
+    @property
+    def serial_log(self) -> Path:
+        return self.folder / "serial.log"
+
+    @property
+    def console_socket(self) -> Path:
+        return self.folder / "console"
+
+    @property
+    def shell_socket(self) -> Path:
+        return self.folder / "shell"
+
+    @property
+    def qmp_socket(self) -> Path:
+        """A monitor that the lab leaves free for its user."""
+        return self.folder / "qmp"
+
+    @property
+    def power_socket(self) -> Path:
+        """The monitor that the power supply holds."""
+        return self.folder / "power"

@@ -1,0 +1,72 @@
+"""The QEMU command line of a node."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from falsework_lab.node.hardware import Node
+
+FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
+FIRST_NIC_SLOT = 0x03
+FIRST_DISK_SLOT = 0x08
+NIC_DEVICES = {"e1000e": "e1000e", "virtio": "virtio-net-pci"}
+
+
+def command(node: Node) -> list[str]:
+    """QEMU starts paused, and exits at a reset so that the BMC can act before the next boot."""
+    hardware = node.hardware
+    return [
+        *("qemu-system-x86_64", "-name", node.name, "-uuid", node.uuid),
+        *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S"),
+        *("-machine", "q35,smm=off,i8042=off", "-accel", "tcg"),
+        *("-cpu", "EPYC,+svm,+npt" if hardware.svm else "EPYC,-svm"),
+        *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
+        *(("-device", "amd-iommu") if hardware.iommu else ()),
+        *("-drive", f"if=pflash,format=raw,readonly=on,file={FIRMWARE}"),
+        *("-drive", f"if=pflash,format=raw,file={node.uefi_variables}"),
+        *("-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"),
+        *_disks(node),
+        *_nics(node),
+        *("-chardev", f"{_socket('console', node.console_socket)},{_log(node.serial_log)}"),
+        *("-device", "isa-serial,index=0,chardev=console"),
+        *("-chardev", _socket("shell", node.shell_socket)),
+        *("-device", "isa-serial,index=3,chardev=shell"),
+        *("-chardev", _socket("qmp", node.qmp_socket), "-mon", "qmp,mode=control"),
+        *("-chardev", _socket("power", node.power_socket), "-mon", "power,mode=control"),
+    ]
+
+
+def _disks(node: Node) -> Iterator[str]:
+    for index, disk in enumerate(node.hardware.disks):
+        device = {
+            "ahci": f"ide-hd,bus=ide.{index}",
+            "nvme": f"nvme,addr={FIRST_DISK_SLOT + index:x}",
+        }[disk.controller]
+        yield "-drive"
+        yield (
+            f"if=none,id=disk{index},format=raw,file={node.disk_file(index)}"
+            ",discard=unmap,detect-zeroes=unmap"
+        )
+        yield "-device"
+        yield (
+            f"{device},drive=disk{index},serial={node.disk_serial(index)}"
+            f",logical_block_size={disk.sector_size},physical_block_size={disk.sector_size}"
+        )
+
+
+def _nics(node: Node) -> Iterator[str]:
+    for index in range(node.hardware.nics):
+        yield "-netdev"
+        yield f"tap,id=nic{index},ifname={node.tap(index)},script=no,downscript=no"
+        yield "-device"
+        yield (
+            f"{NIC_DEVICES[node.hardware.nic]},netdev=nic{index},mac={node.mac(index)}"
+            f",addr={FIRST_NIC_SLOT + index:x}"
+        )
+
+
+def _socket(name: str, path: Path) -> str:
+    return f"socket,id={name},path={path},server=on,wait=off"
+
+
+def _log(path: Path) -> str:
+    return f"logfile={path},logappend=on"
