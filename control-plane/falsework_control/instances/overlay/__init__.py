@@ -1,0 +1,21 @@
+"""What an instance's disk has that its image has not. Pure functions, free of Django.
+
+docs/overlay.md describes the result.
+"""
+
+from .config_drive import MAX_USER_DATA_BYTES, ConfigDrive
+from .geometry import Disk, Extent, FitError, Image, Patch
+from .layout import Overlay, build_overlay, disk_bytes_needed
+
+__all__ = [
+    "MAX_USER_DATA_BYTES",
+    "ConfigDrive",
+    "Disk",
+    "Extent",
+    "FitError",
+    "Image",
+    "Overlay",
+    "Patch",
+    "build_overlay",
+    "disk_bytes_needed",
+]

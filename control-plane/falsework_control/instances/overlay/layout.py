@@ -1,0 +1,116 @@
+"""Where the config drive and the VMM's state go on the real disk."""
+
+from base64 import b64encode
+from dataclasses import asdict, dataclass
+from typing import Any
+from uuid import UUID
+
+from . import mbr
+from .config_drive import LABEL, ConfigDrive
+from .geometry import MIB, SECTOR_SIZES, Disk, Extent, FitError, Image, Patch, round_up, units
+from .gpt import Gpt
+
+# The config drive's share of the partition. Its size is fixed, so that whether an image fits a
+# disk is known before the node's network data is.
+CONFIG_DRIVE_BYTES = 2 * MIB
+_BACKUP_TABLE_BYTES = MIB
+_WITHHELD_HEAD_SECTORS = 34
+_WITHHELD_TAIL_SECTORS = 33
+
+
+@dataclass(frozen=True)
+class Overlay:
+    patches: tuple[Patch, ...]
+    """In order of offset; none overlaps or touches another."""
+    state: Extent
+    withheld: tuple[Extent, ...]
+
+    def to_orders(self) -> dict[str, Any]:
+        """The overlay's three fields of the VMM's stream orders."""
+        return {
+            "state": asdict(self.state),
+            "withheld": [asdict(extent) for extent in self.withheld],
+            "overlay": [
+                {"offset": patch.offset, "data": b64encode(patch.data).decode()}
+                for patch in self.patches
+            ],
+        }
+
+
+def disk_bytes_needed(image_bytes: int) -> int:
+    """The smallest disk that takes an image of this size."""
+    return round_up(image_bytes, MIB) + _partition_bytes(image_bytes) + _BACKUP_TABLE_BYTES
+
+
+def build_overlay(image: Image, disk: Disk, config_drive: ConfigDrive, guid: UUID) -> Overlay:
+    """Fits the image to the disk, and adds one partition with the id `guid`.
+
+    Raises FitError where that cannot be done. Reads only the image's partition tables.
+    """
+    _check_geometry(image, disk)
+    first_sector = mbr.Mbr.read(image)
+    if first_sector.announces_gpt:
+        partition = _place(image, disk.size_bytes)
+        patches = Gpt.read(image).with_partition(disk, partition, guid, LABEL)
+        patches.append(Patch(0, first_sector.protecting(disk)))
+    else:
+        partition = _place(image, min(disk.sectors, mbr.MAX_SECTORS) * disk.sector_size)
+        patches = first_sector.with_partition(image, partition)
+
+    volume = config_drive.build(disk.sector_size)
+    if len(volume) > CONFIG_DRIVE_BYTES:
+        raise ValueError(f"the config drive takes {len(volume)} bytes")
+    patches.append(Patch(partition.offset, volume))
+    tail = _WITHHELD_TAIL_SECTORS * disk.sector_size
+    return Overlay(
+        patches=_joined(patches),
+        state=Extent(partition.offset + CONFIG_DRIVE_BYTES, partition.length - CONFIG_DRIVE_BYTES),
+        withheld=(
+            Extent(0, _WITHHELD_HEAD_SECTORS * disk.sector_size),
+            Extent(disk.sectors * disk.sector_size - tail, tail),
+        ),
+    )
+
+
+def _check_geometry(image: Image, disk: Disk) -> None:
+    if disk.sector_size not in SECTOR_SIZES or disk.sector_size != image.sector_size:
+        raise FitError(
+            "wrong-sector-size",
+            f"The image was made for {image.sector_size}-byte sectors, and the disk has "
+            f"{disk.sector_size}-byte sectors.",
+        )
+    needed = disk_bytes_needed(image.size_bytes)
+    if disk.size_bytes < needed:
+        raise FitError(
+            "disk-too-small",
+            f"The disk is too small: it has {disk.size_bytes // MIB:,} MiB, and the image with "
+            f"its config drive needs {needed // MIB:,} MiB.",
+        )
+
+
+def _partition_bytes(image_bytes: int) -> int:
+    state_bytes = MIB + units(image_bytes, 256 * 1024)
+    return CONFIG_DRIVE_BYTES + round_up(state_bytes, MIB)
+
+
+def _place(image: Image, addressable_bytes: int) -> Extent:
+    """Puts the partition as far back as it goes, which leaves the guest all room to grow into."""
+    length = _partition_bytes(image.size_bytes)
+    offset = (addressable_bytes - _BACKUP_TABLE_BYTES) // MIB * MIB - length
+    if offset < image.size_bytes:
+        raise FitError(
+            "bad-partition-table",
+            "The image fills all that its MBR can address, which leaves no room for the config "
+            "drive. Convert it to GPT.",
+        )
+    return Extent(offset, length)
+
+
+def _joined(patches: list[Patch]) -> tuple[Patch, ...]:
+    joined: list[Patch] = []
+    for patch in sorted(patches, key=lambda patch: patch.offset):
+        if joined and joined[-1].offset + len(joined[-1].data) == patch.offset:
+            joined[-1] = Patch(joined[-1].offset, joined[-1].data + patch.data)
+        else:
+            joined.append(patch)
+    return tuple(joined)
