@@ -13,7 +13,7 @@ from pathlib import Path
 def root() -> Path:
     """The cache's folder. Deleting it loses nothing but time."""
     base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(base) / "falsework"
+    return Path(os.environ.get("FALSEWORK_CACHE") or Path(base) / "falsework")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from falsework_lab.errors import LabError
 
-REPOSITORY = Path(__file__).resolve().parents[3]
+REPOSITORY = Path(__file__).resolve().parents[2]
 PRODUCT = REPOSITORY / "build" / "bin"
 
 

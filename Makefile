@@ -1,0 +1,88 @@
+# `make lab` and `make test` work on a fresh Debian 12. docs/lab.md describes every target.
+
+# Debian packages that building and running the lab need, and those that only the tests need.
+LAB_PACKAGES := \
+	build-essential ca-certificates cpio debian-archive-keyring dnsmasq-base dosfstools e2fsprogs \
+	fakeroot gdisk iproute2 ipmitool ipxe ipxe-qemu kmod mmdebstrap mtools nftables openssh-client \
+	ovmf postgresql python3 python3-venv qemu-system-x86 qemu-utils redis-server rsync socat uidmap
+TEST_PACKAGES := \
+	bzip2 fdisk vblade xorriso xz-utils zstd
+
+export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
+export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+BIN := build/bin
+VENV := .venv/bin
+IRONIC := build/ironic/bin
+PLUGIN := control-plane/ironic-plugin
+PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-worker
+
+.PHONY: build lab lint test test-long bench pins clean machine test-machine python store aoe vmm
+
+build: machine python store aoe vmm
+
+lab: build
+	@$(BIN)/falsework-lab demo
+
+test: test-machine build lint
+	cargo test --locked --workspace
+	$(IRONIC)/python -m pytest $(PLUGIN)
+	$(VENV)/pytest
+
+test-long: test-machine build
+	cargo test --locked --workspace --release -- --ignored
+	$(VENV)/pytest -m long
+
+bench: test-machine build
+	$(BIN)/falsework-lab bench
+
+lint: test-machine python
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+	$(VENV)/lint-imports
+	cd $(PLUGIN) && $(CURDIR)/$(IRONIC)/mypy
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	agent/vmm-image/build --lint
+
+# Run after changing a pyproject.toml. Versions that are already pinned stay as they are.
+pins: machine
+	scripts/pin-python
+
+clean:
+	rm -rf build .venv target agent/vmm-image/uefi/target
+
+machine:
+	@scripts/check-machine $(LAB_PACKAGES)
+
+test-machine:
+	@scripts/check-machine $(LAB_PACKAGES) $(TEST_PACKAGES)
+
+python: .venv/installed build/ironic/installed
+	@mkdir -p $(BIN)
+	@ln -sfr $(addprefix $(VENV)/,$(PYTHON_PROGRAMS)) $(IRONIC)/falsework-ironic $(BIN)
+
+.venv/installed: requirements.txt pyproject.toml $(wildcard */pyproject.toml)
+	uv venv --quiet --allow-existing .venv
+	uv pip install --quiet --python .venv -r requirements.txt
+	@touch $@
+
+build/ironic/installed: $(PLUGIN)/pyproject.toml $(wildcard $(PLUGIN)/requirements*.txt)
+	uv venv --quiet --allow-existing build/ironic
+	uv pip install --quiet --python build/ironic $(addprefix -r ,$(filter %.txt,$^)) -e $(PLUGIN)
+	@touch $@
+
+# Each Rust program, then the folders whose content decides whether it is built again.
+store:
+	@scripts/build-rust $(BIN)/falsework-store image-store
+
+aoe:
+	@scripts/build-rust $(BIN)/falsework-aoe agent/aoe image-store/{tree,client}
+
+vmm:
+	@scripts/build-rust $(BIN)/falsework-vmm.efi agent/vmm-image agent/aoe/wire image-store/tree
