@@ -1,0 +1,1 @@
+"""One module a noun. Each has an `app`, which `falsework.main` finds."""

@@ -1,0 +1,1 @@
+"""The Falsework control plane."""

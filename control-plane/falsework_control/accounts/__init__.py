@@ -1,0 +1,1 @@
+"""Who may do what: projects, users, roles, tokens, quotas and usage."""

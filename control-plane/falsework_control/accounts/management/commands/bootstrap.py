@@ -1,0 +1,31 @@
+import json
+import secrets
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from django.contrib.auth.hashers import make_password
+from django.core.management import BaseCommand
+from django.db import transaction
+
+from falsework_control.accounts.credentials import issue_token
+from falsework_control.accounts.models import Project, User
+from falsework_control.accounts.roles import Role
+
+
+class Command(BaseCommand):
+    help = "Creates an operator, or resets one, and prints its password and a token as JSON."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--user", default="admin")
+        parser.add_argument("--password-stdin", action="store_true", help="else one is made up")
+
+    @transaction.atomic
+    def handle(self, *args: Any, user: str, password_stdin: bool, **options: Any) -> None:
+        password = sys.stdin.readline().rstrip("\r\n") if password_stdin else secrets.token_hex(12)
+        Project.default()
+        rights = {"operator": True, "disabled": False, "password_hash": make_password(password)}
+        operator, _ = User.objects.update_or_create(name=user, defaults=rights)
+        _, token = issue_token(operator, Role.OPERATOR)
+        self.stdout.write(json.dumps({"user": user, "password": password, "token": token}))

@@ -1,0 +1,1 @@
+"""What happened: timelines, the event stream, webhooks and the audit log."""

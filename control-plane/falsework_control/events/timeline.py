@@ -1,0 +1,32 @@
+"""How apps record what happened to a resource."""
+
+import json
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db.models import QuerySet
+
+from falsework_control.accounts.callers import actor, owner_of
+from falsework_control.events.models import Event
+from falsework_control.frame.records import Record
+
+
+def record(resource: Record, verb: str, message: str, **data: Any) -> Event:
+    """Adds the event `<noun>.<verb>`. Call it in the transaction that makes the change.
+
+    The resource's project sees it, in webhooks too, so it must hold no secret.
+    """
+    return Event.objects.create(
+        type=f"{resource.noun()}.{verb}",
+        message=message.replace("\0", "\ufffd"),
+        data=json.loads(json.dumps(data, cls=DjangoJSONEncoder)),
+        actor=actor.get(),
+        project_id=owner_of(resource),
+        resource_type=resource.noun(),
+        resource_id=resource.id,
+        resource_name=str(resource),
+    )
+
+
+def timeline(resource: Record) -> QuerySet[Event]:
+    return Event.objects.filter(resource_id=resource.id).order_by("created_at")

@@ -1,0 +1,1 @@
+"""What every app is built on: records, problems, pages, state machines and reconcilers."""

@@ -1,0 +1,35 @@
+"""Named PostgreSQL advisory locks. A holder that dies loses its lock with its connection."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import Error, connection
+
+
+def _call(function: str, name: str) -> bool:
+    key = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [key])
+        return bool(cursor.fetchone()[0])
+
+
+def lock_until_commit(name: str) -> None:
+    """Waits for the lock, and holds it until the transaction ends."""
+    if not connection.in_atomic_block:
+        raise RuntimeError(f"The lock {name!r} must be taken inside a transaction.")
+    _call("pg_advisory_xact_lock", name)
+
+
+@contextmanager
+def try_lock(name: str) -> Iterator[bool]:
+    """Holds the lock across transactions if it is free, and yields whether it was."""
+    held = _call("pg_try_advisory_lock", name)
+    try:
+        yield held
+    finally:
+        if held:
+            try:
+                _call("pg_advisory_unlock", name)
+            except Error:
+                connection.close()

@@ -1,0 +1,3 @@
+from falsework_control.accounts.routing import Router
+
+router = Router(tags=["nodes"])

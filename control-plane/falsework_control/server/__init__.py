@@ -1,0 +1,1 @@
+"""Assembles the apps into programs, and gives every route the same manners."""

@@ -1,0 +1,53 @@
+"""The public API, and the agents' own."""
+
+import hmac
+from typing import Any
+
+from django.conf import settings
+from django.http import Http404, HttpRequest
+from ninja import NinjaAPI
+from ninja.errors import HttpError, ValidationError
+from ninja.operation import Operation
+
+from falsework_control.frame.problems import Unauthenticated
+from falsework_control.server import failures
+from falsework_control.server.manners import with_manners
+
+ROUTERS = [
+    "falsework_control.accounts.api.router",
+    "falsework_control.events.api.router",
+    "falsework_control.images.api.router",
+    "falsework_control.nodes.api.router",
+    "falsework_control.networks.api.router",
+    "falsework_control.instances.api.router",
+]
+AGENT_ROUTERS = [
+    "falsework_control.nodes.agent_api.router",
+]
+
+
+class Api(NinjaAPI):
+    def __init__(self, routers: list[str], **options: Any) -> None:
+        super().__init__(docs_url=None, openapi_url=None, **options)
+        for kind in (Exception, Http404, HttpError, ValidationError):
+            self.add_exception_handler(kind, failures.respond)
+        for router in routers:
+            self.add_router("", router)
+
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+
+def _agent(request: HttpRequest) -> bool:
+    sent = request.headers.get("Authorization", "").encode(errors="replace")
+    if settings.AGENT_TOKEN and hmac.compare_digest(
+        sent, f"Bearer {settings.AGENT_TOKEN}".encode()
+    ):
+        return True
+    raise Unauthenticated("This API takes the agents' token.")
+
+
+api = Api(ROUTERS, title="Falsework", version="1", urls_namespace="api")
+api.add_decorator(with_manners, mode="view")
+
+agent_api = Api(AGENT_ROUTERS, auth=_agent, urls_namespace="agent")

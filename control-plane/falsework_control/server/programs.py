@@ -1,0 +1,67 @@
+"""The entry points of falsework-api, falsework-worker and falsework-manage."""
+
+import os
+import sys
+from typing import Any
+
+import django
+import uvicorn
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+from falsework_control.server import asgi
+
+SHORTEST_SECRET_KEY = 32
+
+
+def _configure(*required: str) -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "falsework_control.settings"
+    try:
+        from falsework_control import settings as values
+    except ImproperlyConfigured as error:
+        sys.exit(str(error))
+    if missing := [f"FALSEWORK_{name}" for name in required if not getattr(values, name)]:
+        sys.exit(f"Set {' and '.join(missing)}; see docs/configuration.md.")
+    if 0 < len(values.SECRET_KEY) < SHORTEST_SECRET_KEY:
+        sys.exit(f"FALSEWORK_SECRET_KEY must have at least {SHORTEST_SECRET_KEY} characters.")
+
+
+def pooled_application() -> Any:
+    """Each request has a thread of its own, so they share a pool of connections."""
+    options: Any = settings.DATABASES["default"]["OPTIONS"]
+    options["pool"] = {"min_size": 2, "max_size": settings.DATABASE_CONNECTIONS, "timeout": 20}
+    return asgi.application()
+
+
+def api() -> None:
+    _configure("SECRET_KEY", "REDIS_URL")
+    host, _, port = settings.API_LISTEN.rpartition(":")
+    if not (host and port.isdigit()):
+        sys.exit("FALSEWORK_API_LISTEN must be HOST:PORT.")
+    uvicorn.run(
+        f"{__name__}:pooled_application",
+        factory=True,
+        host=host.strip("[]"),
+        port=int(port),
+        workers=settings.API_PROCESSES,
+        forwarded_allow_ips=settings.TRUSTED_PROXIES,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=5,
+    )
+
+
+def worker() -> None:
+    _configure("SECRET_KEY", "REDIS_URL")
+    django.setup()
+    from falsework_control.frame.worker import serve
+
+    serve()
+
+
+def manage() -> None:
+    _configure()
+    execute_from_command_line()

@@ -1,0 +1,83 @@
+"""Django's settings, all from FALSEWORK_* variables (see docs/configuration.md)."""
+
+from typing import Any
+
+import django_stubs_ext
+import psycopg
+from django.core.exceptions import ImproperlyConfigured
+from psycopg.conninfo import conninfo_to_dict
+
+from falsework_control.frame import environment as env
+
+django_stubs_ext.monkeypatch()
+
+
+def _database(url: str) -> dict[str, Any]:
+    try:
+        options: dict[str, Any] = {"connect_timeout": 5, **conninfo_to_dict(url)}
+    except psycopg.ProgrammingError:
+        # The parser's own message would quote the password.
+        raise ImproperlyConfigured("FALSEWORK_DATABASE_URL is not a PostgreSQL URL.") from None
+    return {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": options.pop("dbname", "falsework"),
+        **{key.upper(): options.pop(key, "") for key in ("host", "port", "user", "password")},
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": options,
+    }
+
+
+INSTALLED_APPS = [
+    "django.contrib.postgres",
+    "falsework_control.frame",
+    "falsework_control.accounts",
+    "falsework_control.events",
+    "falsework_control.images",
+    "falsework_control.nodes",
+    "falsework_control.networks",
+    "falsework_control.instances",
+    "falsework_control.server",
+]
+MIDDLEWARE = ["django.middleware.security.SecurityMiddleware"]
+ROOT_URLCONF = "falsework_control.server.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.Argon2PasswordHasher"]
+# Links are built from PUBLIC_URL, never from the Host header.
+ALLOWED_HOSTS = ["*"]
+# Each route states its own limit, which `server.manners` enforces.
+DATA_UPLOAD_MAX_MEMORY_SIZE = None
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": env.text("LOG_LEVEL", "info").upper()},
+    "loggers": {
+        "celery": {"level": "WARNING"},
+        "django.request": {"level": "CRITICAL"},
+        # It logs whole URLs, and a tenant's may hold a secret.
+        "httpx": {"level": "WARNING"},
+    },
+}
+
+DATABASES = {"default": _database(env.text("DATABASE_URL", "postgresql:///falsework"))}
+DATABASE_CONNECTIONS = env.integer("DATABASE_CONNECTIONS", 20)
+REDIS_URL = env.text("REDIS_URL")
+SECRET_KEY = env.text("SECRET_KEY")
+SECRET_KEY_FALLBACKS = env.items("OLD_SECRET_KEYS")
+
+API_LISTEN = env.text("API_LISTEN", "127.0.0.1:8000")
+API_PROCESSES = env.integer("API_PROCESSES", 1)
+PUBLIC_URL = env.text("PUBLIC_URL", f"http://{API_LISTEN}").rstrip("/")
+TRUSTED_PROXIES = env.items("TRUSTED_PROXIES", "127.0.0.1,::1")
+WORKER_THREADS = env.integer("WORKER_THREADS", 8)
+RATE_LIMIT = env.integer("RATE_LIMIT", 3000)
+ALLOWED_PRIVATE_TARGETS = env.items("ALLOWED_PRIVATE_TARGETS")
+
+AGENT_TOKEN = env.text("AGENT_TOKEN")
+AOE_PUBLIC_KEY = env.text("AOE_PUBLIC_KEY")
+
+STORE_URL = env.text("STORE_URL")
+STORE_SECRET = env.text("STORE_SECRET")
