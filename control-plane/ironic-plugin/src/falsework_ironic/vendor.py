@@ -1,0 +1,103 @@
+"""The calls by which the control plane drives the plug-in.
+
+Each runs in the background under the node's lock, and leaves its outcome in the node's notes or in
+`last_error`. So a slow BMC holds up none of the control plane's workers.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ironic.common import boot_devices, exception, states
+from ironic.conductor import deployments, periodics
+from ironic.conductor import utils as conductor
+from ironic.conductor.task_manager import TaskManager
+from ironic.drivers import base
+from oslo_log import log
+
+from falsework_ironic.boot import has_override
+from falsework_ironic.job import note, notes, redact
+
+LOG = log.getLogger(__name__)
+_OVERRIDE_CHECK_SECONDS = 30
+_DEPLOYED = (states.DEPLOYWAIT, states.ACTIVE)
+
+
+class Passthru(base.VendorInterface):
+    def get_properties(self) -> dict[str, str]:
+        return {}
+
+    def validate(self, task: TaskManager, method: str | None = None, **_: Any) -> None:
+        needed = {"confirm_boot": states.DEPLOYWAIT, "boot_from_disk": states.ACTIVE}.get(
+            method or ""
+        )
+        if needed and task.node.provision_state != needed:
+            raise exception.InvalidParameterValue(f"{method} needs a node that is '{needed}'.")
+
+    @base.passthru(["POST"], description="Ends 'wait call-back': the VMM has started the guest.")
+    def confirm_boot(self, task: TaskManager, **_: Any) -> None:
+        task.process_event("resume")
+        deployments.do_next_deploy_step(task, None)
+
+    @base.passthru(["POST"], description="Boots from the disk from now on. Does not reboot.")
+    def boot_from_disk(self, task: TaskManager, **_: Any) -> None:
+        with _recording_failure(task):
+            task.driver.boot.boot_disk_always(task)
+
+    @base.passthru(["POST"], description="Powers on, after mending the boot override.")
+    def power_on(self, task: TaskManager, **_: Any) -> None:
+        with _recording_failure(task):
+            _restore_override(task)
+            conductor.node_power_action(task, states.POWER_ON)
+
+    @base.passthru(["POST"], description="Reads the power state, and notes `checked`.")
+    def check_bmc(self, task: TaskManager, check: str = "", **_: Any) -> None:
+        with _recording_failure(task):
+            task.node.power_state = task.driver.power.get_power_state(task)
+            note(task.node, checked=check)
+
+    @base.clean_step(
+        priority=0,
+        requires_ramdisk=False,
+        argsinfo={"job": {"description": "What to note as `cleaned`.", "required": True}},
+    )
+    def note_cleaned(self, task: TaskManager, job: str) -> None:
+        """The last step of a cleaning. A node looks the same before and after one otherwise."""
+        note(task.node, cleaned=job)
+
+    @periodics.node_periodic(
+        purpose="checking boot overrides",
+        spacing=_OVERRIDE_CHECK_SECONDS,
+        filters={"provision_state_in": _DEPLOYED, "reserved": False},
+        predicate_extra_fields=["driver_internal_info"],
+        predicate=lambda node: notes(node).get("boot") == "vmm",
+    )
+    def _keep_override(self, task: TaskManager, manager: object, context: object) -> None:
+        """A guest reboots without asking, and some BMCs keep an override for one boot only."""
+        try:
+            if not has_override(task, task.driver.boot.vmm_device):
+                task.upgrade_lock(purpose="restoring the boot override")
+                _restore_override(task)
+        except exception.IronicException as error:
+            LOG.warning("Node %s keeps no boot override: %s", task.node.uuid, redact(str(error)))
+
+
+def _restore_override(task: TaskManager) -> None:
+    if task.node.provision_state not in _DEPLOYED:
+        return
+    match notes(task.node).get("boot"):
+        case "vmm":
+            task.driver.boot.boot_vmm_always(task)
+        case "disk" if not has_override(task, boot_devices.DISK):
+            task.driver.boot.boot_disk_always(task)
+
+
+@contextmanager
+def _recording_failure(task: TaskManager) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Sushy's errors reach here unwrapped.
+        task.node.last_error = redact(str(error))
+    else:
+        task.node.last_error = None
+    task.node.save()
