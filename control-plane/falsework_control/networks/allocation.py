@@ -1,0 +1,49 @@
+"""Which addresses of a subnet may be given out, and which comes next."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+
+IPAddress = IPv4Address | IPv6Address
+IPNetwork = IPv4Network | IPv6Network
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A subnet's addresses. Ranges are inclusive, and may overlap."""
+
+    cidr: IPNetwork
+    gateway: IPAddress | None = None
+    reserved: tuple[tuple[IPAddress, IPAddress], ...] = ()
+
+    def is_host(self, address: IPAddress) -> bool:
+        """Whether a machine may have this address."""
+        first, last = self._hosts()
+        return address.version == self.cidr.version and first <= int(address) <= last
+
+    def is_reserved(self, address: IPAddress) -> bool:
+        return any(first <= int(address) <= last for first, last in self._withheld())
+
+    def next_free(self, taken: Iterable[IPAddress]) -> IPAddress | None:
+        """The lowest address that is neither withheld nor taken. A /64 costs no more than a /24."""
+        candidate, last_host = self._hosts()
+        for first, last in sorted([*self._withheld(), *((int(a), int(a)) for a in taken)]):
+            if first > candidate:
+                break
+            candidate = max(candidate, last + 1)
+        if candidate > last_host:
+            return None
+        return type(self.cidr.network_address)(candidate)
+
+    def _hosts(self) -> tuple[int, int]:
+        first, last = int(self.cidr.network_address), int(self.cidr.broadcast_address)
+        if self.cidr.num_addresses <= 2:  # Point-to-point links use both: RFC 3021, RFC 6164.
+            return first, last
+        # IPv6 has no broadcast, but its first address is the routers' anycast (RFC 4291, 2.6.1).
+        return first + 1, last - 1 if self.cidr.version == 4 else last
+
+    def _withheld(self) -> list[tuple[int, int]]:
+        ranges = [(int(first), int(last)) for first, last in self.reserved]
+        if self.gateway is not None:
+            ranges.append((int(self.gateway), int(self.gateway)))
+        return ranges
