@@ -1,0 +1,113 @@
+//! What the client has learnt of the path from the server: its MTU and its delay.
+
+use core::time::Duration;
+
+use crate::message::MIN_MTU;
+
+/// What is used until a probe shows more. Any tunnel that carries IPv6 carries this.
+const BASE_MTU: usize = 1280;
+/// Jumbo and standard frames, each also less VXLAN's header.
+const COMMON_MTUS: [usize; 4] = [9000, 8950, 1500, 1450];
+const PROBE_ROUNDS: u32 = 8;
+const FIRST_PROBE_GAP: Duration = Duration::from_millis(20);
+/// After this many wants in a row got nothing while pongs came, large frames are suspected.
+const BLACK_HOLE_WANTS: u32 = 16;
+
+const MIN_TIMEOUT: Duration = Duration::from_millis(2);
+const MAX_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// The search for the largest frame that reaches the client. Only the server sends large frames.
+#[derive(Default)]
+pub struct MtuSearch {
+    port: usize,
+    server: Option<usize>,
+    proven: usize,
+    rounds: u32,
+    next_round: Duration,
+    silent_wants: u32,
+}
+
+impl MtuSearch {
+    pub fn fit_port(&mut self, mtu: usize) {
+        self.port = mtu;
+    }
+
+    pub fn restart(&mut self) {
+        *self = Self {
+            port: self.port,
+            server: self.server,
+            ..Self::default()
+        };
+    }
+
+    /// The MTU that needs no proof.
+    pub fn base(&self) -> usize {
+        BASE_MTU.min(self.ceiling())
+    }
+
+    pub fn mtu(&self) -> usize {
+        self.proven.clamp(self.base(), self.ceiling())
+    }
+
+    fn ceiling(&self) -> usize {
+        self.port.min(self.server.unwrap_or(BASE_MTU)).max(MIN_MTU)
+    }
+
+    pub fn pong(&mut self, mtu: usize, server_mtu: u16) {
+        self.server = Some(server_mtu.into());
+        self.proven = self.proven.max(mtu);
+    }
+
+    pub fn want_ended(&mut self, silent: bool) {
+        self.silent_wants = if silent { self.silent_wants + 1 } else { 0 };
+        if self.silent_wants == BLACK_HOLE_WANTS {
+            self.restart();
+        }
+    }
+
+    pub fn next_round(&self) -> Option<Duration> {
+        (self.rounds < PROBE_ROUNDS && self.mtu() < self.ceiling()).then_some(self.next_round)
+    }
+
+    /// The sizes to try now, largest first.
+    pub fn take_round(&mut self, now: Duration) -> impl Iterator<Item = usize> + use<> {
+        self.next_round = now + FIRST_PROBE_GAP * (1 << self.rounds);
+        self.rounds += 1;
+        let untried = self.mtu() + 1..self.ceiling();
+        core::iter::once(self.ceiling()).chain(
+            COMMON_MTUS
+                .into_iter()
+                .filter(move |mtu| untried.contains(mtu)),
+        )
+    }
+}
+
+/// The round-trip time, smoothed as in RFC 6298.
+#[derive(Default)]
+pub struct RoundTrip {
+    smoothed: Duration,
+    variation: Duration,
+    /// Pings sent since the last answer.
+    backoff: u32,
+}
+
+impl RoundTrip {
+    pub fn sample(&mut self, time: Duration) {
+        self.variation = (self.variation * 3 + self.smoothed.abs_diff(time)) / 4;
+        self.smoothed = (self.smoothed * 7 + time) / 8;
+    }
+
+    /// How long a silence may last before a ping asks what became of the open wants.
+    pub fn timeout(&self) -> Duration {
+        ((self.smoothed + self.variation * 4).max(MIN_TIMEOUT) * (1 << self.backoff))
+            .min(MAX_TIMEOUT)
+    }
+
+    pub fn timed_out(&mut self) {
+        self.backoff = (self.backoff + 1).min(8);
+    }
+
+    pub fn answered(&mut self) {
+        self.backoff = 0;
+    }
+}

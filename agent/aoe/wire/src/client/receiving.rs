@@ -1,0 +1,105 @@
+//! What the client does with the frames that arrive.
+
+use core::time::Duration;
+
+use super::{Client, connection::Arrival, flight::State};
+use crate::{Link, Priority, frame::ETHERNET_BYTES, message::Message};
+
+/// The work of one poll, in bytes received. The guest is stopped meanwhile.
+const POLL_BYTES: usize = 72 << 10;
+/// The least that a frame is charged, so that a flood of short ones ends the poll too.
+const FRAME_COST: usize = 512;
+/// How long the background's frames may take before its share of the window shrinks.
+const QUEUE_TARGET: Duration = Duration::from_millis(15);
+
+impl Client {
+    /// Returns whether any frame came, and whether the ring is now empty.
+    pub(super) fn receive(&mut self, link: &mut impl Link, now: Duration) -> (bool, bool) {
+        let mut work = 0;
+        while work < POLL_BYTES {
+            let Some(frame) = link.receive() else {
+                self.drained = now;
+                return (work > 0, true);
+            };
+            work += frame.len().max(FRAME_COST);
+            match self.connection.receive(frame, now) {
+                Arrival::Nothing => {}
+                Arrival::Welcome => work += POLL_BYTES / 2,
+                Arrival::Message {
+                    message,
+                    new_session,
+                } => {
+                    if new_session {
+                        self.start_afresh();
+                        self.tickets.restart_calls();
+                    }
+                    self.accept(&message, now);
+                }
+            }
+        }
+        (true, false)
+    }
+
+    fn accept(&mut self, message: &Message, now: Duration) {
+        self.contact = now;
+        self.round_trip.answered();
+        match *message {
+            Message::Data(ref data) => {
+                // The frame may have lain in the ring ever since that was last seen empty, and
+                // that time is not the network's.
+                if let Some(sent) = self.flight.data(data, self.connection.next_counter()) {
+                    self.round_trip.sample(self.drained.saturating_sub(sent));
+                }
+                self.tickets.store(data);
+            }
+            Message::Pong {
+                asked, server_mtu, ..
+            } => {
+                self.flight.pong(asked);
+                self.search
+                    .pong(message.frame_bytes() - ETHERNET_BYTES, server_mtu);
+            }
+            Message::Wait { asked } => self.flight.park(asked, now),
+            Message::Lacking { asked, offset } => {
+                if let Some(ticket) = self.flight.refuse(asked) {
+                    self.resume_upload(ticket, Some(offset));
+                }
+            }
+            Message::Ping { .. } | Message::Want(_) | Message::Piece(_) => {}
+        }
+    }
+
+    pub(super) fn resume_upload(&mut self, ticket: u64, offset: Option<u32>) {
+        self.tickets.update(ticket, |transfer| {
+            if let Some(upload) = &mut transfer.upload {
+                upload.resume_at = offset;
+            }
+        });
+    }
+
+    /// Queues again what the ended wants did not bring, and lets the window learn from them.
+    pub(super) fn end_wants(&mut self, now: Duration, drained: bool) {
+        // With the ring empty, a frame that is still due is in the network.
+        let is_queued = |sent| now > sent + QUEUE_TARGET;
+        if drained
+            && self.flight.due().any(|want| {
+                want.priority == Priority::Background && want.arrived > 0 && is_queued(want.sent)
+            })
+        {
+            self.window.note_queueing();
+        }
+        while let Some(want) = self.flight.take_ended(now, drained) {
+            let parked = matches!(want.state, State::Parked { .. });
+            let incomplete = self.tickets.update(want.ticket, |transfer| {
+                transfer.slow |= parked;
+                transfer.reopen(&want.ranges)
+            });
+            if !parked && want.expected > 0 {
+                self.retransmissions += u64::from(incomplete == Some(true));
+                self.window.record(want.expected, want.arrived);
+                self.search
+                    .want_ended(want.arrived < want.expected && want.arrived <= 1);
+            }
+        }
+    }
+}
