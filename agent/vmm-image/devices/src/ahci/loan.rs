@@ -1,0 +1,192 @@
+//! Borrowing an idle port for a batch of the VMM's own commands.
+//!
+//! They are not queued commands: the controller still runs them back to back without the VMM's
+//! help, and after an error a restart of the port is all the recovery that the drive needs.
+
+use alloc::{collections::VecDeque, vec, vec::Vec};
+use core::time::Duration;
+
+use falsework_vmm_disk::{DiskError, Event, Io, IoId};
+
+use super::{
+    port::{self, Port},
+    shadow::{FLAGS_WRITE, Region, Shadow},
+};
+use crate::{
+    Dma, Platform,
+    ata::{Command, opcode},
+};
+
+/// The size of the buffer that a run of zeros repeats.
+pub const ZEROS_BYTES: usize = 128 << 10;
+/// A batch takes no more commands once it moves this much, since the guest waits behind it.
+const BATCH_BYTES: u64 = 1 << 20;
+/// A drive may take 30 seconds over a flush.
+const BATCH_LIMIT: Duration = Duration::from_secs(40);
+
+/// What the guest's driver sees of the port during a loan.
+pub struct Snapshot {
+    pub interrupts: u32,
+    pub interrupt_mask: u32,
+    pub task_file: u32,
+    pub command: u32,
+}
+
+struct Running {
+    slot: usize,
+    id: IoId,
+    /// The device reads or writes this until the command ends.
+    buffer: Vec<u8>,
+    is_read: bool,
+}
+
+pub struct Loan {
+    pub snapshot: Snapshot,
+    /// Interrupts that the guest has acknowledged meanwhile.
+    acknowledged: u32,
+    running: Vec<Running>,
+    deadline: Duration,
+}
+
+impl Loan {
+    /// Starts a batch from `queue`, unless the port is in no state for it.
+    pub fn begin<P: Platform>(
+        port: &Port<P>,
+        shadow: &mut Shadow<P::Dma>,
+        zeros: &P::Dma,
+        sector_size: u32,
+        queue: &mut VecDeque<(IoId, Io)>,
+    ) -> Option<Self> {
+        let snapshot = Snapshot {
+            interrupts: port.read(port::INTERRUPTS),
+            interrupt_mask: port.read(port::INTERRUPT_MASK),
+            task_file: port.read(port::TASK_FILE),
+            command: port.read(port::COMMAND),
+        };
+        if snapshot.interrupts & port::INTERRUPTS_FATAL != 0
+            || snapshot.task_file & port::TASK_FILE_BUSY != 0
+        {
+            return None;
+        }
+
+        let (mut running, mut bytes, mut issue) = (Vec::new(), 0, 0);
+        for slot in 0..port.slot_count() {
+            let Some((id, io)) = queue.pop_front() else {
+                break;
+            };
+            let is_read = matches!(io, Io::Read(_));
+            let (opcode, offset, length, buffer) = match io {
+                Io::Read(extent) => (
+                    opcode::READ_DMA_EXT,
+                    extent.offset,
+                    extent.length,
+                    vec![0; extent.length as usize],
+                ),
+                Io::Write { offset, data } => {
+                    (opcode::WRITE_DMA_EXT, offset, data.len() as u64, data)
+                }
+                Io::Zero(extent) => (
+                    opcode::WRITE_DMA_EXT,
+                    extent.offset,
+                    extent.length,
+                    Vec::new(),
+                ),
+                Io::Flush => (opcode::FLUSH_CACHE_EXT, 0, 0, Vec::new()),
+            };
+            let (address, step) = match buffer.len() {
+                0 => (zeros.address(), ZEROS_BYTES),
+                length => (port.platform.address_of(&buffer), length),
+            };
+            let total = length as usize;
+            let regions = (0..total).step_by(step).map(|at| Region {
+                address,
+                length: step.min(total - at),
+            });
+            let sector_size = u64::from(sector_size);
+            let command = Command::transfer(opcode, offset / sector_size, length / sector_size);
+            let flags = if opcode == opcode::WRITE_DMA_EXT {
+                FLAGS_WRITE
+            } else {
+                0
+            };
+            shadow.fill(slot, flags, command.into(), regions);
+
+            running.push(Running {
+                slot,
+                id,
+                buffer,
+                is_read,
+            });
+            issue |= 1 << slot;
+            bytes += length;
+            if bytes >= BATCH_BYTES {
+                break;
+            }
+        }
+        port.write(port::INTERRUPT_MASK, 0);
+        port.write(port::ISSUE, issue);
+        Some(Self {
+            snapshot,
+            acknowledged: 0,
+            running,
+            deadline: port.platform.now() + BATCH_LIMIT,
+        })
+    }
+
+    /// The guest clears interrupts. The real ones are cleared when the loan ends.
+    pub fn acknowledge(&mut self, interrupts: u32) {
+        self.acknowledged |= interrupts & self.snapshot.interrupts;
+        self.snapshot.interrupts &= !interrupts;
+    }
+
+    /// Reports the commands that have ended. True when all have, and the port is the guest's again.
+    pub fn advance<P: Platform>(
+        &mut self,
+        port: &Port<P>,
+        shadow: &mut Shadow<P::Dma>,
+        events: &mut VecDeque<Event>,
+    ) -> bool {
+        // A command that fails keeps its bit, so one whose bit is clear has succeeded.
+        let issued = port.read(port::ISSUE);
+        for done in self
+            .running
+            .extract_if(.., |running| issued >> running.slot & 1 == 0)
+        {
+            events.push_back(Event::Completed(
+                done.id,
+                Ok(if done.is_read {
+                    done.buffer
+                } else {
+                    Vec::new()
+                }),
+            ));
+        }
+
+        let mut ours = port::INTERRUPTS_PROGRESS;
+        if !self.running.is_empty() {
+            if port.read(port::INTERRUPTS) & port::INTERRUPTS_FATAL == 0
+                && port.platform.now() < self.deadline
+            {
+                return false;
+            }
+            let stopped = port.restart(shadow.areas()).is_ok();
+            port.write(port::LINK_ERRORS, !0);
+            ours |= port::INTERRUPTS_FATAL;
+            for failed in self.running.drain(..) {
+                events.push_back(Event::Completed(failed.id, Err(DiskError)));
+                if !stopped {
+                    // The controller may yet write to it.
+                    core::mem::forget(failed.buffer);
+                }
+            }
+        }
+
+        shadow.take_received(|_, _| {});
+        port.write(
+            port::INTERRUPTS,
+            ours & !self.snapshot.interrupts | self.acknowledged,
+        );
+        port.write(port::INTERRUPT_MASK, self.snapshot.interrupt_mask);
+        true
+    }
+}

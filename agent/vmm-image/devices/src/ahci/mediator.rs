@@ -1,0 +1,475 @@
+//! The guest's view of the port, and whose turn it is on the real one.
+
+use alloc::collections::VecDeque;
+use core::time::Duration;
+
+use falsework_vmm_disk::{Controller, Event, Geometry, Io, IoId, Tag, Verdict};
+
+use super::{
+    capture::Captured,
+    loan::{Loan, ZEROS_BYTES},
+    port::{self, Areas, Port, StuckPort},
+    shadow::{HEADER_BYTES, HEADER_TRANSFERRED, Region, SLOTS, Shadow},
+    slots::{Slot, Slots, Stage},
+};
+use crate::{
+    Dma, Mediator, Platform, Urgency,
+    ata::{Command, Meaning},
+};
+
+/// Reading a register is slow, so polls wait for a FIS in memory. A broken link sends none.
+const REGISTER_POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// No disk has this sector, so reading it fails in the way that the guest's driver knows.
+const IMPOSSIBLE_LBA: u64 = (1 << 48) - 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Mediating,
+    /// Starting no more commands, so that the port falls idle.
+    Draining,
+    Gone,
+}
+
+/// The mediator for one AHCI port. Accesses to the other ports pass through.
+pub struct Ahci<P: Platform> {
+    port: Port<P>,
+    shadow: Shadow<P::Dma>,
+    /// Where stand-in commands put the sector that they read.
+    scratch: P::Dma,
+    zeros: P::Dma,
+    /// What the guest believes the port to point at.
+    guest_areas: Areas,
+    /// Bits that the guest has set in PxSACT, and the real port has not been given.
+    announced: u32,
+    slots: Slots,
+    own: VecDeque<(IoId, Io)>,
+    loan: Option<Loan>,
+    role: Role,
+    started: bool,
+    suspended: bool,
+    interrupts_masked: bool,
+    /// The guest's last command succeeded, so its driver is not in the midst of a reset or recovery.
+    settled: bool,
+    next_register_poll: Duration,
+}
+
+impl<P: Platform> Ahci<P> {
+    /// Takes over port `number`, which must be idle. `write_cache` is the drive's present setting.
+    pub fn attach(
+        platform: P,
+        number: usize,
+        disk: Geometry,
+        write_cache: bool,
+    ) -> Result<Self, StuckPort> {
+        let shadow = Shadow::new(&platform);
+        let (scratch, zeros) = (
+            platform.allocate(disk.sector_size as usize),
+            platform.allocate(ZEROS_BYTES),
+        );
+        let port = Port { platform, number };
+        let guest_areas = port.areas();
+        port.restart(shadow.areas())?;
+        Ok(Self {
+            started: port.read(port::COMMAND) & port::COMMAND_START != 0,
+            interrupts_masked: port.read(port::INTERRUPT_MASK) == 0,
+            port,
+            shadow,
+            scratch,
+            zeros,
+            guest_areas,
+            announced: 0,
+            slots: Slots::new(disk, write_cache),
+            own: VecDeque::new(),
+            loan: None,
+            role: Role::Mediating,
+            suspended: false,
+            settled: false,
+            next_register_poll: Duration::ZERO,
+        })
+    }
+
+    fn guest_header(&self, slot: usize) -> u64 {
+        self.guest_areas.list + (slot * HEADER_BYTES) as u64
+    }
+
+    fn any(&self, which: impl Fn(&Slot) -> bool) -> bool {
+        self.slots.list.iter().any(which)
+    }
+
+    /// Copies new FISes to the guest, unless they answer the VMM. True if there were any.
+    fn forward_received(&mut self) -> bool {
+        let (platform, area, for_guest) = (
+            &self.port.platform,
+            self.guest_areas.fis,
+            self.loan.is_none(),
+        );
+        self.shadow.take_received(|offset, fis| {
+            if for_guest {
+                platform.write_guest(area + offset as u64, fis);
+            }
+        })
+    }
+
+    /// Retires what the real port has finished. Results reach the guest's memory before a register
+    /// tells it so.
+    fn collect(&mut self) {
+        if let Some(loan) = &mut self.loan {
+            if loan.advance(&self.port, &mut self.shadow, &mut self.slots.events) {
+                self.loan = None;
+            }
+            return;
+        }
+        let mut busy = 0;
+        if self.any(Slot::is_running) {
+            busy = self.port.read(port::ISSUE);
+            if self.any(Slot::is_queued) {
+                busy |= self.port.read(port::ACTIVE);
+            }
+        }
+        self.forward_received();
+
+        for slot in self.slots.list.iter().filter(|slot| !slot.is_queued()) {
+            let transferred = match slot.stage {
+                Stage::Running(Verdict::Pass) => self.shadow.transferred(slot.number),
+                Stage::Running(Verdict::Done) => slot.command.transfer_bytes() as u32,
+                _ => continue,
+            };
+            let field = self.guest_header(slot.number) + HEADER_TRANSFERRED as u64;
+            self.port
+                .platform
+                .write_guest(field, &transferred.to_le_bytes());
+        }
+        while let Some(index) = self
+            .slots
+            .list
+            .iter()
+            .position(|slot| slot.is_running() && busy & slot.bit() == 0)
+        {
+            let command = self.slots.complete(index).command;
+            self.settled = !command.is_reset() && command.meaning != Meaning::Sleep;
+        }
+    }
+
+    /// Gives the port to whoever is next. The two sides alternate, so that neither starves.
+    fn dispatch(&mut self) {
+        if self.loan.is_some() || !self.started || self.suspended || self.role != Role::Mediating {
+            return;
+        }
+        let idle = !self.any(Slot::is_running);
+        if self.any(Slot::is_ready) {
+            if idle || self.own.is_empty() {
+                self.run_ready();
+            }
+        } else if idle && self.wants_loan() {
+            self.loan = Loan::begin(
+                &self.port,
+                &mut self.shadow,
+                &self.zeros,
+                self.slots.disk.sector_size,
+                &mut self.own,
+            );
+        }
+    }
+
+    fn wants_loan(&self) -> bool {
+        let usable = self.settled || self.any(|slot| slot.stage == Stage::Held);
+        !self.own.is_empty() && usable && self.started && !self.suspended
+    }
+
+    fn run_ready(&mut self) {
+        let scratch = Region {
+            address: self.scratch.address(),
+            length: self.slots.disk.sector_size as usize,
+        };
+        let ready = self.slots.mask(Slot::is_ready);
+        for slot in &mut self.slots.list {
+            let Stage::Ready(verdict) = slot.stage else {
+                continue;
+            };
+            let command = &slot.command;
+            if verdict == Verdict::Pass {
+                self.shadow.fill(
+                    slot.number,
+                    command.flags,
+                    command.fis,
+                    command.regions.iter().copied(),
+                );
+            } else {
+                let lba = if verdict == Verdict::Done {
+                    0
+                } else {
+                    IMPOSSIBLE_LBA
+                };
+                let stand_in = Command::stand_in(command.protocol, slot.number, lba);
+                self.shadow.fill(slot.number, 0, stand_in.into(), [scratch]);
+            }
+            slot.stage = Stage::Running(verdict);
+        }
+        // The drive would never clear the bit of a command that is not queued.
+        let queued = ready & self.slots.mask(Slot::is_queued);
+        self.announced &= !ready;
+        if queued != 0 {
+            self.port.write(port::ACTIVE, queued);
+        }
+        self.port.write(port::ISSUE, ready);
+    }
+
+    fn end_loan(&mut self) {
+        while self.loan.is_some() {
+            self.collect();
+            core::hint::spin_loop();
+        }
+    }
+
+    fn abort(&mut self) {
+        self.collect();
+        self.slots.abort();
+        self.announced = 0;
+        self.settled = false;
+    }
+
+    fn read_port(&mut self, register: usize) -> u32 {
+        let (areas, snapshot) = (
+            self.guest_areas,
+            self.loan.as_ref().map(|loan| &loan.snapshot),
+        );
+        match (register, snapshot) {
+            (port::LIST, _) => areas.list as u32,
+            (port::LIST_HIGH, _) => (areas.list >> 32) as u32,
+            (port::FIS, _) => areas.fis as u32,
+            (port::FIS_HIGH, _) => (areas.fis >> 32) as u32,
+            (port::INTERRUPTS, Some(snapshot)) => snapshot.interrupts,
+            (port::INTERRUPT_MASK, Some(snapshot)) => snapshot.interrupt_mask,
+            (port::TASK_FILE, Some(snapshot)) => snapshot.task_file,
+            (port::COMMAND, Some(snapshot)) => snapshot.command,
+            (port::ISSUE, _) => {
+                self.collect();
+                self.slots
+                    .mask(|slot| !(slot.is_running() && slot.is_queued()))
+            }
+            (port::ACTIVE, _) => {
+                self.collect();
+                self.slots.mask(Slot::is_queued) | self.announced
+            }
+            _ => {
+                let value = self.port.read(register);
+                self.collect();
+                value
+            }
+        }
+    }
+
+    fn write_port(&mut self, register: usize, value: u32) {
+        let set_half = |address: &mut u64, shift: u32, alignment: u64| {
+            *address =
+                (*address & !(0xffff_ffff << shift) | u64::from(value) << shift) & !(alignment - 1);
+        };
+        match (register, &mut self.loan) {
+            (port::LIST, _) => set_half(&mut self.guest_areas.list, 0, 1024),
+            (port::LIST_HIGH, _) => set_half(&mut self.guest_areas.list, 32, 1024),
+            (port::FIS, _) => set_half(&mut self.guest_areas.fis, 0, 256),
+            (port::FIS_HIGH, _) => set_half(&mut self.guest_areas.fis, 32, 256),
+            (port::ACTIVE | port::ISSUE, _) if !self.started => {}
+            (port::ACTIVE, _) => self.announced |= value & !self.slots.mask(Slot::is_running),
+            (port::ISSUE, _) => self.issue(value),
+            (port::INTERRUPTS, Some(loan)) => loan.acknowledge(value),
+            (port::INTERRUPTS | port::LINK_ERRORS | port::NOTIFICATIONS, _) => {
+                self.port.write(register, value)
+            }
+            _ => self.reconfigure(register, value),
+        }
+    }
+
+    fn issue(&mut self, slots: u32) {
+        // Firmware waits for a FIS and not for PxCI, so it may reuse a slot that we still think busy.
+        if slots & self.slots.mask(Slot::is_running) != 0 {
+            self.collect();
+        }
+        let new = slots & !self.slots.mask(|_| true);
+        for slot in (0..SLOTS).filter(|slot| new >> slot & 1 != 0) {
+            let command = Captured::new(
+                &self.port.platform,
+                self.guest_header(slot),
+                slot,
+                self.slots.disk,
+            );
+            self.slots.issue(slot, command);
+        }
+    }
+
+    /// A write that could disturb the VMM's commands waits for them.
+    fn reconfigure(&mut self, register: usize, value: u32) {
+        self.end_loan();
+        match register {
+            port::COMMAND => {
+                self.started = value & port::COMMAND_START != 0;
+                if !self.started {
+                    self.abort();
+                }
+                // Some controllers lose these addresses in a reset.
+                self.port.point_stopped_engines(self.shadow.areas());
+            }
+            port::LINK_CONTROL if value & port::LINK_CONTROL_RESET != 0 => self.abort(),
+            port::INTERRUPT_MASK => self.interrupts_masked = value == 0,
+            _ => {}
+        }
+        self.port.write(register, value);
+    }
+
+    /// The offset of `register` in the mediated port, if it lies there.
+    fn in_port(&self, register: usize) -> Option<usize> {
+        register
+            .checked_sub(self.port.base())
+            .filter(|&offset| offset < port::PORT_BYTES)
+    }
+}
+
+impl<P: Platform> Mediator for Ahci<P> {
+    fn trapped_bytes(&self) -> usize {
+        self.port.base() + port::PORT_BYTES
+    }
+
+    fn read(&mut self, register: usize) -> u32 {
+        match (self.in_port(register), &self.loan) {
+            (Some(offset), _) if self.role != Role::Gone => self.read_port(offset),
+            (_, Some(Loan { snapshot, .. })) if register == port::HOST_INTERRUPTS => {
+                let pending = snapshot.interrupts & snapshot.interrupt_mask != 0;
+                self.port.platform.read(register) | u32::from(pending) << self.port.number
+            }
+            _ => self.port.platform.read(register),
+        }
+    }
+
+    fn write(&mut self, register: usize, value: u32, mask: u32) {
+        let offset = self.in_port(register);
+        let zeros_do_nothing = register == port::HOST_INTERRUPTS
+            || matches!(
+                register
+                    .checked_sub(port::PORT_BYTES * 2)
+                    .map(|offset| offset % port::PORT_BYTES),
+                Some(port::INTERRUPTS | port::LINK_ERRORS..=port::NOTIFICATIONS)
+            );
+        let rest = if mask == !0 || zeros_do_nothing {
+            0
+        } else {
+            self.read(register) & !mask
+        };
+        let value = value & mask | rest;
+
+        match offset {
+            _ if self.role == Role::Gone => self.port.platform.write(register, value),
+            Some(offset) => self.write_port(offset, value),
+            None => {
+                if register == port::HOST_CONTROL && value & port::HOST_CONTROL_RESET != 0 {
+                    self.end_loan();
+                    self.abort();
+                    (self.started, self.interrupts_masked) = (false, true);
+                }
+                self.port.platform.write(register, value);
+            }
+        }
+    }
+
+    fn poll(&mut self) {
+        if self.role == Role::Gone {
+            return;
+        }
+        let received = self.forward_received();
+        if !self.suspended && (self.loan.is_some() || self.any(Slot::is_running)) {
+            let now = self.port.platform.now();
+            if received || now >= self.next_register_poll {
+                self.next_register_poll = now + REGISTER_POLL_INTERVAL;
+                self.collect();
+            }
+        }
+        self.dispatch();
+    }
+
+    fn urgency(&self) -> Urgency {
+        match (&self.loan, self.any(Slot::is_ready)) {
+            (Some(_), true) => Urgency::Blocking,
+            (Some(_), false) => Urgency::Background,
+            (None, _) if self.any(Slot::is_running) => Urgency::Interrupt,
+            (None, _) if self.wants_loan() => Urgency::Background,
+            (None, _) => Urgency::None,
+        }
+    }
+
+    fn is_guest_spinning(&self) -> bool {
+        self.interrupts_masked
+            && !self.suspended
+            && self.any(|_| true)
+            && !self.any(Slot::is_running)
+    }
+
+    fn suspend(&mut self) {
+        self.end_loan();
+        self.suspended = true;
+    }
+
+    fn resume(&mut self) {
+        self.suspended = false;
+    }
+
+    fn hand_back(&mut self) -> bool {
+        if self.role == Role::Gone {
+            return true;
+        }
+        self.role = Role::Draining;
+        if self.suspended {
+            return false;
+        }
+        self.collect();
+        if self.loan.is_some()
+            || self.any(Slot::is_running)
+            || self.port.restart(self.guest_areas).is_err()
+        {
+            return false;
+        }
+        // What the guest issued meanwhile still stands in its own list.
+        if self.started {
+            self.port.write(port::ACTIVE, self.announced);
+            self.port.write(port::ISSUE, self.slots.mask(|_| true));
+        }
+        self.slots.abort();
+        self.role = Role::Gone;
+        true
+    }
+}
+
+impl<P: Platform> Controller for Ahci<P> {
+    fn next_event(&mut self) -> Option<Event> {
+        self.slots.events.pop_front()
+    }
+
+    fn answer(&mut self, tag: Tag, verdict: Verdict) {
+        self.slots.answer(tag, verdict);
+    }
+
+    fn copy_to_guest(&mut self, tag: Tag, at: u64, data: &[u8]) {
+        let Some(slot) = self.slots.held(tag) else {
+            return;
+        };
+        let platform = &self.port.platform;
+        slot.command
+            .for_each_piece(at as usize, data.len(), |address, piece| {
+                platform.write_guest(address, &data[piece])
+            });
+    }
+
+    fn copy_from_guest(&mut self, tag: Tag, at: u64, into: &mut [u8]) -> bool {
+        let Some(slot) = self.slots.held(tag) else {
+            return false;
+        };
+        let platform = &self.port.platform;
+        slot.command
+            .for_each_piece(at as usize, into.len(), |address, piece| {
+                platform.read_guest(address, &mut into[piece])
+            });
+        true
+    }
+
+    fn start(&mut self, id: IoId, io: Io) {
+        self.own.push_back((id, io));
+    }
+}

@@ -1,0 +1,120 @@
+//! The registers of the controller and of one port (AHCI 1.3.1, 3.1 and 3.3).
+
+use core::time::Duration;
+
+use crate::Platform;
+
+pub const HOST_CAPABILITIES: usize = 0x00;
+pub const HOST_CONTROL: usize = 0x04;
+pub const HOST_INTERRUPTS: usize = 0x08;
+pub const HOST_CONTROL_RESET: u32 = 1;
+
+const FIRST_PORT: usize = 0x100;
+pub const PORT_BYTES: usize = 0x80;
+
+pub const LIST: usize = 0x00;
+pub const LIST_HIGH: usize = 0x04;
+pub const FIS: usize = 0x08;
+pub const FIS_HIGH: usize = 0x0c;
+pub const INTERRUPTS: usize = 0x10;
+pub const INTERRUPT_MASK: usize = 0x14;
+pub const COMMAND: usize = 0x18;
+pub const TASK_FILE: usize = 0x20;
+pub const LINK_CONTROL: usize = 0x2c;
+pub const LINK_ERRORS: usize = 0x30;
+pub const ACTIVE: usize = 0x34;
+pub const ISSUE: usize = 0x38;
+pub const NOTIFICATIONS: usize = 0x3c;
+
+pub const COMMAND_START: u32 = 1 << 0;
+const COMMAND_RECEIVE: u32 = 1 << 4;
+const COMMAND_RECEIVING: u32 = 1 << 14;
+const COMMAND_RUNNING: u32 = 1 << 15;
+pub const LINK_CONTROL_RESET: u32 = 1;
+/// BSY and DRQ.
+pub const TASK_FILE_BUSY: u32 = 0x88;
+
+/// The interrupts that a successful command raises: one for each kind of FIS, and for a descriptor.
+pub const INTERRUPTS_PROGRESS: u32 = 0x2f;
+/// Task file, host bus and interface errors, after which the port stands until it is restarted (6.2.2).
+pub const INTERRUPTS_FATAL: u32 = 0x7800_0000;
+
+/// How long each engine may take to stop (10.1.2).
+const STOP_LIMIT: Duration = Duration::from_millis(500);
+
+/// The port's engines would not stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the AHCI port did not stop within half a second")]
+pub struct StuckPort;
+
+/// Where a port finds its command list and puts received FISes.
+#[derive(Clone, Copy, Debug)]
+pub struct Areas {
+    pub list: u64,
+    pub fis: u64,
+}
+
+/// One port of the real controller.
+pub struct Port<P> {
+    pub platform: P,
+    pub number: usize,
+}
+
+impl<P: Platform> Port<P> {
+    pub fn base(&self) -> usize {
+        FIRST_PORT + self.number * PORT_BYTES
+    }
+
+    pub fn read(&self, register: usize) -> u32 {
+        self.platform.read(self.base() + register)
+    }
+
+    pub fn write(&self, register: usize, value: u32) {
+        self.platform.write(self.base() + register, value);
+    }
+
+    pub fn slot_count(&self) -> usize {
+        (self.platform.read(HOST_CAPABILITIES) >> 8 & 31) as usize + 1
+    }
+
+    pub fn areas(&self) -> Areas {
+        let read = |low, high| u64::from(self.read(high)) << 32 | u64::from(self.read(low));
+        Areas {
+            list: read(LIST, LIST_HIGH),
+            fis: read(FIS, FIS_HIGH),
+        }
+    }
+
+    /// Points each engine that is stopped at its area.
+    pub fn point_stopped_engines(&self, areas: Areas) {
+        let write = |low, high, address: u64| {
+            self.write(low, address as u32);
+            self.write(high, (address >> 32) as u32);
+        };
+        let command = self.read(COMMAND);
+        if command & (COMMAND_START | COMMAND_RUNNING) == 0 {
+            write(LIST, LIST_HIGH, areas.list);
+        }
+        if command & (COMMAND_RECEIVE | COMMAND_RECEIVING) == 0 {
+            write(FIS, FIS_HIGH, areas.fis);
+        }
+    }
+
+    /// Stops the port, which drops its commands, and starts it again as it was but on `areas`.
+    pub fn restart(&self, areas: Areas) -> Result<(), StuckPort> {
+        let command = self.read(COMMAND);
+        let stop = |engines: u32, running: u32| {
+            self.write(COMMAND, command & !engines);
+            self.platform
+                .wait(STOP_LIMIT, || self.read(COMMAND) & running == 0)
+        };
+        let stopped = stop(COMMAND_START, COMMAND_RUNNING)
+            && stop(COMMAND_START | COMMAND_RECEIVE, COMMAND_RECEIVING);
+        if stopped {
+            self.point_stopped_engines(areas);
+        }
+        self.write(COMMAND, command & !COMMAND_START);
+        self.write(COMMAND, command);
+        if stopped { Ok(()) } else { Err(StuckPort) }
+    }
+}

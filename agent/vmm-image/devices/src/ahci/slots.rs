@@ -1,0 +1,153 @@
+//! The guest's outstanding commands, in the order of issue.
+
+use alloc::{collections::VecDeque, vec::Vec};
+
+use falsework_vmm_disk::{DiskError, Event, Geometry, Tag, Verdict};
+
+use super::capture::Captured;
+use crate::ata::{Meaning, Protocol};
+
+/// How far a command has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Behind a command that is not queued, and so must end first.
+    Behind,
+    /// The disk logic has been asked.
+    Held,
+    /// It has its verdict, and waits for the port.
+    Ready(Verdict),
+    /// On the real port, as itself or as a stand-in.
+    Running(Verdict),
+}
+
+pub struct Slot {
+    pub number: usize,
+    pub command: Captured,
+    pub stage: Stage,
+    /// Set while the disk logic expects to hear more of this command.
+    tag: Option<Tag>,
+}
+
+impl Slot {
+    pub fn bit(&self) -> u32 {
+        1 << self.number
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Running(_))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.stage, Stage::Ready(_))
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.command.protocol == Protocol::Queued
+    }
+}
+
+pub struct Slots {
+    pub disk: Geometry,
+    pub write_cache: bool,
+    pub events: VecDeque<Event>,
+    pub list: Vec<Slot>,
+    next_tag: u64,
+}
+
+impl Slots {
+    pub fn new(disk: Geometry, write_cache: bool) -> Self {
+        Self {
+            disk,
+            write_cache,
+            events: VecDeque::new(),
+            list: Vec::new(),
+            next_tag: 0,
+        }
+    }
+
+    /// The slots for which `which` holds, a bit each.
+    pub fn mask(&self, which: impl Fn(&Slot) -> bool) -> u32 {
+        self.list
+            .iter()
+            .filter(|slot| which(slot))
+            .fold(0, |mask, slot| mask | slot.bit())
+    }
+
+    pub fn issue(&mut self, number: usize, command: Captured) {
+        self.list.push(Slot {
+            number,
+            command,
+            stage: Stage::Behind,
+            tag: None,
+        });
+        self.admit();
+    }
+
+    pub fn held(&mut self, tag: Tag) -> Option<&mut Slot> {
+        self.list
+            .iter_mut()
+            .find(|slot| slot.tag == Some(tag) && slot.stage == Stage::Held)
+    }
+
+    pub fn answer(&mut self, tag: Tag, verdict: Verdict) {
+        let Some(slot) = self.held(tag) else { return };
+        if verdict != Verdict::Pass {
+            slot.tag = None;
+        }
+        // These flush as a side effect. The disk logic can do that part, but not the rest.
+        let does_more = matches!(
+            slot.command.meaning,
+            Meaning::Sleep | Meaning::SetWriteCache(_)
+        );
+        slot.stage = Stage::Ready(if does_more && verdict == Verdict::Done {
+            Verdict::Pass
+        } else {
+            verdict
+        });
+    }
+
+    /// Removes a command that the port has completed without error.
+    pub fn complete(&mut self, index: usize) -> Slot {
+        let slot = self.list.remove(index);
+        if let Meaning::SetWriteCache(on) = slot.command.meaning {
+            self.write_cache = on;
+        }
+        self.events
+            .extend(slot.tag.map(|tag| Event::Finished(tag, Ok(()))));
+        self.admit();
+        slot
+    }
+
+    /// Drops every command, as stopping or resetting the port does.
+    pub fn abort(&mut self) {
+        for slot in self.list.drain(..) {
+            self.events.extend(slot.tag.map(|tag| match slot.stage {
+                Stage::Held => Event::Withdrawn(tag),
+                _ => Event::Finished(tag, Err(DiskError)),
+            }));
+        }
+    }
+
+    /// Asks the disk logic about each command whose turn has come. Queued commands promise no order
+    /// among themselves; any other runs alone.
+    fn admit(&mut self) {
+        for (index, slot) in self.list.iter_mut().enumerate() {
+            if slot.stage == Stage::Behind && (index == 0 || slot.is_queued()) {
+                slot.stage = match slot.command.request(self.disk, self.write_cache) {
+                    Some(request) => {
+                        let tag = Tag(self.next_tag);
+                        self.next_tag += 1;
+                        slot.tag = Some(tag);
+                        self.events.push_back(Event::Issued(tag, request));
+                        Stage::Held
+                    }
+                    None if slot.command.meaning == Meaning::Refused => Stage::Ready(Verdict::Fail),
+                    None => Stage::Ready(Verdict::Pass),
+                };
+            }
+            if !slot.is_queued() {
+                break;
+            }
+        }
+    }
+}
