@@ -72,6 +72,7 @@ def _configure(root: Path) -> None:
     # mmdebstrap copies these two from the machine that builds the image.
     (root / "etc/hostname").write_text("debian\n")
     (root / "etc/resolv.conf").write_text("")
+    (root / "etc/default/locale").write_text("LANG=C.UTF-8\n")
     (root / "etc/machine-id").write_text("")
     (root / "etc/fstab").write_text(
         f"PARTUUID={LAYOUT.root_partition} / ext4 rw,errors=remount-ro 0 1\n"

@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 
 MIB = 1 << 20
 GIB = 1 << 30
+MOST_NODES = 200
+BMC_USERNAME = "admin"
 
 Controller = Literal["ahci", "nvme"]
 NicModel = Literal["e1000e", "virtio"]
@@ -30,15 +32,18 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     nic: NicModel = "e1000e"
     nics: int = Field(default=2, ge=1, le=4)
     svm: bool = True
+    # Network boot starts in the card's own iPXE ROM, or else in the firmware's PXE client.
+    ipxe_rom: bool = True
     iommu: bool = False
 
 
 class Node(BaseModel, frozen=True):
     """One server of a lab. Its number gives it its name and addresses."""
 
-    number: int = Field(ge=1, le=200)
+    number: int = Field(ge=1, le=MOST_NODES)
     hardware: Hardware
-    lab_folder: Path
+    parent_folder: Path
+    socket_folder: Path
 
     @property
     def name(self) -> str:
@@ -53,14 +58,14 @@ class Node(BaseModel, frozen=True):
 
     def tap(self, nic: int) -> str:
         """The switch port that a NIC is plugged into."""
-        return f"node{self.number}-{nic}"
+        return f"data{self.number}-{nic}" if nic else f"boot{self.number}"
 
     def disk_serial(self, disk: int) -> str:
         return f"LAB{self.number:03}D{disk}"
 
     @property
     def folder(self) -> Path:
-        return self.lab_folder / self.name
+        return self.parent_folder / self.name
 
     def disk_file(self, disk: int = 0) -> Path:
         return self.folder / f"disk{disk}.raw"
@@ -75,18 +80,18 @@ class Node(BaseModel, frozen=True):
 
     @property
     def console_socket(self) -> Path:
-        return self.folder / "console"
+        return self.socket_folder / f"{self.name}.console"
 
     @property
     def shell_socket(self) -> Path:
-        return self.folder / "shell"
+        return self.socket_folder / f"{self.name}.shell"
 
     @property
     def qmp_socket(self) -> Path:
         """A monitor that the lab leaves free for its user."""
-        return self.folder / "qmp"
+        return self.socket_folder / f"{self.name}.qmp"
 
     @property
     def power_socket(self) -> Path:
         """The monitor that the power supply holds."""
-        return self.folder / "power"
+        return self.socket_folder / f"{self.name}.power"

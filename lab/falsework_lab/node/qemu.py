@@ -6,12 +6,13 @@ from pathlib import Path
 from falsework_lab.node.hardware import Node
 
 FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
+USB_SLOT = 0x10
 FIRST_NIC_SLOT = 0x03
 FIRST_DISK_SLOT = 0x08
 NIC_DEVICES = {"e1000e": "e1000e", "virtio": "virtio-net-pci"}
 
 
-def command(node: Node) -> list[str]:
+def command(node: Node, medium: Path | None = None) -> list[str]:
     """QEMU starts paused, and exits at a reset so that the BMC can act before the next boot."""
     hardware = node.hardware
     return [
@@ -22,9 +23,10 @@ def command(node: Node) -> list[str]:
         *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
         *(("-device", "amd-iommu") if hardware.iommu else ()),
         *("-drive", f"if=pflash,format=raw,readonly=on,file={FIRMWARE}"),
-        *("-drive", f"if=pflash,format=raw,file={node.uefi_variables}"),
+        *("-drive", f"if=pflash,format=raw,file={_quote(node.uefi_variables)}"),
         *("-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"),
         *_disks(node),
+        *(_virtual_cd(medium) if medium else ()),
         *_nics(node),
         *("-chardev", f"{_socket('console', node.console_socket)},{_log(node.serial_log)}"),
         *("-device", "isa-serial,index=0,chardev=console"),
@@ -43,7 +45,7 @@ def _disks(node: Node) -> Iterator[str]:
         }[disk.controller]
         yield "-drive"
         yield (
-            f"if=none,id=disk{index},format=raw,file={node.disk_file(index)}"
+            f"if=none,id=disk{index},format=raw,file={_quote(node.disk_file(index))}"
             ",discard=unmap,detect-zeroes=unmap"
         )
         yield "-device"
@@ -51,6 +53,12 @@ def _disks(node: Node) -> Iterator[str]:
             f"{device},drive=disk{index},serial={node.disk_serial(index)}"
             f",logical_block_size={disk.sector_size},physical_block_size={disk.sector_size}"
         )
+
+
+def _virtual_cd(medium: Path) -> Iterator[str]:
+    """A USB drive, as a real BMC presents it."""
+    yield from ("-drive", f"if=none,id=cd,format=raw,media=cdrom,file={_quote(medium)}")
+    yield from ("-device", f"qemu-xhci,addr={USB_SLOT:x}", "-device", "usb-storage,drive=cd")
 
 
 def _nics(node: Node) -> Iterator[str]:
@@ -65,8 +73,12 @@ def _nics(node: Node) -> Iterator[str]:
 
 
 def _socket(name: str, path: Path) -> str:
-    return f"socket,id={name},path={path},server=on,wait=off"
+    return f"socket,id={name},path={_quote(path)},server=on,wait=off"
 
 
 def _log(path: Path) -> str:
-    return f"logfile={path},logappend=on"
+    return f"logfile={_quote(path)},logappend=on"
+
+
+def _quote(path: Path) -> str:
+    return str(path).replace(",", ",,")

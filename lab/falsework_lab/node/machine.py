@@ -1,0 +1,120 @@
+"""A node's power supply: it runs QEMU, and runs it again when the guest resets."""
+
+import contextlib
+import subprocess
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from falsework_lab.errors import LabError
+from falsework_lab.node import firmware, qemu
+from falsework_lab.node.firmware import Override
+from falsework_lab.node.hardware import GIB, MIB, Node
+from falsework_lab.node.qmp import Monitor
+from falsework_lab.waiting import wait_for
+
+# What an earlier tenant left behind: a blank disk is not a zeroed one.
+STALE_DATA = b"stale data of an earlier tenant\n"
+STALE_BYTES = GIB
+
+
+@dataclass(frozen=True)
+class _Run:
+    process: subprocess.Popen[bytes]
+    monitor: Monitor
+
+
+class Machine:
+    """Safe to use from any thread."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.override = Override()
+        # The virtual CD. A change is seen at the next start.
+        self.medium: Path | None = None
+        self._lock = threading.RLock()
+        self._run: _Run | None = None
+        self._unplugged = False
+
+        node.folder.mkdir(parents=True)
+        node.serial_log.touch()
+        firmware.reset(node)
+        for index, disk in enumerate(node.hardware.disks):
+            _create_disk(node.disk_file(index), disk.size_bytes)
+
+    @property
+    def is_on(self) -> bool:
+        with self._lock:
+            return self._run is not None
+
+    def power_on(self) -> None:
+        with self._lock:
+            if self._run or self._unplugged:
+                return
+            firmware.apply(self.node, self.override)
+            if self.override.enabled == "Once":
+                self.override = Override()
+            self._run = self._start()
+            threading.Thread(target=self._watch, args=(self._run,), daemon=True).start()
+
+    def power_off(self) -> None:
+        with self._lock:
+            if self._run:
+                self._run.process.kill()
+                self._run.process.wait()
+                self._run = None
+
+    def power_cycle(self) -> None:
+        with self._lock:
+            self.power_off()
+            self.power_on()
+
+    def press_power_button(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if self._run:
+                self._run.monitor.send("system_powerdown")
+
+    def unplug(self) -> None:
+        """Switches the node off for good, whatever its BMC is told."""
+        with self._lock:
+            self._unplugged = True
+            self.power_off()
+
+    def _start(self) -> _Run:
+        log_file = self.node.folder / "qemu.log"
+        with log_file.open("wb") as log:
+            command = qemu.command(self.node, self.medium)
+            process = subprocess.Popen(command, stdout=log, stderr=log)
+
+        def connect() -> Monitor | None:
+            if process.poll() is not None:
+                raise LabError(f"QEMU could not start {self.node.name}:\n{log_file.read_text()}")
+            try:
+                return Monitor(self.node.power_socket, timeout=None)
+            except OSError:
+                return None
+
+        monitor = wait_for("QEMU to start", connect, interval=0.02)
+        monitor.send("cont")
+        return _Run(process, monitor)
+
+    def _watch(self, run: _Run) -> None:
+        was_reset = False
+        with run.monitor, contextlib.suppress(OSError, ValueError):
+            for message in run.monitor.messages():
+                if message.get("event") == "SHUTDOWN":
+                    was_reset = message["data"]["reason"].endswith("reset")
+        run.process.wait()
+        with self._lock:
+            if self._run is run:
+                self._run = None
+                if was_reset:
+                    self.power_on()
+
+
+def _create_disk(path: Path, size_bytes: int) -> None:
+    block = STALE_DATA * (MIB // len(STALE_DATA))
+    with path.open("wb") as disk:
+        for _ in range(0, min(size_bytes, STALE_BYTES), MIB):
+            disk.write(block)
+        disk.truncate(size_bytes)

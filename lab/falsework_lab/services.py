@@ -1,0 +1,142 @@
+"""The product's services, and what they stand on, configured as an operator would."""
+
+import os
+import socket
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from urllib.request import ProxyHandler, build_opener
+
+from falsework_lab import network, programs
+from falsework_lab.errors import LabError
+from falsework_lab.plan import Plan
+
+API_PORT = 8000
+BMC_PORT = 8010
+STORE_PORT = 8020
+IRONIC_PORT = 6385
+REDIS_PORT = 6379
+BOOT_URL = f"http://{network.PROVISIONING_ADDRESS}:8080"
+
+# PostgreSQL refuses to be root, which is the only user that the lab's namespace has.
+AS_POSTGRES = ("unshare", "--map-user=1", "--map-group=1")
+# The data outlives a killed server, and need not outlive the host.
+POSTGRES_OPTIONS = ("fsync=off", "unix_socket_directories=", "dynamic_shared_memory_type=sysv")
+
+
+@dataclass(frozen=True)
+class Service:
+    """A program that runs for as long as the lab does."""
+
+    name: str
+    command: tuple[str, ...]
+    is_ready: Callable[[], bool] = lambda: True
+    after: tuple[str, ...] = ()
+    prepare: Callable[[], None] = lambda: None
+
+
+def environment(plan: Plan) -> dict[str, str]:
+    """One environment for all services. The caller's own settings and proxies stay out of it."""
+    public_key = programs.run("falsework-aoe", "keygen", plan.state("aoe.key")).strip()
+    settings = {
+        "AGENT_TOKEN": f"agent-{plan.secret}",
+        "AOE_PUBLIC_KEY": public_key,
+        "API_LISTEN": f"127.0.0.1:{API_PORT}",
+        "BOOT_DHCP": network.PROVISIONING_DHCP,
+        "BOOT_DIR": plan.state("boot"),
+        "BOOT_INTERFACE": network.PROVISIONING,
+        "BOOT_URL": BOOT_URL,
+        "DATABASE_URL": "postgresql://postgres@127.0.0.1/postgres",
+        "IRONIC_DIR": plan.state("ironic"),
+        "IRONIC_LISTEN": f"0.0.0.0:{IRONIC_PORT}",
+        "IRONIC_SECRET": f"ironic-{plan.secret}",
+        "IRONIC_URL": f"http://127.0.0.1:{IRONIC_PORT}",
+        "PUBLIC_URL": plan.url,
+        "REDIS_URL": f"redis://127.0.0.1:{REDIS_PORT}/0",
+        "SECRET_KEY": f"django-{plan.secret}",
+        "STORE_DIR": plan.state("store"),
+        "STORE_LISTEN": f"127.0.0.1:{STORE_PORT}",
+        "STORE_SECRET": f"store-{plan.secret}",
+        "STORE_URL": f"http://127.0.0.1:{STORE_PORT}",
+        "URL": f"http://127.0.0.1:{API_PORT}",
+        "VMM_FILE": programs.PRODUCT / "falsework-vmm.efi",
+    }
+    return {
+        **{name: os.environ[name] for name in ("HOME", "TMPDIR") if name in os.environ},
+        "LANG": "C.UTF-8",
+        "PATH": programs.search_path(),
+        **{f"FALSEWORK_{name}": str(value) for name, value in settings.items()},
+        **plan.settings,
+    }
+
+
+def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
+    database = str(plan.state("postgres"))
+
+    def create_database() -> None:
+        options = ("--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        programs.run(*AS_POSTGRES, "initdb", *options, database, env=env)
+
+    def install_control_plane() -> None:
+        programs.run("falsework-manage", "migrate", env=env)
+        plan.operator_file.write_text(programs.run("falsework-manage", "bootstrap", env=env))
+
+    return [
+        Service(
+            "postgres",
+            (*AS_POSTGRES, "postgres", "-D", database, *(f"--{o}" for o in POSTGRES_OPTIONS)),
+            _succeeds("pg_isready", "--host=127.0.0.1", "--port=5432", "--username=postgres"),
+            prepare=create_database,
+        ),
+        Service("redis", ("redis-server", "--bind", "127.0.0.1", "--save", ""), _open(REDIS_PORT)),
+        Service("store", ("falsework-store", "serve"), _open(STORE_PORT)),
+        Service("ironic", ("falsework-ironic",), _answers(env["FALSEWORK_IRONIC_URL"])),
+        Service("bmc", (sys.executable, "-m", "falsework_lab.node.redfish", str(plan.folder)), _open(BMC_PORT)),
+        Service(
+            "api",
+            ("falsework-api",),
+            _answers(f"{env['FALSEWORK_URL']}/api/v1/health"),
+            after=("postgres", "redis"),
+            prepare=install_control_plane,
+        ),
+        Service("worker", ("falsework-worker",), after=("api",)),
+        Service("boot", ("falsework-boot",), _answers(f"{BOOT_URL}/health"), after=("api",)),
+        Service(
+            "aoe",
+            (
+                *("falsework-aoe", "agent", "--interface", network.PROVISIONING),
+                *("--key", str(plan.state("aoe.key"))),
+            ),
+            after=("api", "store"),
+        ),
+    ]
+
+
+def _open(port: int) -> Callable[[], bool]:
+    def probe() -> bool:
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    return probe
+
+
+def _answers(url: str) -> Callable[[], bool]:
+    def probe() -> bool:
+        try:
+            build_opener(ProxyHandler({})).open(url, timeout=10).close()
+        except OSError:
+            return False
+        return True
+
+    return probe
+
+
+def _succeeds(*command: str) -> Callable[[], bool]:
+    def probe() -> bool:
+        try:
+            programs.run(*command)
+        except LabError:
+            return False
+        return True
+
+    return probe
