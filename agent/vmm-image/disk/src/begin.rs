@@ -1,0 +1,337 @@
+//! The step before the guest starts: lays down the state of a fresh deployment, or finds it again.
+
+use alloc::{boxed::Box, format, string::ToString, vec, vec::Vec};
+use core::{ops::Range, time::Duration};
+
+use falsework_aoe_wire::{Client, Link, Priority, Reply, Ticket};
+use falsework_disk_tree::{Hash, ROOT_LEVEL, Root, RootError, is_zero};
+use falsework_orders::{Extent, Failure, FailureCode, Phase, Progress, Report, StreamOrders};
+
+use crate::{
+    BlockDevice, DiskError, Io, Stream,
+    commit::Ledger,
+    fill_map::FillMap,
+    filler::{Blank, Filler},
+    header::{Header, Stage, Unusable},
+    image::{self, Checked, Image, Source},
+    layout::{self, Grid, Layout, Misfit, Place},
+    overlay::{self, Overlay},
+    pace::Pace,
+    reporter,
+    runs::Runs,
+    tally::Tally,
+};
+
+/// How the guest is to be started.
+pub enum Start {
+    /// Without the VMM: the disk is whole.
+    Finished,
+    /// Under the VMM.
+    Stream(Box<Stream>),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("the orders do not fit: {0}")]
+    Misfit(#[from] Misfit),
+    #[error("the image cannot be read: {0}")]
+    Root(#[from] RootError),
+    #[error("the deployment cannot be resumed: {0}")]
+    State(#[from] Unusable),
+    #[error("the disk failed a command while the VMM's state was being read or written")]
+    Disk,
+}
+
+impl From<DiskError> for Refusal {
+    fn from(_: DiskError) -> Self {
+        Self::Disk
+    }
+}
+
+/// Readies the disk for the guest, and blocks for as long as the server is away.
+///
+/// A failure other than a disk error has written nothing. It is not reported: the caller does that.
+pub fn begin(
+    orders: StreamOrders,
+    disk: &mut impl BlockDevice,
+    client: &mut Client,
+    link: &mut impl Link,
+    clock: &mut impl FnMut() -> Duration,
+    vmm_memory_bytes: u64,
+) -> Result<Start, Failure> {
+    let (found, ordered) = (disk.geometry(), &orders.disk);
+    if !orders.filled
+        && (found.size_bytes, found.sector_size) != (ordered.size_bytes, ordered.sector_size)
+    {
+        return Err(Failure {
+            code: FailureCode::WrongDisk,
+            message: format!(
+                "the disk has {} bytes in sectors of {}, and the orders are for {} in sectors of {}",
+                found.size_bytes, found.sector_size, ordered.size_bytes, ordered.sector_size
+            ),
+        });
+    }
+    let mut server = Server {
+        client,
+        link,
+        clock,
+        counters: Progress {
+            total_bytes: orders.image_bytes,
+            vmm_memory_bytes,
+            ..Progress::default()
+        },
+    };
+    let is_fresh = orders.fresh;
+    let start = prepare(orders, disk, &mut server).map_err(|refusal| Failure {
+        code: match refusal {
+            Refusal::Misfit(_) | Refusal::Root(_) => FailureCode::BadOrders,
+            Refusal::State(_) => FailureCode::StateMissing,
+            Refusal::Disk => FailureCode::DiskError,
+        },
+        message: refusal.to_string(),
+    })?;
+    match &start {
+        Start::Finished => server.report(Progress {
+            phase: Phase::BareMetal,
+            filled_bytes: server.counters.total_bytes,
+            vmm_memory_bytes: 0,
+            ..server.counters.clone()
+        }),
+        // The guest must not write a byte while orders could still say to start over.
+        Start::Stream(stream) if is_fresh => server.report(stream.progress()),
+        // The first poll reports, so a node can restart while the control plane is away.
+        Start::Stream(_) => {}
+    }
+    Ok(start)
+}
+
+fn prepare(
+    orders: StreamOrders,
+    disk: &mut impl BlockDevice,
+    server: &mut Server<impl Link, impl FnMut() -> Duration>,
+) -> Result<Start, Refusal> {
+    if orders.filled {
+        return Ok(Start::Finished);
+    }
+    let layout = Layout::new(&orders, disk.geometry())?;
+    let header = Header::new(&orders, &layout);
+    // Even fresh orders leave this deployment's own state alone: they may be late, or repeated.
+    let is_resuming = match header.stage_in(&read_sector(disk, &layout, layout.state.offset)?) {
+        Ok(stage) if recover(stage, &header, &layout, disk)? => return Ok(Start::Finished),
+        Ok(_) => true,
+        Err(_) if orders.fresh => false,
+        Err(unusable) => return Err(unusable.into()),
+    };
+
+    let root = server.root(&orders.root)?;
+    let grid = layout.fit(&root, orders.image_bytes)?;
+    let mut image = Image::new(orders.root, root);
+    let mut map = FillMap::new(grid.chunk_count, layout.sector_bytes, orders.deployment);
+    if is_resuming {
+        for (pages, extent) in map_batches(&layout, &grid) {
+            let mut sectors = vec![0; extent.length as usize];
+            disk.read(extent.offset, &mut sectors)?;
+            map.load(pages.start, &sectors)?;
+        }
+    } else {
+        let table = first_table(&orders, &layout, &grid, |at| server.chunk(&mut image, at));
+        lay_down(&orders, &layout, &grid, &table, &map, disk)?;
+        // The header vouches for all that is before it, and the report vouches for the header.
+        disk.write(layout.state.offset, &header.to_sector(Stage::Filling))?;
+        disk.flush()?;
+    }
+
+    let blank = match (orders.zeroed, is_resuming) {
+        (false, _) => Blank::None,
+        (true, true) => Blank::Holes,
+        (true, false) => Blank::All,
+    };
+    let tally = Tally::new(grid, &map, server.counters.clone());
+    let ledger = Ledger::new(map, tally, &layout);
+    let overlay = Overlay::new(orders.overlay, &layout, grid);
+    let filler = Filler::new(image, overlay, grid, blank);
+    let pace = Pace::new(orders.moderation);
+    let stream = Stream::new(layout, grid, header, ledger, filler, pace);
+    Ok(Start::Stream(Box::new(stream)))
+}
+
+/// Takes up this deployment's state. True if the disk is finished, or has just been.
+fn recover(
+    stage: Stage,
+    header: &Header,
+    layout: &Layout,
+    disk: &mut impl BlockDevice,
+) -> Result<bool, Refusal> {
+    // After a reset that kept the power on, what is read here may be in the disk's cache alone.
+    disk.flush()?;
+    let lba_0 = read_sector(disk, layout, 0)?;
+    let is_placeholder = lba_0 == header.placeholder();
+    match stage {
+        Stage::Filling if is_placeholder || is_zero(&lba_0) => return Ok(false),
+        Stage::Filling => return Err(Unusable::Overwritten.into()),
+        Stage::Closing if is_placeholder => {
+            let saved = read_sector(disk, layout, layout.saved_table().offset)?;
+            disk.write(0, &saved)?;
+            disk.flush()?;
+        }
+        Stage::Closing => {}
+    }
+    Ok(true)
+}
+
+/// The withheld sectors as the guest first sees them: the overlay's, or else the image's.
+fn first_table(
+    orders: &StreamOrders,
+    layout: &Layout,
+    grid: &Grid,
+    mut fetch: impl FnMut(u64) -> Vec<u8>,
+) -> Vec<u8> {
+    let patches = orders.overlay.iter().map(overlay::extent_of);
+    let patched: Runs = patches.map(layout::bytes).collect();
+    let mut table = Vec::new();
+    for &withheld in &layout.withheld {
+        let (mut data, bytes) = (vec![0; withheld.length as usize], layout::bytes(withheld));
+        if patched.first_in(&bytes) != Some(bytes) {
+            for chunk in grid.touched(withheld) {
+                let offset = chunk * grid.chunk_bytes;
+                overlay::copy_overlap(offset, &fetch(chunk), withheld.offset, &mut data);
+            }
+        }
+        for patch in &orders.overlay {
+            overlay::copy_overlap(patch.offset, &patch.data, withheld.offset, &mut data);
+        }
+        table.append(&mut data);
+    }
+    table
+}
+
+/// Durably writes all of a fresh deployment but its header.
+fn lay_down(
+    orders: &StreamOrders,
+    layout: &Layout,
+    grid: &Grid,
+    table: &[u8],
+    map: &FillMap,
+    disk: &mut impl BlockDevice,
+) -> Result<(), DiskError> {
+    // Whatever was on the disk must stop booting before any of it is overwritten.
+    for withheld in &layout.withheld {
+        disk.write(withheld.offset, &vec![0; withheld.length as usize])?;
+    }
+    disk.flush()?;
+
+    disk.write(layout.saved_table().offset, table)?;
+    for (pages, extent) in map_batches(layout, grid) {
+        disk.write(extent.offset, &map.to_sectors(pages, &Runs::default()))?;
+    }
+    let past_image = layout::extent(grid.end..u64::MAX);
+    for patch in &orders.overlay {
+        let outside = overlay::extent_of(patch).intersection(past_image);
+        for (piece, place) in outside.into_iter().flat_map(|part| layout.pieces(part)) {
+            if place == Place::Plain {
+                let data = &patch.data[overlay::within(piece, patch.offset)];
+                disk.write(piece.offset, data)?;
+            }
+        }
+    }
+    disk.flush()
+}
+
+/// The map's pages, as many at a time as one command carries, and where they lie.
+fn map_batches(layout: &Layout, grid: &Grid) -> impl Iterator<Item = (Range<u64>, Extent)> {
+    let count = FillMap::pages_for(grid.chunk_count, layout.sector_bytes);
+    let most = Io::MAX_BYTES / layout.sector_bytes;
+    let offset = |page| layout.map_offset() + page * layout.sector_bytes;
+    (0..count).step_by(most as usize).map(move |start| {
+        let end = count.min(start + most);
+        (start..end, layout::extent(offset(start)..offset(end)))
+    })
+}
+
+fn read_sector(
+    disk: &mut impl BlockDevice,
+    layout: &Layout,
+    offset: u64,
+) -> Result<Vec<u8>, DiskError> {
+    let mut sector = vec![0; layout.sector_bytes as usize];
+    disk.read(offset, &mut sector)?;
+    Ok(sector)
+}
+
+/// The server, asked one thing at a time.
+struct Server<'a, L, C> {
+    client: &'a mut Client,
+    link: &'a mut L,
+    clock: &'a mut C,
+    counters: Progress,
+}
+
+impl<L: Link, C: FnMut() -> Duration> Server<'_, L, C> {
+    fn root(&mut self, name: &Hash) -> Result<Root, RootError> {
+        let mut failures = 0_u8;
+        loop {
+            let ticket = self.client.fetch(*name, ROOT_LEVEL, 0, Priority::Demand);
+            let reply = self.wait_for(ticket);
+            // A root of another version may have another length, and should be named as that.
+            let length = match reply.codec {
+                0 => reply.body.len(),
+                _ => Root::BYTES,
+            };
+            if let Some(object) = image::verify(reply, length, name) {
+                return Root::parse(&object);
+            }
+            self.counters.corrupt_objects += 1;
+            let again = (self.clock)() + image::refetch_pause(failures);
+            while self.poll() < again {}
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    /// A chunk's content, which is empty for a hole.
+    fn chunk(&mut self, image: &mut Image, chunk: u64) -> Vec<u8> {
+        loop {
+            if !image.join((0, chunk), Priority::Demand, self.client) {
+                match image.locate(chunk, Priority::Demand, self.client) {
+                    Source::Hole { .. } => return Vec::new(),
+                    Source::Object(hash) => {
+                        image.fetch((0, chunk), hash, Priority::Demand, self.client);
+                    }
+                    Source::Unknown => {}
+                }
+            }
+            let now = self.poll();
+            while let Some((ticket, reply)) = self.client.next_reply() {
+                image.receive(ticket, reply);
+            }
+            match image.check_one(Priority::Demand, self.client, now) {
+                Some(Checked::Chunk { data, .. }) => return data,
+                Some(Checked::Corrupt) => self.counters.corrupt_objects += 1,
+                Some(Checked::Node) | None => {}
+            }
+        }
+    }
+
+    /// Returns once the control plane has stored the report.
+    fn report(&mut self, mut progress: Progress) {
+        progress.mtu = self.client.mtu() as u32;
+        progress.retransmissions = self.client.retransmissions();
+        let ticket = reporter::send(self.client, &Report::Progress(progress));
+        self.wait_for(ticket);
+    }
+
+    fn wait_for(&mut self, ticket: Ticket) -> Reply {
+        loop {
+            match self.client.next_reply() {
+                Some((answered, reply)) if answered == ticket => return reply,
+                Some(_) => {}
+                None => _ = self.poll(),
+            }
+        }
+    }
+
+    fn poll(&mut self) -> Duration {
+        let now = (self.clock)();
+        self.client.poll(self.link, now);
+        now
+    }
+}

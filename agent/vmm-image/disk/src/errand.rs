@@ -1,0 +1,86 @@
+//! The VMM's own disk commands: whose they are, and when a failed one is tried again.
+
+use core::time::Duration;
+
+use crate::{Controller, Io, IoId};
+
+/// The part of the disk logic that started a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Filler,
+    Committer,
+    Carrier,
+    Finish,
+}
+
+impl Owner {
+    const ALL: [Self; 4] = [Self::Filler, Self::Committer, Self::Carrier, Self::Finish];
+    const COUNT: u64 = Self::ALL.len() as u64;
+
+    pub fn of(id: IoId) -> Self {
+        Self::ALL[(id.0 % Self::COUNT) as usize]
+    }
+}
+
+/// Starts one owner's commands, under ids that name the owner.
+pub struct Errands {
+    next: u64,
+}
+
+impl Errands {
+    pub fn new(owner: Owner) -> Self {
+        Self { next: owner as u64 }
+    }
+
+    pub fn start(&mut self, controller: &mut impl Controller, io: Io) -> IoId {
+        let id = IoId(self.next);
+        self.next += Owner::COUNT;
+        controller.start(id, io);
+        id
+    }
+}
+
+/// How often something may fail before the guest and the control plane are told.
+pub const ATTEMPTS: u8 = 3;
+
+/// The disk has failed one step [`ATTEMPTS`] times in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Trouble {
+    #[error("the disk keeps failing to write the image, at byte {0}")]
+    Fill(u64),
+    #[error("the disk keeps failing to write or flush the fill map")]
+    Commit,
+    #[error("the disk keeps failing a command at byte {0}, beside its partition table")]
+    Carry(u64),
+    #[error("the disk keeps failing to take its partition table, or to clear the state area")]
+    Finish,
+}
+
+/// Tries again at once a few times, then after a rest. It never gives up: a disk may come back.
+#[derive(Default)]
+pub struct Retries {
+    failures: u8,
+    rest_until: Duration,
+}
+
+impl Retries {
+    const REST: Duration = Duration::from_secs(1);
+
+    pub fn is_resting(&self, now: Duration) -> bool {
+        now < self.rest_until
+    }
+
+    pub fn succeed(&mut self) {
+        self.failures = 0;
+    }
+
+    /// Counts a failure, which is `trouble` if it was the last of its attempts.
+    pub fn fail(&mut self, now: Duration, trouble: Trouble) -> Result<(), Trouble> {
+        self.failures += 1;
+        if self.failures < ATTEMPTS {
+            return Ok(());
+        }
+        (self.failures, self.rest_until) = (0, now + Self::REST);
+        Err(trouble)
+    }
+}

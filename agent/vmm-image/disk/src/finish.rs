@@ -1,0 +1,158 @@
+//! The end of a fill: gives the disk its partition table, and then gives up the state area.
+
+use alloc::{vec, vec::Vec};
+use core::time::Duration;
+
+use crate::{
+    Controller, DiskError, Io,
+    errand::{Errands, Owner, Retries, Trouble},
+    header::{self, Header},
+    layout::{self, Fence, Layout},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// The disk is not filled yet.
+    Filling,
+    /// From here until the table is published, the guest's commands on it are held.
+    ReadingTable,
+    PublishingTable,
+    /// The disk boots by itself, but a restart still needs the header to know that.
+    AwaitingAnswer,
+    Wiping,
+    Done,
+}
+
+pub struct Finish {
+    header: Header,
+    stage: Stage,
+    /// The commands of this stage, given to the disk one at a time.
+    script: Vec<Io>,
+    position: usize,
+    in_flight: bool,
+    errands: Errands,
+    retries: Retries,
+}
+
+impl Finish {
+    pub fn new(header: Header) -> Self {
+        Self {
+            header,
+            stage: Stage::Filling,
+            script: Vec::new(),
+            position: 0,
+            in_flight: false,
+            errands: Errands::new(Owner::Finish),
+            retries: Retries::default(),
+        }
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    pub fn holds_table(&self) -> bool {
+        matches!(self.stage, Stage::ReadingTable | Stage::PublishingTable)
+    }
+
+    /// Whether it has a command at the disk, or one to start.
+    pub fn is_working(&self, now: Duration) -> bool {
+        self.position < self.script.len() && !self.retries.is_resting(now)
+    }
+
+    /// Every chunk is filled and committed, and nothing is writing the saved table.
+    pub fn begin(&mut self, layout: &Layout) {
+        self.enter(Stage::ReadingTable, vec![Io::Read(layout.saved_table())]);
+    }
+
+    /// The control plane knows that the disk is filled, so the state is no longer needed. The guest
+    /// has seen zeros there all along.
+    pub fn wipe(&mut self, layout: &Layout) {
+        let end = layout.state.end();
+        let starts = layout::bytes(layout.state).step_by(Io::MAX_ZERO_BYTES as usize);
+        let zero =
+            |start: u64| Io::Zero(layout::extent(start..end.min(start + Io::MAX_ZERO_BYTES)));
+        self.enter(Stage::Wiping, starts.map(zero).collect());
+    }
+
+    pub fn advance(&mut self, controller: &mut impl Controller, now: Duration) {
+        if !self.in_flight && self.is_working(now) {
+            self.in_flight = true;
+            let io = self.script[self.position].clone();
+            self.errands.start(controller, io);
+        }
+    }
+
+    pub fn completed(
+        &mut self,
+        result: Result<Vec<u8>, DiskError>,
+        layout: &mut Layout,
+        now: Duration,
+    ) -> Result<(), Trouble> {
+        self.in_flight = false;
+        let Ok(data) = result else {
+            // A flush that failed may have dropped the writes before it, so they are repeated.
+            let flushed = self.script[..self.position].iter().rposition(is_flush);
+            self.position = flushed.map_or(0, |at| at + 1);
+            return self.retries.fail(now, Trouble::Finish);
+        };
+        if is_flush(&self.script[self.position]) {
+            self.retries.succeed();
+        }
+        self.position += 1;
+        if self.position < self.script.len() {
+            return Ok(());
+        }
+        match self.stage {
+            Stage::ReadingTable => {
+                let script = publication(&data, &self.header, layout);
+                self.enter(Stage::PublishingTable, script);
+            }
+            Stage::PublishingTable => {
+                layout.fence = Fence::State;
+                self.enter(Stage::AwaitingAnswer, Vec::new());
+            }
+            _ => {
+                layout.fence = Fence::Open;
+                self.enter(Stage::Done, Vec::new());
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, stage: Stage, script: Vec<Io>) {
+        (self.stage, self.script, self.position) = (stage, script, 0);
+        self.retries.succeed();
+    }
+}
+
+fn is_flush(io: &Io) -> bool {
+    *io == Io::Flush
+}
+
+/// Puts the saved table in its place. The one write of LBA 0 both makes the disk bootable and
+/// retires the saved table, so that no instant has the one without the other.
+fn publication(saved: &[u8], header: &Header, layout: &Layout) -> Vec<Io> {
+    let write = |offset, data: &[u8]| Io::Write {
+        offset,
+        data: data.to_vec(),
+    };
+    let (lba_0, after) = saved.split_at(layout.sector_bytes as usize);
+    let table = [&header.placeholder(), after].concat();
+    let mut rest = &table[..];
+    let mut script = Vec::new();
+    for withheld in &layout.withheld {
+        let data;
+        (data, rest) = rest.split_at(withheld.length as usize);
+        script.push(write(withheld.offset, data));
+    }
+    let closing = header.to_sector(header::Stage::Closing);
+    script.extend([
+        Io::Flush,
+        write(layout.state.offset, &closing),
+        Io::Flush,
+        write(0, lba_0),
+        Io::Flush,
+    ]);
+    script
+}

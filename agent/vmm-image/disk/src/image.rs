@@ -1,0 +1,253 @@
+//! The image on the server: fetches its objects, and lets none out that fails its hash.
+
+use alloc::{collections::BTreeMap, vec::Vec};
+use core::{mem, ops::Range, time::Duration};
+
+use falsework_aoe_wire::{Client, Priority, Reply, Ticket};
+use falsework_disk_tree::{Codec, HOLE, Hash, Root, decode, hash};
+
+/// With the default fanout, 1 MiB that describes 2 GiB of image.
+const MAX_CACHED_NODES: usize = 64;
+/// Far fewer than the cache holds, so that a node is used before it is evicted.
+const MAX_NODE_FETCHES: usize = 8;
+/// An object that is bad this often in a row is bad in the store: asking faster will not help.
+const QUICK_REFETCHES: u8 = 3;
+const REFETCH_PAUSE: Duration = Duration::from_secs(1);
+
+/// A level, and an index within it.
+type Address = (u8, u64);
+
+/// Where a chunk's content comes from.
+pub enum Source {
+    /// It is a hole, like every chunk up to `end`.
+    Hole { end: u64 },
+    /// The object with this hash.
+    Object(Hash),
+    /// A node of the tree has to arrive first.
+    Unknown,
+}
+
+/// What came of checking one reply.
+pub enum Checked {
+    Chunk {
+        chunk: u64,
+        data: Vec<u8>,
+    },
+    Node,
+    /// It was bad, and is being fetched again.
+    Corrupt,
+}
+
+enum Stage {
+    Asked(Ticket),
+    Arrived(Reply),
+    PausedUntil(Duration),
+}
+
+struct Fetch {
+    expected: Hash,
+    priority: Priority,
+    stage: Stage,
+    failures: u8,
+}
+
+/// An object above level 0.
+struct Node {
+    children: Vec<u8>,
+    last_used: u64,
+}
+
+pub struct Image {
+    name: Hash,
+    root: Root,
+    height: u8,
+    nodes: BTreeMap<Address, Node>,
+    uses: u64,
+    fetches: BTreeMap<Address, Fetch>,
+}
+
+/// The object in a reply, if it is the expected one.
+pub fn verify(reply: Reply, length: usize, expected: &Hash) -> Option<Vec<u8>> {
+    let object = decode(Codec::try_from(reply.codec).ok()?, reply.body, length).ok()?;
+    (hash(&object) == *expected).then_some(object)
+}
+
+/// How long to wait before asking again for an object that has been bad so many times.
+pub fn refetch_pause(failures: u8) -> Duration {
+    match failures {
+        ..QUICK_REFETCHES => Duration::ZERO,
+        _ => REFETCH_PAUSE,
+    }
+}
+
+impl Image {
+    /// `root` has been checked against `name`.
+    pub fn new(name: Hash, root: Root) -> Self {
+        Self {
+            name,
+            root,
+            height: root.height(),
+            nodes: BTreeMap::new(),
+            uses: 0,
+            fetches: BTreeMap::new(),
+        }
+    }
+
+    /// How many objects are being fetched at this priority.
+    pub fn fetch_count(&self, priority: Priority) -> usize {
+        let fetches = self.fetches.values();
+        fetches.filter(|fetch| fetch.priority == priority).count()
+    }
+
+    /// Whether any object is on its way, or waits to be checked.
+    pub fn is_expecting(&self) -> bool {
+        let mut fetches = self.fetches.values();
+        fetches.any(|fetch| !matches!(fetch.stage, Stage::PausedUntil(_)))
+    }
+
+    pub fn has_unchecked(&self) -> bool {
+        let mut fetches = self.fetches.values();
+        fetches.any(|fetch| matches!(fetch.stage, Stage::Arrived(_)))
+    }
+
+    pub fn is_fetching(&self, chunk: u64, priority: Priority) -> bool {
+        let fetch = self.fetches.get(&(0, chunk));
+        fetch.is_some_and(|fetch| fetch.priority == priority)
+    }
+
+    /// Looks a chunk up in the tree, and fetches the node that is lacking for that, if one is.
+    pub fn locate(&mut self, chunk: u64, priority: Priority, client: &mut Client) -> Source {
+        // The lowest object on the chunk's path whose hash is known.
+        let (mut level, mut found, mut alike) = (0, self.root.top, 1);
+        while level < self.height {
+            let parent = (level + 1, chunk / self.root.span(level + 1));
+            if let Some(node) = self.nodes.get_mut(&parent) {
+                self.uses += 1;
+                node.last_used = self.uses;
+                let slot = chunk / self.root.span(level) % u64::from(self.root.fanout);
+                let onward: &[Hash] = &node.children.as_chunks().0[slot as usize..];
+                found = onward[0];
+                alike = onward.iter().take_while(|&child| *child == HOLE).count() as u64;
+                break;
+            }
+            level += 1;
+        }
+        let index = chunk / self.root.span(level);
+        if found == HOLE {
+            let end = (index + alike).saturating_mul(self.root.span(level));
+            return Source::Hole { end };
+        }
+        if level == 0 {
+            return Source::Object(found);
+        }
+        if !self.join((level, index), priority, client)
+            && self.fetches.range((1, 0)..).count() < MAX_NODE_FETCHES
+        {
+            self.fetch((level, index), found, priority, client);
+        }
+        Source::Unknown
+    }
+
+    /// Whether the object is being fetched already. If so, it now has at least this priority.
+    pub fn join(&mut self, address: Address, priority: Priority, client: &mut Client) -> bool {
+        let Some(fetch) = self.fetches.get_mut(&address) else {
+            return false;
+        };
+        if priority == Priority::Demand && fetch.priority != priority {
+            fetch.priority = priority;
+            if let Stage::Asked(ticket) = fetch.stage {
+                client.promote(ticket);
+            }
+        }
+        true
+    }
+
+    pub fn fetch(&mut self, at: Address, expected: Hash, priority: Priority, client: &mut Client) {
+        let fetch = Fetch {
+            expected,
+            priority,
+            stage: Stage::Asked(client.fetch(self.name, at.0, at.1, priority)),
+            failures: 0,
+        };
+        self.fetches.insert(at, fetch);
+    }
+
+    /// Drops the fetches of these chunks.
+    pub fn discard(&mut self, chunks: &Range<u64>, client: &mut Client) {
+        self.cancel(client, |(level, index)| {
+            level == 0 && chunks.contains(&index)
+        });
+    }
+
+    pub fn discard_all(&mut self, client: &mut Client) {
+        self.cancel(client, |_| true);
+        self.nodes.clear();
+    }
+
+    /// Keeps a reply until there is time to check it.
+    pub fn receive(&mut self, ticket: Ticket, reply: Reply) {
+        let mut stages = self.fetches.values_mut().map(|fetch| &mut fetch.stage);
+        if let Some(stage) = stages.find(|stage| matches!(stage, Stage::Asked(t) if *t == ticket)) {
+            *stage = Stage::Arrived(reply);
+        }
+    }
+
+    /// Checks one object that has arrived at this priority.
+    pub fn check_one(
+        &mut self,
+        priority: Priority,
+        client: &mut Client,
+        now: Duration,
+    ) -> Option<Checked> {
+        let (&(level, index), fetch) = self.fetches.iter_mut().find(|(_, fetch)| {
+            fetch.priority == priority
+                && match fetch.stage {
+                    Stage::Asked(_) => false,
+                    Stage::Arrived(_) => true,
+                    Stage::PausedUntil(then) => then <= now,
+                }
+        })?;
+        let pause = Stage::PausedUntil(now + refetch_pause(fetch.failures));
+        let Stage::Arrived(reply) = mem::replace(&mut fetch.stage, pause) else {
+            fetch.stage = Stage::Asked(client.fetch(self.name, level, index, priority));
+            return None;
+        };
+        let length = self.root.object_len(level, index).unwrap_or(0);
+        let Some(data) = verify(reply, length, &fetch.expected) else {
+            if refetch_pause(fetch.failures).is_zero() {
+                fetch.stage = Stage::Asked(client.fetch(self.name, level, index, priority));
+            }
+            fetch.failures = fetch.failures.saturating_add(1);
+            return Some(Checked::Corrupt);
+        };
+        self.fetches.remove(&(level, index));
+        if level > 0 {
+            self.cache((level, index), data);
+            return Some(Checked::Node);
+        }
+        Some(Checked::Chunk { chunk: index, data })
+    }
+
+    fn cache(&mut self, address: Address, children: Vec<u8>) {
+        if self.nodes.len() == MAX_CACHED_NODES
+            && let Some((&oldest, _)) = self.nodes.iter().min_by_key(|(_, node)| node.last_used)
+        {
+            self.nodes.remove(&oldest);
+        }
+        self.uses += 1;
+        let node = Node {
+            children,
+            last_used: self.uses,
+        };
+        self.nodes.insert(address, node);
+    }
+
+    fn cancel(&mut self, client: &mut Client, unwanted: impl Fn(Address) -> bool) {
+        self.fetches.retain(|&address, fetch| {
+            if let (true, Stage::Asked(ticket)) = (unwanted(address), &fetch.stage) {
+                client.cancel(*ticket);
+            }
+            !unwanted(address)
+        });
+    }
+}

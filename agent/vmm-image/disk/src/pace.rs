@@ -1,0 +1,93 @@
+//! Moderation: when the background copy may run.
+
+use core::time::Duration;
+
+use falsework_orders::Moderation;
+
+use crate::Guest;
+
+/// While the guest is at work, the copy gets one turn in each period.
+const PERIOD: Duration = Duration::from_millis(200);
+/// The turn while the guest boots: 3% of the time.
+const SHORTEST_TURN: Duration = Duration::from_millis(6);
+/// The turn under a guest that never rests, which must not keep the VMM for ever.
+const LONGEST_TURN: Duration = Duration::from_millis(100);
+/// The turn grows from shortest to longest over `GROWTH`, once the guest has had `BOOT`.
+const BOOT: Duration = Duration::from_secs(75);
+const GROWTH: Duration = Duration::from_secs(60);
+/// A guest that halts between two commands is waiting for its disk, and is not idle.
+const QUIET: Duration = Duration::from_millis(20);
+/// How much unused allowance a limited copy keeps. A halted CPU is not polled, and must catch up.
+const BURST: Duration = Duration::from_secs(1);
+
+/// How hard the background copy may work just now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    Rest,
+    /// In the guest's time, with little in flight.
+    Gentle,
+    FlatOut,
+}
+
+pub struct Pace {
+    limit: Option<u64>,
+    started: Option<Duration>,
+    turn_began: Option<Duration>,
+    turn_ends: Duration,
+    quiet_from: Duration,
+    /// When the data fetched so far will have been within the limit.
+    paid_at: Duration,
+}
+
+impl Pace {
+    pub fn new(moderation: Moderation) -> Self {
+        Self {
+            limit: moderation.max_bytes_per_second,
+            started: None,
+            turn_began: None,
+            turn_ends: Duration::ZERO,
+            quiet_from: Duration::ZERO,
+            paid_at: Duration::ZERO,
+        }
+    }
+
+    pub fn guest_used_disk(&mut self, now: Duration) {
+        self.quiet_from = now + QUIET;
+    }
+
+    pub fn effort(&mut self, guest: Guest, now: Duration) -> Effort {
+        let started = *self.started.get_or_insert(now);
+        if guest == Guest::Idle && now >= self.quiet_from {
+            return Effort::FlatOut;
+        }
+        // A turn begins at a poll, so however rare polls are, the copy gets some of them.
+        if self.turn_began.is_none_or(|began| now >= began + PERIOD) {
+            (self.turn_began, self.turn_ends) = (Some(now), now + turn(now - started));
+        }
+        match now < self.turn_ends {
+            true => Effort::Gentle,
+            false => Effort::Rest,
+        }
+    }
+
+    /// Whether the operator's limit allows another fetch.
+    pub fn may_fetch(&self, now: Duration) -> bool {
+        self.limit
+            .is_none_or(|limit| limit > 0 && now >= self.paid_at)
+    }
+
+    pub fn fetched(&mut self, bytes: u64, now: Duration) {
+        if let Some(nanos) = self
+            .limit
+            .and_then(|l| (bytes * 1_000_000_000).checked_div(l))
+        {
+            let earliest = now.saturating_sub(BURST).max(self.started.unwrap_or(now));
+            self.paid_at = self.paid_at.max(earliest) + Duration::from_nanos(nanos);
+        }
+    }
+}
+
+fn turn(age: Duration) -> Duration {
+    let grown = age.saturating_sub(BOOT).min(GROWTH).as_secs() as u32;
+    SHORTEST_TURN + (LONGEST_TURN - SHORTEST_TURN) * grown / GROWTH.as_secs() as u32
+}

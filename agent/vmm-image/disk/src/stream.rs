@@ -1,0 +1,437 @@
+//! One deployment while its guest runs.
+
+use alloc::{collections::BTreeMap, string::ToString, vec::Vec};
+use core::{mem, time::Duration};
+
+use falsework_aoe_wire::{Client, Link, Priority};
+use falsework_orders::{Failure, FailureCode, Phase, Progress};
+
+use crate::{
+    Controller, DiskError, Event, IoId, Request, Tag, Verdict,
+    carrier::{Carrier, Direction},
+    command::{self, Command},
+    commit::Ledger,
+    errand::{ATTEMPTS, Owner, Trouble},
+    filler::{Filler, Turn},
+    finish::{Finish, Stage},
+    header::Header,
+    layout::{Grid, Layout},
+    pace::{Effort, Pace},
+    reporter::Reporter,
+    tally::Origin,
+};
+
+/// A held command is worth spinning for until nothing has moved for this long.
+const STALL: Duration = Duration::from_millis(500);
+
+/// What the CPU that polls would be doing otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guest {
+    /// Running the guest.
+    Busy,
+    /// Nothing: it is halted, so its time is free.
+    Idle,
+}
+
+/// How soon a [`Stream`] wants its next poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// At once: a command of the guest's is held, and progress is expected soon.
+    Urgent,
+    /// Whenever the CPU is idle.
+    Background,
+    /// At the next exit. The CPU may halt.
+    Nothing,
+}
+
+/// Fills a disk beneath a running guest.
+pub struct Stream {
+    layout: Layout,
+    grid: Grid,
+    ledger: Ledger,
+    filler: Filler,
+    carrier: Carrier,
+    finish: Finish,
+    pace: Pace,
+    reporter: Reporter,
+    /// In the order in which they were issued.
+    held: Vec<Command>,
+    passed: BTreeMap<Tag, Request>,
+    /// Something has happened since the held commands were last looked at.
+    stirred: bool,
+    last_stirred: Duration,
+}
+
+impl Stream {
+    pub(crate) fn new(
+        layout: Layout,
+        grid: Grid,
+        header: Header,
+        ledger: Ledger,
+        filler: Filler,
+        pace: Pace,
+    ) -> Self {
+        Self {
+            layout,
+            grid,
+            ledger,
+            filler,
+            carrier: Carrier::new(grid),
+            finish: Finish::new(header),
+            pace,
+            reporter: Reporter::default(),
+            held: Vec::new(),
+            passed: BTreeMap::new(),
+            stirred: false,
+            last_stirred: Duration::ZERO,
+        }
+    }
+
+    /// Takes in what has happened at the controller and on the link, and does a slice of work that
+    /// hashes at most one chunk. A command that need not wait is passed before this returns.
+    pub fn poll(
+        &mut self,
+        controller: &mut impl Controller,
+        client: &mut Client,
+        link: &mut impl Link,
+        now: Duration,
+        guest: Guest,
+    ) -> Need {
+        client.poll(link, now);
+        while let Some((ticket, reply)) = client.next_reply() {
+            if !self.reporter.receive(ticket) {
+                self.filler.image.receive(ticket, reply);
+            }
+        }
+        while let Some(event) = controller.next_event() {
+            self.stirred = true;
+            self.handle(event, controller, now);
+        }
+        if self.finish.stage() == Stage::Filling {
+            self.fill(controller, client, now, guest);
+        }
+        self.stirred |= self.carrier.advance(controller, &self.layout);
+        self.advance_finish(controller, client, now);
+        if mem::take(&mut self.stirred) {
+            self.last_stirred = now;
+            self.admit(controller, client, now);
+        }
+        self.ledger.advance(controller, now);
+        self.report(client, now);
+        self.need(client, now)
+    }
+
+    /// Whether the VMM may leave: the disk is whole and boots by itself, the control plane knows,
+    /// and nothing is held or of the VMM's in flight. From now on every request passes.
+    pub fn is_complete(&self) -> bool {
+        self.finish.stage() == Stage::Done && !self.is_holding()
+    }
+
+    /// Starts the `bare-metal` report, which later polls send. Does nothing to an unfinished disk.
+    pub fn say_farewell(&mut self) {
+        if self.finish.stage() == Stage::Done {
+            self.ledger.tally.counters.phase = Phase::BareMetal;
+        }
+    }
+
+    /// Whether the `bare-metal` report has been answered.
+    pub fn is_dismissed(&self) -> bool {
+        self.reporter.answered() == Some(Phase::BareMetal)
+    }
+
+    /// Starts a report of a failure, which later polls send. The stream goes on.
+    pub fn report_failure(&mut self, failure: Failure) {
+        self.reporter.fail(failure);
+    }
+
+    /// The counters as of the last poll. The rate and the latency are those of the last report.
+    pub fn progress(&self) -> Progress {
+        self.ledger.tally.progress(self.ledger.map())
+    }
+
+    fn is_holding(&self) -> bool {
+        !self.held.is_empty() || !self.carrier.is_idle()
+    }
+
+    fn handle(&mut self, event: Event, controller: &mut impl Controller, now: Duration) {
+        match event {
+            Event::Issued(tag, request) => {
+                let layout = &self.layout;
+                let is_fenced = |extent| layout.is_withheld(extent) || layout.is_state(extent);
+                let owed = self.ledger.owed();
+                let command = Command::new(tag, request, &self.grid, is_fenced, owed, now);
+                self.held.push(command);
+                self.pace.guest_used_disk(now);
+            }
+            Event::Withdrawn(tag) => {
+                self.held.retain(|command| command.tag != tag);
+                self.carrier.withdraw(tag);
+                // The reset may have crossed with a verdict, which then did nothing.
+                self.finished(tag, Err(DiskError), now);
+            }
+            Event::Finished(tag, result) => self.finished(tag, result, now),
+            Event::Completed(id, result) => {
+                if let Err(trouble) = self.completed(id, result, controller, now) {
+                    self.report_failure(Failure {
+                        code: FailureCode::DiskError,
+                        message: trouble.to_string(),
+                    });
+                }
+            }
+        }
+    }
+
+    fn finished(&mut self, tag: Tag, result: Result<(), DiskError>, now: Duration) {
+        self.pace.guest_used_disk(now);
+        let Some(request @ (Request::Write { .. } | Request::Trim(_))) = self.passed.remove(&tag)
+        else {
+            return;
+        };
+        let replaced = self.filler.release(tag, result);
+        for chunks in replaced.iter().filter(|_| result.is_ok()) {
+            match request {
+                Request::Trim(_) => self.ledger.trim(chunks, now),
+                _ => self.ledger.fill(chunks, Origin::Guest),
+            }
+        }
+        for &extent in command::extents(&request) {
+            self.ledger.guest_changed(&self.grid.touched(extent), now);
+        }
+    }
+
+    /// Hands a completion to its owner. If the disk keeps failing, so do the commands that wait on it.
+    fn completed(
+        &mut self,
+        id: IoId,
+        result: Result<Vec<u8>, DiskError>,
+        controller: &mut impl Controller,
+        now: Duration,
+    ) -> Result<(), Trouble> {
+        let (held, layout, ledger) = (&mut self.held, &mut self.layout, &mut self.ledger);
+        match Owner::of(id) {
+            Owner::Carrier => self.carrier.completed(controller, result, ledger, now),
+            Owner::Committer => {
+                let outcome = ledger.completed(controller, result.map(drop), now);
+                let waits = |command: &mut Command| command.is_durable();
+                outcome.inspect_err(|_| _ = fail(held, controller, waits))
+            }
+            Owner::Finish => {
+                let outcome = self.finish.completed(result, layout, now);
+                let waits = |command: &mut Command| command.touches(|at| layout.is_withheld(at));
+                outcome.inspect_err(|_| _ = fail(held, controller, waits))
+            }
+            Owner::Filler if result.is_ok() => {
+                self.filler.written_well(id, ledger);
+                Ok(())
+            }
+            Owner::Filler => {
+                let (chunks, outcome) = self.filler.write_failed(id, now);
+                let is_exhausted = |command: &mut Command| {
+                    command.failures += u8::from(command.needs.intersects(&chunks));
+                    command.failures == ATTEMPTS
+                };
+                match fail(held, controller, is_exhausted) {
+                    0 => outcome,
+                    _ => Err(Trouble::Fill(self.grid.extent(&chunks).offset)),
+                }
+            }
+        }
+    }
+
+    /// Checks one object, for the guest if it waits for any, and keeps the background copy going.
+    fn fill(
+        &mut self,
+        controller: &mut impl Controller,
+        client: &mut Client,
+        now: Duration,
+        guest: Guest,
+    ) {
+        if !self.passed.is_empty() || self.is_holding() {
+            self.pace.guest_used_disk(now);
+        }
+        let effort = self.pace.effort(guest, now);
+        let turn = &mut Turn {
+            controller,
+            client,
+            ledger: &mut self.ledger,
+            now,
+        };
+        if self.filler.check_one(Priority::Demand, turn) {
+            self.stirred = true;
+        } else if effort != Effort::Rest && !self.stirred {
+            let filled = turn.ledger.map().filled_count();
+            self.stirred = self.filler.check_one(Priority::Background, turn);
+            self.filler.copy(effort, &mut self.pace, turn);
+            self.stirred |= turn.ledger.map().filled_count() != filled;
+        }
+        self.filler.advance(turn);
+    }
+
+    fn advance_finish(
+        &mut self,
+        controller: &mut impl Controller,
+        client: &mut Client,
+        now: Duration,
+    ) {
+        match self.finish.stage() {
+            Stage::Filling if self.ledger.is_settled() && self.carrier.is_idle() => {
+                self.filler.image.discard_all(client);
+                self.finish.begin(&self.layout);
+            }
+            Stage::AwaitingAnswer => {
+                self.ledger.tally.counters.phase = Phase::Devirtualizing;
+                if self.reporter.answered() == Some(Phase::Devirtualizing) {
+                    self.finish.wipe(&self.layout);
+                }
+            }
+            _ => {}
+        }
+        self.finish.advance(controller, now);
+    }
+
+    /// Ends the hold on every command that need wait no longer, and sees to what the others need.
+    fn admit(&mut self, controller: &mut impl Controller, client: &mut Client, now: Duration) {
+        let mut at = 0;
+        while at < self.held.len() {
+            if self.is_ready(at, controller, client, now) {
+                let command = self.held.remove(at);
+                self.dispatch(command, controller, client, now);
+            } else {
+                at += 1;
+            }
+        }
+    }
+
+    fn is_ready(
+        &mut self,
+        at: usize,
+        controller: &mut impl Controller,
+        client: &mut Client,
+        now: Duration,
+    ) -> bool {
+        let (command, layout) = (&mut self.held[at], &self.layout);
+        let in_table = command.touches(|extent| layout.is_withheld(extent));
+        let in_state = command.touches(|extent| layout.is_state(extent));
+        if in_state && matches!(command.request, Request::Write { .. }) {
+            return true;
+        }
+        let turn = &mut Turn {
+            controller,
+            client,
+            ledger: &mut self.ledger,
+            now,
+        };
+        for chunks in command.needs.iter() {
+            command.needed_server |= self.filler.demand(chunks, turn);
+        }
+        let map = self.ledger.map();
+        let first_unfilled = command.needs.iter().find_map(|run| map.first_unfilled(run));
+        command
+            .needs
+            .remove_below(first_unfilled.unwrap_or(u64::MAX));
+
+        let stray = self.carrier.stray_write();
+        let must_wait = first_unfilled.is_some()
+            || (command.replaces.iter()).any(|chunks| self.filler.is_writing_in(&chunks))
+            || command.touches(|extent| stray.and_then(|at| at.intersection(extent)).is_some())
+            || (in_table && self.finish.holds_table())
+            || ((in_table || in_state) && !self.carrier.is_idle());
+        match command.request {
+            _ if must_wait => false,
+            Request::Flush => self.ledger.wait_for(command.owed),
+            Request::Write { extent, durable } if durable => {
+                let commit = self.ledger.covering(&self.grid.touched(extent));
+                self.ledger.wait_for(commit)
+            }
+            _ => true,
+        }
+    }
+
+    fn dispatch(
+        &mut self,
+        command: Command,
+        controller: &mut impl Controller,
+        client: &mut Client,
+        now: Duration,
+    ) {
+        let in_state = command.touches(|extent| self.layout.is_state(extent));
+        let is_fenced = in_state || command.touches(|extent| self.layout.is_withheld(extent));
+        if command.needed_server && matches!(command.request, Request::Read(_)) {
+            self.ledger.tally.count_demand_read(now - command.issued_at);
+        }
+        let tag = command.tag;
+        match command.request {
+            Request::Write { .. } if in_state => controller.answer(tag, Verdict::Fail),
+            Request::Write { extent, durable } if is_fenced => {
+                self.carrier.take(tag, extent, Direction::Write { durable });
+            }
+            Request::Read(extent) if is_fenced => self.carrier.take(tag, extent, Direction::Read),
+            // A trim is advice, and cannot be passed in part. It still spares the fetches.
+            Request::Trim(_) if is_fenced => {
+                for chunks in command.replaces.iter() {
+                    self.filler.image.discard(&chunks, client);
+                    self.ledger.trim(chunks, now);
+                }
+                self.stirred = true;
+                controller.answer(tag, Verdict::Done);
+            }
+            request => {
+                if !command.replaces.is_empty() {
+                    self.filler.claim(tag, command.replaces, client);
+                    // The fetches that it discards leave room in the window.
+                    self.stirred = true;
+                }
+                self.passed.insert(tag, request);
+                controller.answer(tag, Verdict::Pass);
+            }
+        }
+    }
+
+    fn report(&mut self, client: &mut Client, now: Duration) {
+        let counters = &mut self.ledger.tally.counters;
+        counters.mtu = client.mtu() as u32;
+        counters.retransmissions = client.retransmissions();
+        if self.reporter.is_due(counters.phase, now) {
+            self.ledger.close_interval(now);
+            self.reporter.send_progress(self.progress(), client, now);
+        }
+        self.reporter.send_failure(client, now);
+    }
+
+    fn need(&self, client: &Client, now: Duration) -> Need {
+        let server_is_there = !client.is_server_silent(now);
+        let is_moving = self.stirred
+            || self.filler.is_writing()
+            || self.ledger.is_committing()
+            || !self.carrier.is_idle()
+            || self.finish.is_working(now)
+            || self.filler.image.has_unchecked()
+            || (server_is_there && self.filler.image.is_expecting());
+        if self.is_holding()
+            && (is_moving || !self.passed.is_empty())
+            && now < self.last_stirred + STALL
+        {
+            return Need::Urgent;
+        }
+        let may_fetch = server_is_there && self.pace.may_fetch(now);
+        let has_work = is_moving
+            || self.ledger.is_in_debt()
+            || (server_is_there && self.reporter.expects_answer(now))
+            || (!self.ledger.map().is_full() && self.filler.has_work(may_fetch, now));
+        match has_work {
+            true => Need::Background,
+            false => Need::Nothing,
+        }
+    }
+}
+
+/// Fails the held commands that `is_lost` picks, and counts them.
+fn fail(
+    held: &mut Vec<Command>,
+    controller: &mut impl Controller,
+    is_lost: impl FnMut(&mut Command) -> bool,
+) -> usize {
+    let lost = held.extract_if(.., is_lost);
+    lost.map(|command| controller.answer(command.tag, Verdict::Fail))
+        .count()
+}
