@@ -6,7 +6,7 @@ LAB_PACKAGES := \
 	fakeroot gdisk iproute2 ipmitool ipxe ipxe-qemu kmod mmdebstrap mtools nftables openssh-client \
 	ovmf postgresql python3 python3-venv qemu-system-x86 qemu-utils redis-server rsync socat uidmap
 TEST_PACKAGES := \
-	bzip2 fdisk vblade xorriso xz-utils zstd
+	bzip2 cloud-guest-utils fdisk vblade xorriso xz-utils zstd
 
 export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
@@ -50,9 +50,10 @@ lint: test-machine python
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	agent/vmm-image/build --lint
 
-# Run after changing a pyproject.toml. Versions that are already pinned stay as they are.
+# Run after changing a pyproject.toml.
 pins: machine
-	scripts/pin-python
+	uv export --quiet --all-packages --no-emit-workspace --no-hashes --no-header --no-annotate \
+		--output-file requirements.txt
 
 clean:
 	rm -rf build .venv target agent/vmm-image/uefi/target
@@ -69,7 +70,7 @@ python: .venv/installed build/ironic/installed
 
 .venv/installed: requirements.txt pyproject.toml $(wildcard */pyproject.toml)
 	uv venv --quiet --allow-existing .venv
-	uv pip install --quiet --python .venv -r requirements.txt
+	uv pip install --quiet --python .venv -r requirements.txt -e cli -e control-plane -e lab
 	@touch $@
 
 build/ironic/installed: $(PLUGIN)/pyproject.toml $(wildcard $(PLUGIN)/requirements*.txt)

@@ -11,13 +11,13 @@ from falsework_lab.errors import LabError
 from falsework_lab.node.hardware import Hardware, Node
 
 PLAN_FILE = "lab.json"
-# All that a lab puts in its folder, and so all that `down` removes.
-CONTENTS = ("logs", "nodes", "services", "ssh", PLAN_FILE)
+# All that a lab puts in its folder beside the plan, and so all that `down` removes.
+CONTENTS = ("logs", "nodes", "services", "ssh")
 
 
 def default_folder() -> Path:
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-    return Path(os.environ.get("FALSEWORK_LAB_DIR") or Path(state) / "falsework-lab").absolute()
+    return Path(os.environ.get("FALSEWORK_LAB_DIR") or Path(state) / "falsework-lab").resolve()
 
 
 class Plan(BaseModel, frozen=True):

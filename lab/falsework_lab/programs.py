@@ -39,7 +39,7 @@ def run(
         [find(program), *map(str, arguments)],
         input=stdin,
         cwd=cwd,
-        env={**os.environ, "PATH": search_path(), **(env or {})},
+        env={**(os.environ if env is None else env), "PATH": search_path()},
         capture_output=True,
         text=True,
         errors="replace",

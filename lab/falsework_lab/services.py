@@ -79,7 +79,9 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
 
     def install_control_plane() -> None:
         programs.run("falsework-manage", "migrate", env=env)
-        plan.operator_file.write_text(programs.run("falsework-manage", "bootstrap", env=env))
+        partial = plan.operator_file.with_suffix(".partial")
+        partial.write_text(programs.run("falsework-manage", "bootstrap", env=env))
+        partial.rename(plan.operator_file)
 
     return [
         Service(
@@ -95,7 +97,7 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
         Service(
             "api",
             ("falsework-api",),
-            _answers(f"{env['FALSEWORK_URL']}/api/v1/health"),
+            _answers(f"{env['FALSEWORK_URL']}/api/v1/ready"),
             after=("postgres", "redis"),
             prepare=install_control_plane,
         ),

@@ -1,10 +1,13 @@
 """What a node is made of, and where its files lie."""
 
+import re
 import uuid
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
+
+from falsework_lab.errors import LabError
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -15,12 +18,26 @@ Controller = Literal["ahci", "nvme"]
 NicModel = Literal["e1000e", "virtio"]
 
 
+def parse_size(text: str) -> int:
+    """Bytes from `4G`, `1.5GiB` or `512M`. Units are powers of 1,024."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([KMGT])(?:I?B)?)?", text.upper())
+    if not match:
+        raise LabError(f"{text!r} is not a size. Write 512M, 4G or 2T.")
+    return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))
+
+
 class Disk(BaseModel, frozen=True, extra="forbid"):
     """One disk, and the controller that it hangs on."""
 
     size_bytes: int = Field(default=4 * GIB, ge=MIB, multiple_of=4096)
     controller: Controller = "ahci"
     sector_size: Literal[512, 4096] = 512
+
+    @model_validator(mode="after")
+    def _can_be_emulated(self) -> Self:
+        if self.controller == "ahci" and self.sector_size != 512:
+            raise ValueError("QEMU's AHCI disks have 512-byte sectors; 4096 needs NVMe")
+        return self
 
 
 class Hardware(BaseModel, frozen=True, extra="forbid"):

@@ -1,0 +1,41 @@
+"""SSH from the host into an instance, through the lab's network namespace."""
+
+import shlex
+from pathlib import Path
+
+from falsework_lab import programs
+from falsework_lab.errors import LabError
+from falsework_lab.lab import Lab
+
+USER = "debian"
+KEY_NAME = "lab"
+
+
+def key_file(lab: Lab) -> Path:
+    """The lab's private key, made at first use. Its public half lies beside it, as `.pub`."""
+    key = lab.plan.folder / "ssh" / "key"
+    if not key.exists():
+        key.parent.mkdir(mode=0o700, exist_ok=True)
+        programs.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "falsework-lab", "-f", key)
+    return key
+
+
+def command(lab: Lab, reference: str, user: str = USER) -> list[str]:
+    """An `ssh` command line, to which a remote command may be added."""
+    addresses = lab.instance(reference)["addresses"]
+    if not addresses:
+        raise LabError(f"The instance {reference} has no address.")
+    proxy = shlex.join(lab.inside(programs.find("socat"), "-", "TCP:[%h]:%p,connect-timeout=10"))
+    options = {
+        "ProxyCommand": proxy,
+        "IdentitiesOnly": "yes",
+        # Each instance has a new host key, and nobody else is on the lab's networks.
+        "StrictHostKeyChecking": "no",
+        "UserKnownHostsFile": "/dev/null",
+        "LogLevel": "ERROR",
+    }
+    return [
+        *(programs.find("ssh"), "-F", "/dev/null", "-i", str(key_file(lab))),
+        *(f"-o{name}={value}" for name, value in options.items()),
+        f"{user}@{addresses[0]['address']}",
+    ]
