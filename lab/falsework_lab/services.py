@@ -93,7 +93,11 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
         Service("redis", ("redis-server", "--bind", "127.0.0.1", "--save", ""), _open(REDIS_PORT)),
         Service("store", ("falsework-store", "serve"), _open(STORE_PORT)),
         Service("ironic", ("falsework-ironic",), _answers(env["FALSEWORK_IRONIC_URL"])),
-        Service("bmc", (sys.executable, "-m", "falsework_lab.node.redfish", str(plan.folder)), _open(BMC_PORT)),
+        Service(
+            "bmc",
+            (sys.executable, "-m", "falsework_lab.node.redfish", str(plan.folder)),
+            _open(BMC_PORT),
+        ),
         Service(
             "api",
             ("falsework-api",),

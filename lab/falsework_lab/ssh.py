@@ -16,7 +16,9 @@ def key_file(lab: Lab) -> Path:
     key = lab.plan.folder / "ssh" / "key"
     if not key.exists():
         key.parent.mkdir(mode=0o700, exist_ok=True)
-        programs.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "falsework-lab", "-f", key)
+        programs.run(
+            "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "falsework-lab", "-f", key
+        )
     return key
 
 

@@ -73,7 +73,18 @@ def assemble(layout: Layout, esp: Path, root: Path, output: Path) -> None:
     programs.run("dd", f"if={fat}", f"of={output}", "bs=1M", "seek=1", "conv=notrunc,sparse")
     programs.run(
         "mke2fs",
-        *("-q", "-F", "-t", "ext4", "-T", "default", "-L", "root", "-U", str(layout.root_file_system)),
+        *(
+            "-q",
+            "-F",
+            "-t",
+            "ext4",
+            "-T",
+            "default",
+            "-L",
+            "root",
+            "-U",
+            str(layout.root_file_system),
+        ),
         # GRUB 2.06 cannot read the last two, which newer e2fsprogs turn on by default.
         *("-O", "metadata_csum,^metadata_csum_seed,^orphan_file"),
         *("-E", f"offset={root_start_mib * MIB},nodiscard,assume_storage_prezeroed=1"),

@@ -77,7 +77,9 @@ def _device_path(node: Node, override: Override) -> bytes:
     slot = qemu.USB_SLOT if override.target == "Cd" else qemu.FIRST_NIC_SLOT
     parts = [(ACPI, struct.pack("<II", PCI_ROOT_BRIDGE, 0)), (PCI, bytes([0, slot]))]
     if override.target != "Cd":
-        parts.append((MAC, struct.pack("32sB", bytes.fromhex(node.mac(0).replace(":", "")), ETHERNET)))
+        parts.append(
+            (MAC, struct.pack("32sB", bytes.fromhex(node.mac(0).replace(":", "")), ETHERNET))
+        )
         if override.target == "UefiHttp" or not node.hardware.ipxe_rom:
             parts.append((IPV4, bytes(23)))  # All zeros asks for DHCP.
         if override.target == "UefiHttp":

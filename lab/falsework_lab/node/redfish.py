@@ -80,7 +80,11 @@ class Driver(AbstractSystemsDriver):  # type: ignore[misc]
         return [{"id": mac, "mac": mac} for mac in map(node.mac, range(node.hardware.nics))]
 
     def set_boot_image(
-        self, identity: str, device: str, boot_image: str | None = None, write_protected: bool = True
+        self,
+        identity: str,
+        device: str,
+        boot_image: str | None = None,
+        write_protected: bool = True,
     ) -> None:
         self._centre.set_medium(self.name(identity), Path(boot_image) if boot_image else None)
 
