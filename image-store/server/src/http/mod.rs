@@ -1,0 +1,104 @@
+//! The HTTP API. Handlers only translate: all work on files is done on blocking threads.
+
+mod disks;
+mod problem;
+mod range;
+mod uploads;
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, State};
+use axum::http::{HeaderMap, header, request::Parts};
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::access::Secret;
+use crate::error::{Error, Result};
+use crate::folder::{Folder, allocated_bytes};
+use crate::import::Importer;
+use crate::objects::Objects;
+use crate::uploads::Uploads;
+
+/// What the handlers share.
+pub struct Store {
+    pub secret: Secret,
+    pub folder: Arc<Folder>,
+    pub objects: Arc<Objects>,
+    pub uploads: Arc<Uploads>,
+    pub importer: Importer,
+}
+
+pub fn routes(store: Store) -> Router {
+    Router::new()
+        .route("/v1/health", get(async || Json(json!({"status": "ok"}))))
+        .route("/v1/usage", get(usage))
+        .route(
+            "/v1/uploads/{id}",
+            get(uploads::show)
+                .put(uploads::append)
+                .delete(uploads::remove),
+        )
+        .route("/v1/uploads/{id}/import", post(uploads::import))
+        .route("/v1/disks/{root}", get(disks::export))
+        .route("/v1/disks/{root}/extents", get(disks::extents))
+        .route(
+            "/v1/disks/{root}/objects/{level}/{index}",
+            get(disks::objects),
+        )
+        .fallback(async || Error::NotFound("address"))
+        .method_not_allowed_fallback(async || Error::MethodNotAllowed)
+        .layer(middleware::map_response(problem::from_rejection))
+        .with_state(Arc::new(store))
+}
+
+pub async fn serve(listener: TcpListener, routes: Router) -> std::io::Result<()> {
+    // A guest is waiting behind each read, so none may wait for Nagle's algorithm.
+    axum::serve(
+        listener.tap_io(|stream| drop(stream.set_nodelay(true))),
+        routes,
+    )
+    .await
+}
+
+async fn usage(_: Owner, State(store): State<Arc<Store>>) -> Result<Json<Value>> {
+    blocking(move || {
+        let folder = &store.folder;
+        Ok(Json(json!({
+            "objects": store.objects.count(),
+            "stored_bytes": allocated_bytes(&folder.packs) + allocated_bytes(&folder.indexes),
+            "staged_bytes": allocated_bytes(&folder.uploads) + allocated_bytes(&folder.scratch),
+            "free_bytes": folder.free_bytes()?,
+        })))
+    })
+    .await
+}
+
+/// Proof that the caller has the store's secret.
+struct Owner;
+
+impl FromRequestParts<Arc<Store>> for Owner {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, store: &Arc<Store>) -> Result<Self> {
+        store
+            .secret
+            .admit_owner(bearer(&parts.headers).ok_or(Error::Unauthorized)?)?;
+        Ok(Self)
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let value = str::from_utf8(headers.get(header::AUTHORIZATION)?.as_bytes()).ok()?;
+    let (scheme, credential) = value.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(credential)
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|panic| Error::Internal(panic.to_string()))?
+}
