@@ -38,7 +38,6 @@ INSTALLED_APPS = [
     "falsework_control.instances",
     "falsework_control.server",
 ]
-MIDDLEWARE = ["django.middleware.security.SecurityMiddleware"]
 ROOT_URLCONF = "falsework_control.server.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
@@ -75,6 +74,15 @@ TRUSTED_PROXIES = env.items("TRUSTED_PROXIES", "127.0.0.1,::1")
 WORKER_THREADS = env.integer("WORKER_THREADS", 8)
 RATE_LIMIT = env.integer("RATE_LIMIT", 3000)
 ALLOWED_PRIVATE_TARGETS = env.items("ALLOWED_PRIVATE_TARGETS")
+EVENT_DAYS = env.integer("EVENT_DAYS", 90)
+AUDIT_DAYS = env.integer("AUDIT_DAYS", 400)
+
+OIDC_ISSUER = env.text("OIDC_ISSUER")
+OIDC_CLIENT_ID = env.text("OIDC_CLIENT_ID")
+OIDC_CLIENT_SECRET = env.text("OIDC_CLIENT_SECRET")
+OIDC_SCOPES = env.text("OIDC_SCOPES", "openid profile email")
+OIDC_GROUPS_CLAIM = env.text("OIDC_GROUPS_CLAIM", "groups")
+OIDC_ROLES = env.items("OIDC_ROLES")
 
 AGENT_TOKEN = env.text("AGENT_TOKEN")
 AOE_PUBLIC_KEY = env.text("AOE_PUBLIC_KEY")

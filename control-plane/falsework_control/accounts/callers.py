@@ -31,8 +31,13 @@ class Caller:
     """From the `project` parameter, which every route takes."""
     route_role: Role = Role.VIEWER
     writing: bool = False
-    target: Record | None = None
-    """What `find` found, for the audit log."""
+    target: tuple[UUID, str] | None = None
+    """For the audit log: the id and name of what `find` found first."""
+    touched_project_id: UUID | None = None
+
+    @property
+    def token_project_id(self) -> UUID | None:
+        return self.credential.project_id if isinstance(self.credential, Token) else None
 
     def role_in(self, project_id: UUID | None) -> Role | None:
         if self.is_operator:
@@ -51,18 +56,21 @@ class Caller:
             raise Forbidden("Only an operator may do this.")
         raise Forbidden(f"This needs the {role} role in the project.")
 
-    def admit(self, role: Role) -> None:
+    def admit(self, role: Role, *, writing: bool) -> None:
         """The check at a route's door: the caller has its role in some project."""
-        self.route_role = role
+        self.route_role, self.writing = role, writing
         if role is not Role.VIEWER and not any(held.covers(role) for held in self.roles.values()):
             self.require(role, next(iter(self.roles), None))
 
     def visible(self, source: type[R] | QuerySet[R]) -> QuerySet[R]:
         """The rows that the caller may see, within the chosen project if there is one."""
         rows = source if isinstance(source, QuerySet) else source._default_manager.all()
-        projects = [self.chosen_project.id] if self.chosen_project else list(self.roles)
+        chosen = None if rows.model is Project else self.chosen_project
+        # A read that asks for more than a viewer shows only the projects that grant it.
+        least = Role.VIEWER if self.writing else self.route_role
+        projects = [one for one in ([chosen.id] if chosen else self.roles) if self.may(least, one)]
         condition = rows.model.visible_to(projects)
-        if self.is_operator and (condition is None or self.chosen_project is None):
+        if self.is_operator and (condition is None or chosen is None):
             return rows
         return rows.none() if condition is None else rows.filter(condition)
 
@@ -91,10 +99,10 @@ class Caller:
 
         A write needs the route's role in the project that owns it, and gets it locked and fresh.
         """
-        found = self.target = self.refer(source, reference)
+        found = self.refer(source, reference)
+        if self.target is None:
+            self.target, self.touched_project_id = (found.id, str(found)[:255]), owner_of(found)
         if not self.writing:
-            if self.route_role is not Role.VIEWER:
-                self.require(self.route_role, owner_of(found))
             return found
         self.require(self.route_role, owner_of(found))
         if connection.in_atomic_block:
@@ -109,6 +117,7 @@ class Caller:
         if home is None:
             raise Invalid("Say which project this is for.", code="no-project", field="project")
         self.require(self.route_role, home.id)
+        self.touched_project_id = home.id
         return home
 
     def _home(self) -> Project | None:

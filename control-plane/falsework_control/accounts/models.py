@@ -4,9 +4,10 @@ from uuid import UUID
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
+from django.utils import timezone
 
 from falsework_control.accounts.roles import Role
-from falsework_control.frame.records import Record
+from falsework_control.frame.records import Record, parse_id
 from falsework_control.frame.schemas import NAME_LENGTH
 
 DEFAULT_PROJECT = "default"
@@ -70,6 +71,11 @@ class User(Record):
             ),
         ]
 
+    @classmethod
+    def named(cls, reference: str) -> models.QuerySet["User"]:
+        """By id, or by name in any case."""
+        return cls.objects.filter(Q(id=parse_id(reference)) | Q(name__iexact=reference))
+
 
 class Membership(Record):
     project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
@@ -103,6 +109,14 @@ class Session(Record):
     user = models.ForeignKey(User, models.CASCADE, related_name="sessions")
     digest = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField()
+
+
+class SignInAttempt(models.Model):
+    """A password that was wrong, or is still being checked."""
+
+    name = models.CharField(max_length=255, db_index=True)
+    source = models.CharField(max_length=100, db_index=True)
+    created_at = models.DateTimeField(default=timezone.now)
 
 
 class SshKey(ProjectResource):

@@ -39,6 +39,11 @@ def policy(**changes: Any) -> Callable[[View], View]:
     return apply
 
 
+def replies(media_type: str) -> dict[str, Any]:
+    """The `openapi_extra` of a route that answers with something other than JSON."""
+    return {"responses": {200: {"content": {media_type: {"schema": {"type": "string"}}}}}}
+
+
 class Router(ninja.Router):
     """Gives each route a role, and pages every GET whose response is a `list[...]`."""
 

@@ -27,16 +27,17 @@ def _cipher(secret: str) -> AESGCM:
     return AESGCM(HKDF(SHA256(), 32, None, b"falsework columns v1").derive(secret.encode()))
 
 
-def encrypt(plain: bytes) -> bytes:
+def encrypt(plain: bytes, domain: bytes = b"column") -> bytes:
+    """What is encrypted for one domain does not decrypt in another."""
     nonce = os.urandom(NONCE_BYTES)
-    return VERSION + nonce + _cipher(settings.SECRET_KEY).encrypt(nonce, plain, VERSION)
+    return VERSION + nonce + _cipher(settings.SECRET_KEY).encrypt(nonce, plain, VERSION + domain)
 
 
-def decrypt(stored: bytes) -> bytes:
+def decrypt(stored: bytes, domain: bytes = b"column") -> bytes:
     version, nonce, sealed = stored[:1], stored[1 : 1 + NONCE_BYTES], stored[1 + NONCE_BYTES :]
     for secret in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS):
         try:
-            return _cipher(secret).decrypt(nonce, sealed, version)
+            return _cipher(secret).decrypt(nonce, sealed, version + domain)
         except (InvalidTag, ValueError):
             continue
     raise DecryptionError(

@@ -1,6 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
+from falsework_control.frame.encryption import EncryptedBytesField
+
 
 class Wakeup(models.Model):
     """A promise that a resource's reconciler runs once `due_at` has come.
@@ -12,3 +14,14 @@ class Wakeup(models.Model):
     resource_id = models.UUIDField(db_index=True)
     due_at = models.DateTimeField(default=timezone.now, db_index=True)
     failures = models.PositiveIntegerField(default=0)
+
+
+class Reply(models.Model):
+    """What a request with an idempotency key was answered, in case it comes again."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    fingerprint = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField()
+    content_type = models.TextField()
+    body = EncryptedBytesField()
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db.models import Model, Q, QuerySet
@@ -11,6 +11,8 @@ from ninja import Field, Schema
 from ninja.pagination import PaginationBase
 
 from falsework_control.frame.problems import Invalid
+
+M = TypeVar("M", bound=Model)
 
 CURSOR_VERSION = 1
 
@@ -75,3 +77,8 @@ def _decode(cursor: str, model: Any, order: list[str]) -> list[Any]:
     except (ValueError, TypeError, AttributeError, ValidationError, RecursionError):
         pass
     raise Invalid("This is not a cursor that this list gave out.", field="cursor")
+
+
+def matching(rows: QuerySet[M], **filters: Any) -> QuerySet[M]:
+    """Applies the filters that a caller gave: those that are not None."""
+    return rows.filter(**{lookup: value for lookup, value in filters.items() if value is not None})

@@ -125,10 +125,16 @@ def take_step(kind: str, resource_id: UUID, *, strict: bool = False) -> None:
             )
 
 
+def wake_pending(model: type[Record]) -> None:
+    """Wakes the rows that have work left but no wakeup."""
+    kind = model._meta.label_lower
+    promised = Wakeup.objects.filter(kind=kind).values("resource_id")
+    stranded = RECONCILERS[kind].pending().exclude(id__in=promised).values_list("id", flat=True)
+    Wakeup.objects.bulk_create(Wakeup(kind=kind, resource_id=found) for found in stranded)
+
+
 @periodic(seconds=15)
 def sweep() -> None:
-    """Wakes whatever has work left but no wakeup, so that a forgotten nudge strands nothing."""
-    for kind, registered in RECONCILERS.items():
-        promised = Wakeup.objects.filter(kind=kind).values("resource_id")
-        stranded = registered.pending().exclude(id__in=promised).values_list("id", flat=True)
-        Wakeup.objects.bulk_create(Wakeup(kind=kind, resource_id=found) for found in stranded)
+    """The safety net: even a forgotten nudge strands nothing."""
+    for registered in RECONCILERS.values():
+        wake_pending(registered.model)

@@ -1,6 +1,6 @@
 """The bases of request and response bodies."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -19,6 +19,14 @@ def _not_an_id(name: str) -> str:
     return name
 
 
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9000:
+        raise ValueError("The year is out of range")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+"""A date or a time that a caller gives, in UTC unless it says otherwise."""
 Name = Annotated[
     str,
     Field(min_length=1, max_length=NAME_LENGTH, pattern=NAME_PATTERN),

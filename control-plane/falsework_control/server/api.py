@@ -11,11 +11,19 @@ from ninja.operation import Operation
 
 from falsework_control.frame.problems import Unauthenticated
 from falsework_control.server import failures
-from falsework_control.server.manners import with_manners
+from falsework_control.server.limits import StrictJson
+from falsework_control.server.manners import Route
 
 ROUTERS = [
-    "falsework_control.accounts.api.router",
-    "falsework_control.events.api.router",
+    "falsework_control.server.status.router",
+    "falsework_control.accounts.api.sign_in.router",
+    "falsework_control.accounts.api.projects.router",
+    "falsework_control.accounts.api.users.router",
+    "falsework_control.accounts.api.tokens.router",
+    "falsework_control.accounts.api.ssh_keys.router",
+    "falsework_control.accounts.api.usage.router",
+    "falsework_control.events.api.events.router",
+    "falsework_control.events.api.webhooks.router",
     "falsework_control.images.api.router",
     "falsework_control.nodes.api.router",
     "falsework_control.networks.api.router",
@@ -28,7 +36,7 @@ AGENT_ROUTERS = [
 
 class Api(NinjaAPI):
     def __init__(self, routers: list[str], **options: Any) -> None:
-        super().__init__(docs_url=None, openapi_url=None, **options)
+        super().__init__(docs_url=None, openapi_url=None, parser=StrictJson(), **options)
         for kind in (Exception, Http404, HttpError, ValidationError):
             self.add_exception_handler(kind, failures.respond)
         for router in routers:
@@ -48,6 +56,6 @@ def _agent(request: HttpRequest) -> bool:
 
 
 api = Api(ROUTERS, title="Falsework", version="1", urls_namespace="api")
-api.add_decorator(with_manners, mode="view")
+api.add_decorator(Route, mode="view")
 
 agent_api = Api(AGENT_ROUTERS, auth=_agent, urls_namespace="agent")

@@ -6,6 +6,8 @@ from typing import Any
 from django.core.asgi import get_asgi_application
 from django.utils.module_loading import import_string
 
+from falsework_control.server.bodies import within_body_limit
+
 WEBSOCKETS: dict[str, str] = {}
 """A path's pattern, and its ASGI handler, which also gets the named groups as keywords."""
 
@@ -15,7 +17,7 @@ def application() -> Any:
 
     async def dispatch(scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] == "http":
-            return await django(scope, receive, send)
+            return await within_body_limit(django, scope, receive, send)
         for pattern, handler in WEBSOCKETS.items():
             if match := re.fullmatch(pattern, scope["path"]):
                 await import_string(handler)(scope, receive, send, **match.groupdict())

@@ -33,6 +33,8 @@ def explain(error: BaseException) -> Problem | None:
             faults = {_field(fault["loc"]): _message(fault["msg"]) for fault in error.errors}
             detail = " ".join(f"{field}: {message}" for field, message in list(faults.items())[:5])
             return problems.Invalid(detail, errors=faults)
+        case ninja.errors.HttpError(__cause__=Problem() as cause):
+            return cause
         case ninja.errors.HttpError():
             return problems.Malformed(f"{error}.")
         case Http404() | ObjectDoesNotExist():

@@ -1,47 +1,109 @@
-"""What happens around every route of the public API."""
+"""What happens around every route of the public API, whoever wrote the route."""
 
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from django.core.handlers.asgi import ASGIRequest
-from django.db import transaction
+from django.db import Error, connection, transaction
 from django.http import HttpResponseBase, StreamingHttpResponse
+from ninja.operation import Operation
 
 from falsework_control.accounts import credentials
 from falsework_control.accounts.callers import Request, actor
 from falsework_control.accounts.models import Project
 from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import policy_of
+from falsework_control.events import audit
 from falsework_control.frame.streams import piecewise
-from falsework_control.server import failures
+from falsework_control.server import etags, failures, idempotency, limits, metrics
+
+ROUTES: dict[tuple[str, str], "Route"] = {}
+"""Every route, by its method and its path as the spec writes it."""
 
 
-def with_manners(run: Any) -> Callable[..., HttpResponseBase]:
-    policy = policy_of(run.__self__.view_func)
+class Route:
+    """Stands in for a Django Ninja operation's `run`."""
 
-    def serve(request: Request, **path: Any) -> HttpResponseBase:
-        writing = request.method != "GET"
+    def __init__(self, run: Any) -> None:
+        operation: Operation = run.__self__
+        self._run: Callable[..., HttpResponseBase] = run
+        (self.method,) = operation.methods
+        self.path = operation.path
+        self.name = operation.view_func.__name__
+        self.policy = policy_of(operation.view_func)
+        self._parameters = {"project"}
+        for model in operation.models:
+            if model.__ninja_param_source__ == "query":
+                self._parameters.update(model.__ninja_flatten_map__)
+        ROUTES[self.method, self.path] = self
+
+    def __call__(self, request: Request, **path: Any) -> HttpResponseBase:
+        started = time.monotonic()
         try:
-            if not policy.public:
-                caller = request.caller = credentials.authenticate(request)
-                actor.set(caller.user.name)
-                caller.writing = writing
-                caller.admit(policy.role or Role.OPERATOR)
-                if project := request.GET.get("project"):
-                    caller.chosen_project = caller.refer(Project, project, "project")
-            atomic = writing and policy.atomic
-            with transaction.atomic() if atomic else nullcontext():
-                response: HttpResponseBase = run(request, **path)
-                if atomic and response.status_code >= 400:
-                    transaction.set_rollback(True)
+            self._admit(request, path)
+            response = self._respond(request, path)
         except Exception as error:
-            return failures.respond(request, error)
+            response = failures.respond(request, error)
         finally:
             actor.set("")
-        streams = isinstance(response, StreamingHttpResponse) and not response.is_async
-        if streams and isinstance(request, ASGIRequest):
-            response.streaming_content = piecewise(response.streaming_content)  # type: ignore
+        if self.method != "GET" and response.status_code >= 400:
+            self._audit_refusal(request, response)
+        metrics.observe(self.name, response.status_code, time.monotonic() - started)
+        return _finished(request, etags.tagged(request, response))
+
+    def _admit(self, request: Request, path: dict[str, Any]) -> None:
+        if not self.policy.public:
+            caller = request.caller = credentials.authenticate(request)
+            actor.set(caller.user.name)
+            limits.check_rate(caller)
+            caller.admit(self.policy.role or Role.OPERATOR, writing=self.method != "GET")
+            limits.check_parameters(request, self._parameters)
+        length = request.headers.get("Content-Length", "")
+        limits.check_size(int(length) if length.isdecimal() else 0, self.policy.max_body_bytes)
+        for name, value in (*path.items(), *request.GET.lists()):
+            limits.check_storable(value, (name,))
+        if not self.policy.public and (project := request.GET.get("project")):
+            caller.chosen_project = caller.refer(Project, project, "project")
+
+    def _respond(self, request: Request, path: dict[str, Any]) -> HttpResponseBase:
+        if self.method == "GET" or self.policy.public:
+            return self._run(request, **path)
+        with transaction.atomic() if self.policy.atomic else nullcontext():
+            response = idempotency.once(request, partial(self._write, request, path))
+            if self.policy.atomic and response.status_code >= 400:
+                transaction.set_rollback(True)
+            return response
+
+    def _write(self, request: Request, path: dict[str, Any]) -> HttpResponseBase:
+        if expected := request.headers.get("If-Match"):
+            # The GET runs as part of this write, so what it finds stays locked until the end.
+            reader = ROUTES.get(("GET", self.path))
+            current = reader._run(request, **path) if reader else None
+            if current and current.status_code >= 400:
+                return current
+            etags.require_match(expected, current)
+        response = self._run(request, **path)
+        if self.policy.audited and response.status_code < 400:
+            audit.record_request(request, self.name, response)
         return response
 
-    return serve
+    def _audit_refusal(self, request: Request, response: HttpResponseBase) -> None:
+        if hasattr(request, "caller") and response.status_code not in (429, 503):
+            try:
+                audit.record_request(request, self.name, response)
+            except Error as error:
+                failures.explain(error)
+
+
+def _finished(request: Request, response: HttpResponseBase) -> HttpResponseBase:
+    response.setdefault("Cache-Control", "no-store")
+    response["X-Content-Type-Options"] = "nosniff"
+    if isinstance(response, StreamingHttpResponse) and isinstance(request, ASGIRequest):
+        # A long download must not keep a connection from the pool.
+        connection.close()
+        if not response.is_async:
+            response.streaming_content = piecewise(response)
+    return response

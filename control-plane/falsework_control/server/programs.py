@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from typing import Any
 
 import django
@@ -9,8 +10,6 @@ import uvicorn
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
-
-from falsework_control.server import asgi
 
 SHORTEST_SECRET_KEY = 32
 
@@ -31,6 +30,9 @@ def pooled_application() -> Any:
     """Each request has a thread of its own, so they share a pool of connections."""
     options: Any = settings.DATABASES["default"]["OPTIONS"]
     options["pool"] = {"min_size": 2, "max_size": settings.DATABASE_CONNECTIONS, "timeout": 20}
+    django.setup()
+    from falsework_control.server import asgi
+
     return asgi.application()
 
 
@@ -39,6 +41,13 @@ def api() -> None:
     host, _, port = settings.API_LISTEN.rpartition(":")
     if not (host and port.isdigit()):
         sys.exit("FALSEWORK_API_LISTEN must be HOST:PORT.")
+    with tempfile.TemporaryDirectory(prefix="falsework-metrics-") as folder:
+        if settings.API_PROCESSES > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        _listen(host, port)
+
+
+def _listen(host: str, port: str) -> None:
     uvicorn.run(
         f"{__name__}:pooled_application",
         factory=True,

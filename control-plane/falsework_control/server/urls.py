@@ -1,12 +1,41 @@
-from django.http import HttpRequest, HttpResponse
-from django.urls import path
+from collections.abc import Callable
+from typing import Any
 
-from falsework_control.frame.problems import NotFound
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.urls import URLPattern, URLResolver, path
+from ninja import NinjaAPI
+
+from falsework_control.frame.problems import MethodNotAllowed, NotFound
 from falsework_control.server.api import agent_api, api
 
+PREFIX = "/api/v1/"
+
+
+def _explaining(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """Django Ninja refuses a method in plain text."""
+
+    def serve(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        response = view(request, **arguments)
+        if isinstance(response, HttpResponseNotAllowed):
+            allowed = ", ".join(sorted(response["Allow"].split(", ")))
+            response = MethodNotAllowed(f"This route takes {allowed}.").response()
+            response["Allow"] = allowed
+        return response
+
+    return serve
+
+
+def _mount(prefix: str, routes: NinjaAPI) -> URLResolver:
+    patterns, application, namespace = routes.urls
+    served = [one for one in patterns if isinstance(one, URLPattern) and one.name != "api-root"]
+    for pattern in served:
+        pattern.callback = _explaining(pattern.callback)
+    return path(prefix.removeprefix("/"), (served, application, namespace))
+
+
 urlpatterns = [
-    path("api/v1/", api.urls),
-    path("agent/v1/", agent_api.urls),
+    _mount(PREFIX, api),
+    _mount("/agent/v1/", agent_api),
 ]
 
 

@@ -1,6 +1,8 @@
 import django.utils.timezone
 from django.db import migrations, models
 
+import falsework_control.frame.encryption
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -8,6 +10,20 @@ class Migration(migrations.Migration):
     dependencies = []
 
     operations = [
+        migrations.CreateModel(
+            name="Reply",
+            fields=[
+                ("key", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("fingerprint", models.CharField(max_length=64)),
+                ("status", models.PositiveSmallIntegerField()),
+                ("content_type", models.TextField()),
+                ("body", falsework_control.frame.encryption.EncryptedBytesField()),
+                (
+                    "created_at",
+                    models.DateTimeField(db_index=True, default=django.utils.timezone.now),
+                ),
+            ],
+        ),
         migrations.CreateModel(
             name="Wakeup",
             fields=[

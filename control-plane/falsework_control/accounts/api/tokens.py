@@ -1,0 +1,79 @@
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from falsework_control.accounts.callers import Caller, Request
+from falsework_control.accounts.credentials import issue_token
+from falsework_control.accounts.models import Project, Token, User
+from falsework_control.accounts.roles import Role
+from falsework_control.accounts.routing import Router
+from falsework_control.accounts.schemas import TokenIn, TokenOut, TokenWithSecret
+from falsework_control.frame.pages import matching
+from falsework_control.frame.problems import Conflict, Forbidden, NotFound
+
+# Anyone may hold tokens of their own; the routes check the rest.
+router = Router(tags=["tokens"], write=Role.VIEWER)
+
+
+def _tokens(caller: Caller) -> QuerySet[Token]:
+    """A project's admins manage all of its tokens, people their own, and a token itself."""
+    tokens = Token.objects.select_related("user", "project")
+    if caller.is_operator:
+        return tokens
+    managed = [project for project in caller.roles if caller.may(Role.ADMIN, project)]
+    own = Q(id=caller.credential.id) if caller.token_project_id else Q(user=caller.user)
+    return tokens.filter(own | Q(project__in=managed))
+
+
+@router.get("/tokens", response=list[TokenOut])
+def list_tokens(request: Request, user: str | None = None) -> QuerySet[Token]:
+    return matching(request.caller.visible(_tokens(request.caller)), user__name__iexact=user)
+
+
+@router.post("/tokens", response={201: TokenWithSecret})
+def create_token(request: Request, body: TokenIn) -> Token:
+    """For one project, with at most the caller's role there."""
+    caller = request.caller
+    project = None if body.role is Role.OPERATOR else caller.project()
+    caller.require(body.role, project.id if project else None)
+    ends = []
+    if body.expires_in_seconds:
+        ends.append(timezone.now() + timedelta(seconds=body.expires_in_seconds))
+    if isinstance(maker := caller.credential, Token):
+        # Else revoking a leaked token would not be the end of it.
+        if not caller.may(Role.ADMIN, maker.project_id):
+            raise Forbidden("Only an admin's token can make tokens; use `falsework login`.")
+        ends += [maker.expires_at] if maker.expires_at else []
+    token, secret = issue_token(
+        _holder(caller, body, project),
+        body.role,
+        project,
+        name=body.name or "",
+        expires_at=min(ends, default=None),
+    )
+    vars(token)["token"] = secret
+    return token
+
+
+def _holder(caller: Caller, body: TokenIn, project: Project | None) -> User:
+    if body.user is None:
+        return caller.user
+    caller.require(Role.OPERATOR)
+    user = User.named(body.user).first()
+    if user is None:
+        raise NotFound(f"There is no user {body.user!r}.", field="user")
+    held = user.memberships.filter(project=project).values_list("role", flat=True)
+    if not user.operator and not any(Role(role).covers(body.role) for role in held):
+        raise Conflict(f"{user.name} does not have the {body.role} role there.", field="role")
+    return user
+
+
+@router.get("/tokens/{token}", response=TokenOut)
+def show_token(request: Request, token: str) -> Token:
+    return request.caller.find(_tokens(request.caller), token)
+
+
+@router.delete("/tokens/{token}", response={204: None})
+def revoke_token(request: Request, token: str) -> None:
+    request.caller.find(_tokens(request.caller), token).delete()

@@ -1,3 +1,0 @@
-from falsework_control.accounts.routing import Router
-
-router = Router(tags=["events"])

@@ -1,0 +1,1 @@
+"""The routes of events, the audit log and webhooks."""

@@ -1,0 +1,45 @@
+"""Stops an oversized body as it arrives. Django would spool all of it before any route ran."""
+
+import functools
+import re
+from typing import Any
+
+from falsework_control.accounts.routing import Policy
+from falsework_control.frame.problems import TooLarge
+from falsework_control.server import limits, urls
+from falsework_control.server.manners import ROUTES
+
+
+@functools.cache
+def _exceptions() -> list[tuple[re.Pattern[str], int]]:
+    def pattern(method: str, path: str) -> re.Pattern[str]:
+        return re.compile(f"{method} {urls.PREFIX}" + re.sub(r"\{.*?\}", "[^/]+", path[1:]))
+
+    return [
+        (pattern(*key), route.policy.max_body_bytes)
+        for key, route in ROUTES.items()
+        if route.policy.max_body_bytes != Policy.max_body_bytes
+    ]
+
+
+async def within_body_limit(application: Any, scope: Any, receive: Any, send: Any) -> None:
+    line = f"{scope['method']} {scope['path']}"
+    matches = (limit for pattern, limit in _exceptions() if pattern.fullmatch(line))
+    limit = next(matches, Policy.max_body_bytes)
+    received = 0
+
+    async def counting() -> Any:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        try:
+            limits.check_size(received, limit)
+        except TooLarge as problem:
+            response = problem.response()
+            headers = [(name.encode(), value.encode()) for name, value in response.items()]
+            await send({"type": "http.response.start", "status": 413, "headers": headers})
+            await send({"type": "http.response.body", "body": response.content})
+            return {"type": "http.disconnect"}
+        return message
+
+    await application(scope, counting, send)
