@@ -1,0 +1,1 @@
+"""Servers: their BMCs, their hardware, and their life between tenants."""

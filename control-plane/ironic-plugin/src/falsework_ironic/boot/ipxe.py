@@ -43,4 +43,6 @@ class IpxeBoot(VmmBoot, iPXEBoot):
 
 def _scripts(task: TaskManager) -> list[Path]:
     """Where Ironic also puts its agent's script, so that a node has only one at a time."""
-    return [served(pxe_utils.PXE_CFG_DIR_NAME, port.address.replace(":", "-")) for port in task.ports]
+    return [
+        served(pxe_utils.PXE_CFG_DIR_NAME, port.address.replace(":", "-")) for port in task.ports
+    ]

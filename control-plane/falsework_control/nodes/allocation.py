@@ -1,0 +1,45 @@
+"""Hands a node to one instance, and takes it back. Call these inside a transaction."""
+
+from uuid import UUID
+
+from django.db import transaction
+
+from falsework_control.nodes import lifecycle
+from falsework_control.nodes.models import Node
+from falsework_control.nodes.states import MACHINE, NodeState
+
+
+@transaction.atomic
+def claim(node_id: UUID, holder: UUID) -> Node | None:
+    """The node, now the holder's; or None if it is no longer free."""
+    node = Node.objects.schedulable().select_for_update(no_key=True).filter(id=node_id).first()
+    if node:
+        state = MACHINE.after(node.state, "claim")
+        lifecycle.begin(node, state, message=f"Instance {holder} has the node.", holder=holder)
+    return node
+
+
+@transaction.atomic
+def release(node_id: UUID, holder: UUID, fault: str = "") -> None:
+    """Ends the holder's use. The reconciler then powers the node off and erases it."""
+    node = Node.objects.select_for_update(no_key=True).filter(id=node_id, holder=holder).first()
+    if node is None:
+        return
+    work = MACHINE.after(node.state, "release") if node.needs_erase else NodeState.RELEASING
+    end = [NodeState.FAILED] if fault else node.plan or [NodeState.AVAILABLE]
+    lifecycle.begin(node, work, *end, holder=None, failure=fault)
+
+
+@transaction.atomic
+def take_zeroed(node: Node) -> bool:
+    """Whether the root disk reads as zeros. True at most once after each erase."""
+    fresh = Node.objects.select_for_update(no_key=True).get(id=node.id)
+    zeroed = fresh.root_disk_identity in fresh.zeroed_disks
+    node.update(zeroed_disks=[])
+    return zeroed
+
+
+def expose(node: Node) -> None:
+    """Notes, before it can happen, that a tenant's software may write to any disk."""
+    known = [disk["serial"] or disk["path"] for disk in (node.inventory or {}).get("disks", [])]
+    node.update(needs_erase=True, exposed_disks=list(dict.fromkeys(node.exposed_disks + known)))

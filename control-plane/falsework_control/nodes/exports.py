@@ -1,0 +1,136 @@
+"""Exports, and the answers to what a node sends through one."""
+
+import hashlib
+import secrets
+from typing import Any, Protocol
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from falsework_control.events import timeline
+from falsework_control.frame.problems import Invalid, NotFound
+from falsework_control.frame.reconcilers import nudge
+from falsework_control.nodes import allocation, documents, hardware
+from falsework_control.nodes.models import Export, Node, Verb
+
+Orders = dict[str, Any]
+
+
+class StreamHandler(Protocol):
+    """Answers for `stream` exports. Each call is one transaction, which holds no lock yet."""
+
+    def orders(self, export: Export) -> Orders: ...
+
+    def report(self, export: Export, report: documents.Progress | documents.Failed) -> None: ...
+
+    def incident(self, export: Export, kind: str, mac: str) -> None: ...
+
+
+_streams: StreamHandler
+
+
+def handle_streams(handler: StreamHandler) -> None:
+    global _streams
+    _streams = handler
+
+
+def open_stream(node: Node, id: UUID, root: str, encrypt_chunks: bool) -> Export:
+    return _open(node, id, verb=Verb.STREAM, root=root, encrypt_chunks=encrypt_chunks)
+
+
+def open_preboot(node: Node, verb: Verb) -> Export:
+    """The export for the work of the node's present state. The caller holds the node's lock."""
+    return _open(node, node.job, verb=verb)
+
+
+@transaction.atomic
+def _open(node: Node, id: UUID, **columns: Any) -> Export:
+    if export := Export.objects.filter(id=id, node=node).first():
+        return export
+    (Export.objects.filter(node=node) | Export.objects.filter(id=id)).delete()
+    token = secrets.token_bytes(32)
+    digest = hashlib.sha256(token).hexdigest()
+    return Export.objects.create(
+        id=id, node=node, token=token.hex(), token_sha256=digest, **columns
+    )
+
+
+def close(id: UUID) -> None:
+    Export.objects.filter(id=id).delete()
+
+
+def orders(export_id: UUID, inventory: documents.Inventory) -> Orders:
+    with transaction.atomic():
+        export = _find(export_id, lock=True)
+        node = export.node
+        if export.contacted_at is None:
+            export.update(contacted_at=timezone.now())
+            if export.verb == Verb.STREAM:
+                allocation.expose(node)
+            # A later boot's inventory could be the tenant's forgery: root can read the token.
+            hardware.record_inventory(node, inventory)
+        if export.verb != Verb.STREAM:
+            nudge(node)
+            return _preboot_orders(export, inventory)
+    # The node's lock is dropped first, because instances lock their own row before a node's.
+    with transaction.atomic():
+        return _streams.orders(export)
+
+
+def _preboot_orders(export: Export, inventory: documents.Inventory) -> Orders:
+    node = export.node
+    if reason := hardware.why_agent(inventory):
+        node.update(agent_reason=reason)
+    if export.verb == Verb.INSPECT:
+        return {"verb": "inspect"}
+    if reason:
+        return {"verb": "stop", "reason": f"{reason} Ironic's agent will erase this node."}
+    if export.erased is not None or export.failure:
+        return {"verb": "stop", "reason": export.failure or "The disks are erased."}
+    export.update()
+    return {"verb": "erase"}
+
+
+@transaction.atomic
+def report(export_id: UUID, report: documents.Report) -> None:
+    export = _find(export_id)
+    if export.verb == Verb.STREAM:
+        if not isinstance(report, documents.Progress | documents.Failed):
+            raise Invalid(f"A stream has no {report.kind} report.")
+        _streams.report(export, report)
+        return
+    export = _find(export_id, lock=True)
+    if export.erased is not None or export.failure:
+        return
+    match report:
+        case documents.Failed():
+            export.update(failure=report.message or report.code)
+            nudge(export.node)
+        case documents.Erased() if export.verb == Verb.ERASE and export.contacted_at:
+            export.update(erased=report.model_dump())
+            nudge(export.node)
+        case documents.Erasing() if export.verb == Verb.ERASE:
+            export.update()
+            export.node.update(erase_progress=report.model_dump(exclude={"kind"}))
+        case _:
+            raise Invalid(f"The orders did not ask for a {report.kind} report.")
+
+
+@transaction.atomic
+def incident(export_id: UUID, incident: documents.Incident) -> None:
+    export = _find(export_id)
+    message = f"The AoE server refused {incident.mac}, which used this node's token."
+    timeline.record(export.node, "incident", message, kind=incident.kind, mac=incident.mac)
+    if export.verb == Verb.STREAM:
+        _streams.incident(export, incident.kind, incident.mac)
+
+
+def _find(export_id: UUID, *, lock: bool = False) -> Export:
+    rows = Export.objects.filter(id=export_id)
+    if lock:
+        owner = Node.objects.filter(id__in=rows.values("node_id"))
+        list(owner.select_for_update(no_key=True).values_list("id"))
+    if (export := rows.select_related("node").first()) is None:
+        raise NotFound("There is no such export.")
+    return export

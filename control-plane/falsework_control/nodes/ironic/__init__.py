@@ -1,0 +1,1 @@
+"""Everything that knows about Ironic. `gateway` alone talks to it."""

@@ -1,0 +1,98 @@
+"""Carries out a plan: looks at the node, sends what the plan asks for, and counts the tries."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+
+from django.utils import timezone
+
+from falsework_control.nodes.ironic import causes, gateway, registration
+from falsework_control.nodes.ironic.gateway import Observation, View
+from falsework_control.nodes.ironic.plans import DONE, Decision, Request
+from falsework_control.nodes.models import Attempt, Node, Power
+
+Attempts = Mapping[str, Attempt]
+Plan = Callable[[View, Attempts], Decision]
+
+FIRST_PAUSE = timedelta(seconds=2)
+"""Between a request and its first repeat. It doubles with each."""
+
+_REQUESTS_IN_A_ROW = 4
+_POWER = {"power on": Power.ON, "power off": Power.OFF}
+
+
+class NodeFault(Exception):
+    """The node cannot do what was asked, and further tries would not help."""
+
+
+def drive(node: Node, step: str, plan: Plan) -> bool:
+    """Whether the plan is done. Never waits for the BMC."""
+    rows = Attempt.objects.filter(node=node, step=step)
+    try:
+        for _ in range(_REQUESTS_IN_A_ROW):
+            view = registration.register(node)
+            attempts = {attempt.request: attempt for attempt in rows.all()}
+            decision = plan(view, attempts)
+            _write(node, power=power_of(view))
+            if decision is DONE:
+                rows.delete()
+                _write(node, error="")
+                return True
+            if view.reservation or view.target_power_state or not isinstance(decision, Request):
+                return False
+            if not _send(node, step, view, decision, attempts):
+                return False
+    except gateway.Busy:
+        pass
+    except gateway.Unavailable as error:
+        _write(node, error=str(error))
+    except gateway.Refused as error:
+        rows.delete()
+        raise NodeFault(causes.explain(str(error))) from None
+    except NodeFault:
+        rows.delete()
+        raise
+    return False
+
+
+def _send(node: Node, step: str, view: View, request: Request, attempts: Attempts) -> bool:
+    """Sends the request if it is due. Returns whether the next one may follow at once."""
+    if attempts and view.last_error:
+        # Ironic forgets its error with the next request, which may only be a step towards a retry.
+        latest = max(attempts.values(), key=lambda attempt: attempt.sent_at)
+        latest.cause = causes.explain(view.last_error)
+        Attempt.objects.filter(id=latest.id).update(cause=latest.cause)
+        _write(node, error=latest.cause)
+    attempt = attempts.get(request.name)
+    if attempt and request.tries:
+        # BMCs lock an account after a few wrong passwords.
+        if attempt.count >= request.tries or attempt.cause == causes.REFUSED_PASSWORD:
+            raise NodeFault(attempt.cause or f"Ironic did not carry out '{request.name}'.")
+        if timezone.now() < attempt.sent_at + FIRST_PAUSE * 2 ** (attempt.count - 1):
+            return False
+    if not Node.objects.filter(id=node.id, job=node.job).exists():
+        return False
+    cause = attempt.cause if attempt else ""
+    try:
+        if view.maintenance:
+            # Ironic does this by itself after failures. An operator's maintenance is not Ironic's.
+            gateway.call("DELETE", f"nodes/{node.id}/maintenance")
+        gateway.call(request.method, f"nodes/{node.id}{request.path}", request.body)
+    except gateway.Refused as error:
+        if request.tries is None:
+            raise
+        cause = causes.explain(str(error))
+    if not request.instant:
+        count = attempt.count + 1 if attempt else 1
+        values = {"count": count, "sent_at": timezone.now(), "cause": cause}
+        Attempt.objects.update_or_create(values, node=node, step=step, request=request.name)
+    return request.instant
+
+
+def power_of(seen: Observation) -> Power:
+    return _POWER.get(seen.power_state or "", Power.UNKNOWN)
+
+
+def _write(node: Node, **columns: str) -> None:
+    if any(getattr(node, name) != value for name, value in columns.items()):
+        Node.objects.filter(id=node.id, job=node.job).update(**columns, updated_at=timezone.now())
+        vars(node).update(columns)

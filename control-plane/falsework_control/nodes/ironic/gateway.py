@@ -1,0 +1,139 @@
+"""Ironic's HTTP API."""
+
+import base64
+import functools
+import hashlib
+import hmac
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import httpx
+from cryptography.fernet import Fernet
+from django.conf import settings
+from pydantic import BaseModel
+
+API_VERSION = "1.104"
+_PAGE = 100
+
+
+class Unavailable(Exception):
+    """Ironic is away. Nothing is wrong with the node."""
+
+
+class Busy(Exception):
+    """Ironic is doing something else with the node."""
+
+
+class Refused(Exception):
+    """Ironic will not do what was asked."""
+
+
+class Missing(Refused):
+    """Ironic has no such thing."""
+
+
+class Observation(BaseModel):
+    """What a poll reads of each node."""
+
+    uuid: UUID
+    power_state: str | None = None
+    fault: str | None = None
+    last_error: str | None = None
+    updated_at: datetime | None = None
+
+
+class View(Observation):
+    """A node as Ironic has it."""
+
+    provision_state: str
+    target_power_state: str | None = None
+    reservation: str | None = None
+    maintenance: bool = False
+    console_enabled: bool = False
+    inspection_finished_at: str | None = None
+    instance_info: dict[str, Any] = {}
+    driver_internal_info: dict[str, Any] = {}
+    extra: dict[str, Any] = {}
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """What the plug-in has done."""
+        return dict(self.driver_internal_info.get("falsework", {}))
+
+    @property
+    def job(self) -> str | None:
+        """What the node is deployed for."""
+        return dict(self.instance_info.get("falsework", {})).get("job")
+
+
+@functools.cache
+def _client(url: str, secret: str) -> httpx.Client:
+    return httpx.Client(
+        base_url=f"{url.rstrip('/')}/v1/",
+        auth=("falsework", secret),
+        headers={"X-OpenStack-Ironic-API-Version": API_VERSION},
+        timeout=httpx.Timeout(30, connect=3),
+        # Ironic closes idle connections, and a request sent just then would be lost.
+        limits=httpx.Limits(keepalive_expiry=2),
+        trust_env=False,
+    )
+
+
+def call(method: str, path: str, body: Any = None, **query: Any) -> Any:
+    if not (settings.IRONIC_URL and settings.IRONIC_SECRET):
+        raise Unavailable("FALSEWORK_IRONIC_URL and FALSEWORK_IRONIC_SECRET are not both set.")
+    client = _client(settings.IRONIC_URL, settings.IRONIC_SECRET)
+    try:
+        response = client.request(method, path, json=body, params=query)
+    except httpx.TransportError as error:
+        raise Unavailable(f"Ironic cannot be reached: {error or 'it timed out'}.") from None
+    if response.is_success:
+        return response.json() if response.content else None
+    message = _message(response)
+    if response.status_code == httpx.codes.UNAUTHORIZED:
+        raise Unavailable("Ironic refuses FALSEWORK_IRONIC_SECRET.")
+    # For a moment after its start, Ironic has an API and no conductor.
+    if response.is_server_error or "No conductor service registered" in message:
+        raise Unavailable(f"Ironic failed: {message}")
+    if response.status_code == httpx.codes.CONFLICT:
+        raise Busy(message)
+    raise (Missing if response.status_code == httpx.codes.NOT_FOUND else Refused)(message)
+
+
+def _message(response: httpx.Response) -> str:
+    try:
+        fault = response.json()["error_message"]
+        return str(json.loads(fault)["faultstring"])
+    except (ValueError, KeyError, TypeError):
+        return f"status {response.status_code}"
+
+
+def view(node_id: UUID) -> View | None:
+    try:
+        return View(**call("GET", f"nodes/{node_id}", fields=",".join(View.model_fields)))
+    except Missing:
+        return None
+
+
+def changed_since(moment: datetime | None) -> Iterator[Observation]:
+    """Newest first. Polling is cheap this way, and Ironic's notifications go missing."""
+    fields = ",".join(Observation.model_fields)
+    query: dict[str, Any] = {"sort_key": "updated_at", "sort_dir": "desc", "limit": _PAGE}
+    while True:
+        page = [Observation(**row) for row in call("GET", "nodes", fields=fields, **query)["nodes"]]
+        for seen in page:
+            if seen.updated_at is None or (moment and seen.updated_at < moment):
+                return
+            yield seen
+        if len(page) < _PAGE:
+            return
+        query["marker"] = str(page[-1].uuid)
+
+
+def seal(secret: str) -> str:
+    """Encrypts a secret for the plug-in, since Ironic stores what it is given in clear."""
+    key = hmac.digest(settings.IRONIC_SECRET.encode(), b"falsework sealed v1", hashlib.sha256)
+    return "sealed:v1:" + Fernet(base64.urlsafe_b64encode(key)).encrypt(secret.encode()).decode()

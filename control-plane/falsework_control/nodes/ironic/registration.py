@@ -1,0 +1,92 @@
+"""Keeps Ironic's record of a node equal to ours. Ironic's can be lost, and is then made again."""
+
+import hashlib
+import hmac
+import json
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from falsework_control.nodes.ironic import gateway
+from falsework_control.nodes.ironic.gateway import View
+from falsework_control.nodes.models import Node
+
+IPMI_PORT = 623
+_FROZEN = ("wait call-back", "clean wait", "rescue wait")
+"""Ironic takes no change to a node in these states, which can last."""
+
+
+def register(node: Node) -> View:
+    """Ironic's view of the node, with its settings as new as Ironic's state allows."""
+    wiring, access = _digest(_wiring(node) | {"mac": node.mac}), access_digest(node)
+    view = gateway.view(node.id)
+    if view and view.extra.get("falsework_wiring") != wiring:
+        forget(node)
+        view = None
+    if view is None:
+        body = {"uuid": str(node.id), "extra": {"falsework_wiring": wiring}, **_wiring(node)}
+        view = View(**gateway.call("POST", "nodes", body))
+    if view.extra.get("falsework_access") == access or view.provision_state in _FROZEN:
+        return view
+    if not gateway.call("GET", "ports", node=str(node.id))["ports"]:
+        gateway.call("POST", "ports", {"node_uuid": str(node.id), "address": node.mac})
+    changes = {"/driver_info": _access(node, gateway.seal(node.bmc_password))}
+    changes["/extra"] = view.extra | {"falsework_access": access}
+    return View(**gateway.call("PATCH", f"nodes/{node.id}", patch(changes)))
+
+
+def forget(node: Node) -> None:
+    """Removes Ironic's record. The server is not touched."""
+    with suppress(gateway.Missing):
+        gateway.call("PUT", f"nodes/{node.id}/maintenance", {"reason": "being forgotten"})
+        gateway.call("DELETE", f"nodes/{node.id}")
+
+
+def patch(changes: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
+
+
+def access_digest(node: Node) -> str:
+    return _digest(_access(node, node.bmc_password))
+
+
+def _wiring(node: Node) -> dict[str, Any]:
+    """What Ironic does not let change on a node that is deployed."""
+    return {
+        "driver": "falsework-ipmi" if node.bmc_address.startswith("ipmi:") else "falsework-redfish",
+        "boot_interface": f"falsework-{node.boot_method}",
+        "deploy_interface": "falsework",
+        "console_interface": "ipmitool-socat",
+    }
+
+
+def _access(node: Node, password: str) -> dict[str, Any]:
+    bmc = urlsplit(node.bmc_address)
+    # Ironic's only text console is IPMI's, so a Redfish BMC is asked for that too.
+    ipmi = urlsplit(node.console_address) if node.console_address else bmc
+    access: dict[str, Any] = {
+        "ipmi_address": ipmi.hostname,
+        "ipmi_port": (ipmi.scheme == "ipmi" and ipmi.port) or IPMI_PORT,
+        "ipmi_username": node.bmc_username,
+        "ipmi_password": password,
+    }
+    if bmc.scheme == "ipmi":
+        return access
+    redfish = {
+        "redfish_address": f"{bmc.scheme}://{bmc.netloc}",
+        "redfish_system_id": bmc.path,
+        "redfish_username": node.bmc_username,
+        "redfish_password": password,
+        "redfish_verify_ca": not node.bmc_insecure,
+        "falsework_ca": node.bmc_ca,
+        "falsework_certificate_sha256": node.bmc_certificate_sha256,
+    }
+    return access | {key: value for key, value in redfish.items() if value != ""}
+
+
+def _digest(values: dict[str, Any]) -> str:
+    text = json.dumps(values, sort_keys=True).encode()
+    key = settings.IRONIC_SECRET.encode() if "ipmi_password" in values else b""
+    return hmac.new(key, text, hashlib.sha256).hexdigest()[:32]

@@ -1,0 +1,59 @@
+"""Changes of a node's state. Every function needs the node's row lock."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+
+from falsework_control.events import timeline
+from falsework_control.frame.reconcilers import nudge
+from falsework_control.nodes.models import Export, Node
+from falsework_control.nodes.states import WORKING, NodeState
+
+
+class Superseded(Exception):
+    """The node changed state after it was read."""
+
+
+@contextmanager
+def locked(stale: Node) -> Iterator[Node]:
+    """A transaction with the node locked and fresh, provided that it is still in that job."""
+    with transaction.atomic():
+        rows = Node.objects.select_for_update(no_key=True).filter(id=stale.id, job=stale.job)
+        if (node := rows.first()) is None:
+            raise Superseded
+        yield node
+
+
+def begin(node: Node, *states: str, message: str = "", **columns: Any) -> None:
+    """Puts the node in the first state, and plans the others. Ends whatever it was doing."""
+    state, *plan = states
+    columns = {"error": "", "erase_progress": None, **columns}
+    if state == NodeState.ERASING:
+        # Half an erase must never pass for a node that needs none.
+        columns |= {"needs_erase": True, "zeroed_disks": []}
+    if state == NodeState.FAILED:
+        message = columns["error"] = columns.pop("failure", node.failure)
+    node.update(state=state, plan=plan, job=uuid.uuid4(), **columns)
+    Export.objects.filter(node=node).delete()
+    node.attempts.all().delete()
+    timeline.record(node, state, message or f"The node is {state}.")
+    if state in WORKING:
+        nudge(node)
+
+
+def advance(node: Node, **columns: Any) -> None:
+    begin(node, *node.plan, **columns)
+
+
+def fail(node: Node, cause: str) -> None:
+    """Ends the work. What may have been booted for it is powered off first."""
+    if node.state in (NodeState.CONFIGURING, NodeState.INSPECTING, NodeState.ERASING):
+        states = (NodeState.RELEASING, NodeState.FAILED)
+        begin(node, *states, message=cause, failure=cause, error=cause)
+    elif node.plan == [NodeState.FAILED] and node.failure != cause:
+        begin(node, NodeState.FAILED, failure=f"{node.failure} It may still be running: {cause}")
+    else:
+        begin(node, NodeState.FAILED, failure=cause)

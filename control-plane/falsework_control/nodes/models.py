@@ -1,0 +1,147 @@
+import uuid
+from typing import Self
+
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+
+from falsework_control.frame.encryption import EncryptedTextField
+from falsework_control.frame.records import Record
+from falsework_control.frame.schemas import NAME_LENGTH
+from falsework_control.nodes.states import NodeState
+
+
+class BootMethod(models.TextChoices):
+    IPXE = "ipxe"
+    HTTP = "http"
+    VIRTUAL_MEDIA = "virtual-media"
+
+
+class Power(models.TextChoices):
+    ON = "on"
+    OFF = "off"
+    UNKNOWN = "unknown"
+
+
+class NodeQuerySet(models.QuerySet["Node"]):
+    def schedulable(self) -> Self:
+        return self.filter(state=NodeState.AVAILABLE, maintenance=False, bmc_error="")
+
+
+class Node(Record):
+    name = models.CharField(max_length=NAME_LENGTH, unique=True)
+    zone = models.TextField(default="", db_index=True)
+    rack = models.TextField(default="", db_index=True)
+    tags = ArrayField(models.TextField(), default=list)
+    maintenance = models.BooleanField(default=False)
+    maintenance_reason = models.TextField(default="")
+
+    state = models.TextField(choices=NodeState, default=NodeState.VERIFYING, db_index=True)
+    plan = ArrayField(models.TextField(choices=NodeState), default=list)
+    """The states to go through after this one."""
+    job = models.UUIDField(default=uuid.uuid4)
+    """New with each change of state, so that work for an earlier one can tell that it is stale."""
+    holder = models.UUIDField(null=True, unique=True)
+    """The instance that has the node."""
+    may_power_off = models.BooleanField(default=False)
+    """The operator has agreed to stop whatever runs on it."""
+    error = models.TextField(default="")
+    failure = models.TextField(default="")
+    """The error to show once the plan ends in `failed`."""
+
+    bmc_address = models.TextField()
+    bmc_username = models.TextField()
+    bmc_password = EncryptedTextField()
+    bmc_ca = models.TextField(default="")
+    bmc_certificate_sha256 = models.TextField(default="")
+    bmc_insecure = models.BooleanField(default=False)
+    bmc_unchecked = models.BooleanField(default=False)
+    """Its settings have changed, and the BMC has not been tried with them."""
+    bmc_error = models.TextField(default="")
+    console_address = models.TextField(default="")
+    boot_method = models.TextField(choices=BootMethod, default=BootMethod.IPXE)
+    bios_settings = models.JSONField(default=dict)
+    """What `configuring` applies."""
+    power = models.TextField(choices=Power, default=Power.UNKNOWN)
+    observed_at = models.DateTimeField(null=True, db_index=True)
+    """Ironic's `updated_at`, as of the last poll."""
+
+    mac = models.TextField(unique=True)
+    macs = ArrayField(models.TextField(), default=list)
+    inventory = models.JSONField(null=True)
+    inspected_at = models.DateTimeField(null=True)
+    root_disk_hint = models.JSONField(default=dict)
+    root_disk_identity = models.TextField(default="")
+    root_disk_bytes = models.BigIntegerField(null=True)
+    cpu_count = models.IntegerField(null=True)
+    memory_bytes = models.BigIntegerField(null=True)
+    vmm_unsupported = models.TextField(default="")
+    agent_reason = models.TextField(default="")
+    """Why Ironic's agent inspects and erases this node, and not the pre-boot stage."""
+
+    needs_erase = models.BooleanField(default=False)
+    exposed_disks = ArrayField(models.TextField(), default=list)
+    """Every disk that was seen while `needs_erase` held. An erase must reach them all."""
+    zeroed_disks = ArrayField(models.TextField(), default=list)
+    erase_progress = models.JSONField(null=True)
+
+    objects = NodeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        indexes = [GinIndex(fields=["tags"]), GinIndex(fields=["macs"])]
+        constraints = [
+            models.CheckConstraint(
+                name="available_node_is_erased",
+                condition=~models.Q(state=NodeState.AVAILABLE, needs_erase=True),
+            ),
+            models.CheckConstraint(
+                name="node_in_use_has_holder",
+                condition=models.Q(state=NodeState.IN_USE, holder__isnull=False)
+                | ~models.Q(state=NodeState.IN_USE) & models.Q(holder__isnull=True),
+            ),
+        ]
+
+
+class Verb(models.TextChoices):
+    STREAM = "stream"
+    INSPECT = "inspect"
+    ERASE = "erase"
+
+
+class Export(Record):
+    """A node's right to ask for orders, and to read the image that they name."""
+
+    node = models.OneToOneField(Node, on_delete=models.CASCADE, related_name="export")
+    verb = models.TextField(choices=Verb)
+    token = EncryptedTextField()
+    token_sha256 = models.TextField()
+    root = models.TextField(default="")
+    encrypt_chunks = models.BooleanField(default=False)
+    contacted_at = models.DateTimeField(null=True)
+    """When the node first asked for orders. `updated_at` moves with each report of an erase."""
+    erased = models.JSONField(null=True)
+    failure = models.TextField(default="")
+
+
+class Attempt(models.Model):
+    """How often one step has sent one kind of request to Ironic. It goes when the step ends."""
+
+    node = models.ForeignKey(Node, on_delete=models.CASCADE, related_name="attempts")
+    step = models.TextField()
+    request = models.TextField()
+    count = models.IntegerField(default=0)
+    sent_at = models.DateTimeField()
+    cause = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["node", "step", "request"], name="one_attempt_row")
+        ]
+
+
+class DiskDigest(models.Model):
+    """The SHA-256 of a whole raw disk, without which Ironic's agent writes no image."""
+
+    root = models.TextField(primary_key=True)
+    sha256 = models.TextField()
