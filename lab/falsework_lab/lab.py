@@ -25,7 +25,7 @@ BOOT_TIMEOUT = 1800
 
 
 class Lab:
-    """A running lab. `centre` works its hardware and services, and `api` is an operator's client."""
+    """A running lab. `centre` works its hardware and services; `api` is an operator's client."""
 
     def __init__(self, folder: Path) -> None:
         self.plan = Plan.load(folder)

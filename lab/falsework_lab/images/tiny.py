@@ -40,7 +40,7 @@ def build(archive: Path, output: Path) -> None:
         output.with_name(name) for name in ("debian", "initramfs", "root", "esp")
     )
     debian.mkdir()
-    programs.run("tar", "-xf", archive, "--exclude=./dev/*", "-C", debian)
+    programs.run("tar", "-xf", archive, "--no-same-owner", "--exclude=./dev/*", "-C", debian)
     (kernel,) = debian.glob("boot/vmlinuz-*")
     release = kernel.name.removeprefix("vmlinuz-")
     programs.run("depmod", "-b", debian, release)
