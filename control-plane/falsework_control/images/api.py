@@ -1,3 +1,192 @@
-from falsework_control.accounts.routing import Router
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated
+
+from django.db.models import Prefetch, QuerySet
+from django.http import StreamingHttpResponse
+from ninja import Path, Query
+
+from falsework_control.accounts.callers import Request
+from falsework_control.accounts.models import Project
+from falsework_control.accounts.roles import Role
+from falsework_control.accounts.routing import Router, policy
+from falsework_control.frame.problems import Invalid, NotFound
+from falsework_control.frame.records import parse_id
+from falsework_control.images import catalog, imports, store
+from falsework_control.images.models import Image, ImageImport, ImageVersion, Visibility
+from falsework_control.images.schemas import (
+    MAX_FILE_BYTES,
+    ExtentsOut,
+    ImageChange,
+    ImageOut,
+    ImportIn,
+    ImportOut,
+    VersionOut,
+)
+from falsework_control.images.states import ImportState
 
 router = Router(tags=["images"])
+
+MAX_PIECE_BYTES = 16 * 1024 * 1024
+_BLOCK_BYTES = 1024 * 1024
+_RAW = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+Number = Annotated[int, Path(ge=1, lt=2**31)]
+ByteCount = Annotated[int, Query(ge=0, le=MAX_FILE_BYTES)]
+
+
+def _images() -> QuerySet[Image]:
+    newest = ImageVersion.objects.order_by("-number")[:1]
+    return Image.objects.select_related("project").prefetch_related(
+        "shared_with", Prefetch("versions", newest, to_attr="newest_versions")
+    )
+
+
+def _imports() -> QuerySet[ImageImport]:
+    return ImageImport.objects.select_related("project", "version")
+
+
+@router.get("/images", response=list[ImageOut])
+def list_images(request: Request, visibility: Visibility | None = None) -> QuerySet[Image]:
+    images = request.caller.visible(_images()).order_by("name")
+    return images.filter(visibility=visibility) if visibility else images
+
+
+@router.get("/images/{image}", response=ImageOut)
+def get_image(request: Request, image: str) -> Image:
+    return request.caller.find(_images(), image)
+
+
+@router.patch("/images/{image}", response=ImageOut)
+def update_image(request: Request, image: str, body: ImageChange) -> Image:
+    """Sharing needs the admin role, and making an image public needs an operator."""
+    found = request.caller.find(Image, image)
+    found.update(**body.model_dump(include={"name", "description"}, exclude_none=True))
+    if body.visibility is None and body.shared_with is None:
+        return found
+    visibility = body.visibility or (Visibility.SHARED if body.shared_with else Visibility.PRIVATE)
+    role = Role.OPERATOR if visibility == Visibility.PUBLIC else Role.ADMIN
+    request.caller.require(role, found.project_id)
+    if visibility != Visibility.SHARED and body.shared_with:
+        raise Invalid(f"A {visibility} image is not shared by name.", field="shared_with")
+    if visibility == Visibility.SHARED and not body.shared_with:
+        raise Invalid("Name the projects to share it with.", field="shared_with")
+    catalog.share(found, visibility, [_any_project(each) for each in body.shared_with or []])
+    return found
+
+
+def _any_project(reference: str) -> Project:
+    """An image is shared with projects that its owner does not belong to."""
+    found_id = parse_id(reference)
+    projects = Project.objects.filter(**({"id": found_id} if found_id else {"name": reference}))
+    if project := projects.first():
+        return project
+    raise NotFound(f"There is no project {reference!r}.", field="shared_with")
+
+
+@router.delete("/images/{image}", response={204: None})
+def delete_image(request: Request, image: str) -> None:
+    """Deletes every version. Refused while an instance has one."""
+    catalog.delete(request.caller.find(Image, image))
+
+
+@router.get("/images/{image}/versions", response=list[VersionOut])
+def list_image_versions(request: Request, image: str) -> QuerySet[ImageVersion]:
+    return request.caller.find(Image, image).versions.order_by("-number")
+
+
+@router.get("/images/{image}/versions/{number}", response=VersionOut)
+def get_image_version(request: Request, image: str, number: Number) -> ImageVersion:
+    found = request.caller.find(Image, image)
+    if version := found.versions.filter(number=number).first():
+        return version
+    raise NotFound(f"The image {found.name} has no version {number}.")
+
+
+@router.delete("/images/{image}/versions/{number}", response={204: None})
+def delete_image_version(request: Request, image: str, number: Number) -> None:
+    """Deleting the newest version makes the one before it the newest again."""
+    catalog.delete_version(request.caller.find(Image, image), number)
+
+
+@router.get("/images/{image}/versions/{number}/extents", response=ExtentsOut)
+def get_image_extents(
+    request: Request, image: str, number: Number, offset: ByteCount = 0
+) -> dict[str, object]:
+    """Where the raw disk holds data, from `offset` on."""
+    extents, next_offset = store.extents(get_image_version(request, image, number).root, offset)
+    return {"extents": extents, "next_offset": next_offset}
+
+
+@router.get(
+    "/images/{image}/versions/{number}/content",
+    openapi_extra={"responses": {200: {"description": "OK", "content": _RAW}}},
+)
+def get_image_content(
+    request: Request,
+    image: str,
+    number: Number,
+    offset: ByteCount = 0,
+    length: ByteCount = MAX_FILE_BYTES,
+) -> StreamingHttpResponse:
+    """The raw disk, or at most `length` bytes of it."""
+    version = get_image_version(request, image, number)
+    length = max(0, min(length, version.export_bytes - offset))
+    blocks = store.stream(version.root, offset, length)
+    # Reading one block now lets a store that is away be a 503, and not a short 200.
+    return StreamingHttpResponse(
+        chain([next(blocks, b"")], blocks),
+        content_type="application/octet-stream",
+        headers={"Content-Length": str(length)},
+    )
+
+
+@router.post("/image-imports", response={201: ImportOut})
+def create_image_import(request: Request, body: ImportIn) -> ImageImport:
+    """Begins an import, from a URL or from a file that you then upload in pieces."""
+    return imports.begin(request.caller.project(), body)
+
+
+@router.get("/image-imports", response=list[ImportOut])
+def list_image_imports(request: Request, state: ImportState | None = None) -> QuerySet[ImageImport]:
+    """The imports of the last week, newest first."""
+    jobs = request.caller.visible(_imports()).order_by("-created_at")
+    return jobs.filter(state=state) if state else jobs
+
+
+@router.get("/image-imports/{image_import}", response=ImportOut)
+def get_image_import(request: Request, image_import: str) -> ImageImport:
+    return request.caller.find(_imports(), image_import)
+
+
+@router.put(
+    "/image-imports/{image_import}/content",
+    response=ImportOut,
+    openapi_extra={"requestBody": {"content": _RAW}},
+)
+@policy(atomic=False, audited=False, max_body_bytes=MAX_PIECE_BYTES)
+def upload_image_piece(
+    request: Request,
+    image_import: str,
+    offset: ByteCount,
+    zeros: Annotated[int, Query(ge=0, le=MAX_PIECE_BYTES)] = 0,
+) -> ImageImport:
+    """Adds a piece of at most 16 MiB: the body, followed by `zeros` zero bytes. Safe to repeat."""
+    job = request.caller.find(_imports(), image_import)
+    length = len(request.body) + zeros
+    imports.receive(job, offset, length, _blocks(request.body, zeros))
+    return job
+
+
+def _blocks(data: bytes, zeros: int) -> Iterator[bytes]:
+    for start in range(0, len(data), _BLOCK_BYTES):
+        yield data[start : start + _BLOCK_BYTES]
+    for start in range(0, zeros, _BLOCK_BYTES):
+        yield bytes(min(_BLOCK_BYTES, zeros - start))
+
+
+@router.post("/image-imports/{image_import}/cancel", response=ImportOut)
+def cancel_image_import(request: Request, image_import: str) -> ImageImport:
+    job = request.caller.find(_imports(), image_import)
+    imports.cancel(job)
+    return job

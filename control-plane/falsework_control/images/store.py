@@ -1,0 +1,169 @@
+"""The gateway to the image store. Nothing else in the control plane speaks to it."""
+
+import functools
+import hashlib
+import hmac
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, Literal
+from uuid import UUID
+
+import httpx
+from django.conf import settings
+from pydantic import BaseModel
+
+from falsework_control.frame.problems import Unavailable
+from falsework_control.images.checksums import Checksum
+
+_DAY_SECONDS = 24 * 60 * 60
+_BLOCK_BYTES = 1024 * 1024
+
+
+class StoreUnavailableError(Unavailable):
+    """The store gave no usable answer. Ask again later."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The image store {cause}.", code="store-unavailable", retry_after=2)
+
+
+class StoreRefusalError(Exception):
+    """The store understood the request, and will never do it."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class OffsetGapError(Exception):
+    """The store holds less of the upload than was thought, as it may after a crash."""
+
+
+class Disk(BaseModel):
+    """What the store made of an upload."""
+
+    root: str
+    size_bytes: int
+    export_bytes: int
+    data_bytes: int
+    new_stored_bytes: int
+    format: str
+    compression: str | None
+    partition_table: str
+    sector_size: int
+    streamable: bool
+    warnings: list[str]
+
+
+class Refusal(BaseModel):
+    code: str
+    message: str
+
+
+class Upload(BaseModel):
+    state: Literal["receiving", "importing", "done", "failed"] = "receiving"
+    received_bytes: int = 0
+    stage: str | None = None
+    done_bytes: int = 0
+    total_bytes: int | None = None
+    error: Refusal | None = None
+    result: Disk | None = None
+
+
+def upload(upload_id: UUID) -> Upload:
+    """How far an upload has come. One that the store does not know has received nothing."""
+    with _call("GET", f"/uploads/{upload_id}", allow=httpx.codes.NOT_FOUND) as response:
+        return Upload.model_validate_json(response.read()) if response.is_success else Upload()
+
+
+def append(upload_id: UUID, offset: int, blocks: Iterator[bytes], total: int | None) -> Upload:
+    """Adds bytes at `offset`. Those that the store already holds are skipped."""
+    query = {"offset": offset} if total is None else {"offset": offset, "total": total}
+    try:
+        with _call("PUT", f"/uploads/{upload_id}", params=query, content=blocks) as response:
+            return Upload.model_validate_json(response.read())
+    except StoreRefusalError as refusal:
+        if refusal.code == "offset-gap":
+            raise OffsetGapError from refusal
+        raise
+
+
+def start_import(upload_id: UUID, checksum: Checksum | None) -> Upload:
+    body = {"checksum": vars(checksum) if checksum else None}
+    with _call("POST", f"/uploads/{upload_id}/import", json=body) as response:
+        return Upload.model_validate_json(response.read())
+
+
+def drop(upload_id: UUID) -> None:
+    """Forgets an upload, and stops its import."""
+    with _call("DELETE", f"/uploads/{upload_id}") as response:
+        response.read()
+
+
+def read(root: str, offset: int, length: int) -> bytes:
+    return b"".join(stream(root, offset, length))
+
+
+def stream(root: str, offset: int, length: int) -> Iterator[bytes]:
+    """A range of a raw disk, in small blocks."""
+    if length > 0:
+        span = {"Range": f"bytes={offset}-{offset + length - 1}"}
+        with _call("GET", f"/disks/{root}", headers=span) as response:
+            yield from response.iter_raw(_BLOCK_BYTES)
+
+
+def extents(root: str, offset: int) -> tuple[list[dict[str, int]], int | None]:
+    """One page of a disk's runs of data, and the offset at which the next page begins."""
+    with _call("GET", f"/disks/{root}/extents", params={"offset": offset}) as response:
+        response.read()
+        page = response.json()
+        return page["extents"], page["next"]
+
+
+def sign_grant(root: str) -> str:
+    """The right to read one root for at least a day. Its text changes only at midnight, UTC."""
+    claim = f"v1.{root}.{(int(time.time()) // _DAY_SECONDS + 2) * _DAY_SECONDS}"
+    signature = hmac.new(settings.STORE_SECRET.encode(), claim.encode(), hashlib.sha256)
+    return f"{claim}.{signature.hexdigest()}"
+
+
+def disk_url(root: str) -> str:
+    """Where a client with no credentials of its own can fetch the raw disk."""
+    return f"{settings.STORE_URL.rstrip('/')}/v1/disks/{root}?grant={sign_grant(root)}"
+
+
+@functools.cache
+def _client(url: str, secret: str) -> httpx.Client:
+    return httpx.Client(
+        base_url=f"{url.rstrip('/')}/v1",
+        headers={"Authorization": f"Bearer {secret}"},
+        timeout=httpx.Timeout(120, connect=5),
+        trust_env=False,
+    )
+
+
+@contextmanager
+def _call(method: str, path: str, allow: int = 0, **options: Any) -> Iterator[httpx.Response]:
+    if not (settings.STORE_URL and settings.STORE_SECRET):
+        raise StoreUnavailableError("is not set up: see FALSEWORK_STORE_URL and _SECRET")
+    client = _client(settings.STORE_URL, settings.STORE_SECRET)
+    try:
+        request = client.build_request(method, path, **options)
+        with closing(client.send(request, stream=True)) as response:
+            if not response.is_success and response.status_code != allow:
+                raise _failure(response)
+            yield response
+    except httpx.TransportError as error:
+        raise StoreUnavailableError(f"cannot be reached ({type(error).__name__})") from error
+
+
+def _failure(response: httpx.Response) -> Exception:
+    response.read()
+    status = response.status_code
+    if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+        return StoreUnavailableError("does not accept FALSEWORK_STORE_SECRET")
+    is_problem = response.headers.get("Content-Type") == "application/problem+json"
+    if is_problem and (response.is_client_error or status == httpx.codes.INSUFFICIENT_STORAGE):
+        problem = response.json()
+        return StoreRefusalError(problem["code"], problem["detail"])
+    return StoreUnavailableError(f"answered {status}")
