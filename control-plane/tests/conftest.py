@@ -13,6 +13,7 @@ from falsework_control.frame.worker import Clock
 from falsework_control.server import asgi
 from harness import servers
 from harness.clients import Api, api_as
+from harness.receiver import receiving
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +40,14 @@ def redis(settings):
     with servers.redis() as url:
         settings.REDIS_URL = url
         yield url
+
+
+@pytest.fixture
+def receiver(settings):
+    """A tenant's web server, at an address that the operator has allowed."""
+    settings.ALLOWED_PRIVATE_TARGETS = ["127.0.0.1"]
+    with receiving() as server:
+        yield server
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ Each request, so each redirect too, resolves its host once, checks every address
 to a checked address. A name that resolves differently a second time gains nothing.
 """
 
+import functools
 import socket
 import ssl
 import threading
@@ -110,11 +111,17 @@ def _cut_off_after(seconds: float) -> Iterator[Any]:
         yield trace
 
 
+@functools.cache
+def system_tls() -> ssl.SSLContext:
+    """Loading the system's CAs costs more than most requests do."""
+    return ssl.create_default_context()
+
+
 class GuardedTransport(httpx.HTTPTransport):
     def __init__(self, answer_seconds: float) -> None:
         # A kept connection is known by its address, and could be reused for another name.
         limits = httpx.Limits(max_keepalive_connections=0)
-        super().__init__(verify=ssl.create_default_context(), limits=limits)
+        super().__init__(verify=system_tls(), limits=limits)
         self._answer_seconds = answer_seconds
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:

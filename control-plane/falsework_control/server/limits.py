@@ -47,7 +47,10 @@ def check_rate(caller: Caller) -> None:
     key = f"falsework:rate:v1:{window}:{caller.user.id}:{caller.token_project_id}"
 
     def count(redis: Redis) -> int:
-        return int(redis.pipeline().incr(key).expire(key, 2 * WINDOW_SECONDS).execute()[0])
+        commands = redis.pipeline()
+        commands.incr(key)
+        commands.expire(key, 2 * WINDOW_SECONDS)
+        return int(commands.execute()[0])
 
     if (broker.attempt(count) or _local.add(key, window)) > settings.RATE_LIMIT:
         raise Throttled(

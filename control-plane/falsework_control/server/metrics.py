@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from django.apps import apps
 from django.db import Error
-from django.db.models import Count, Min
+from django.db.models import Count, Min, QuerySet
 from django.utils import timezone
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -44,7 +45,8 @@ def _resources() -> Metric:
     gauge = GaugeMetricFamily("falsework_resources", "Resources.", labels=["type", "state"])
     for model in apps.get_models():
         if issubclass(model, Record) and any(f.name == "state" for f in model._meta.fields):
-            counts = model._default_manager.values_list("state").annotate(Count("id")).order_by()
+            rows: QuerySet[Any] = model._default_manager.order_by()
+            counts = rows.values_list("state").annotate(Count("id"))
             for state, count in counts:
                 gauge.add_metric([model.noun(), state], count)
     return gauge

@@ -123,7 +123,7 @@ def hand_off_oidc(request: HttpRequest, response: HttpResponse, body: HandoffIn)
     """Gives the session to the program that began the sign-in with `port`."""
     _refuse_other_sites(request)
     user_id, challenge = sealed.unseal("handoff", body.code) or (None, "")
-    user = User.objects.filter(id=user_id, disabled=False).first()
+    user = User.objects.filter(id=user_id, disabled=False).first() if user_id else None
     if user is None or not constant_time_compare(challenge, oidc.challenge(body.verifier)):
         raise oidc.refusal("The code is stale, or is not this program's.")
     return _open_session(user, response)

@@ -1,0 +1,1 @@
+"""Each module here holds one app's workflows, which `test_interruptions` finds and runs."""
