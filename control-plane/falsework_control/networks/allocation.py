@@ -15,11 +15,19 @@ class Pool:
     cidr: IPNetwork
     gateway: IPAddress | None = None
     reserved: tuple[tuple[IPAddress, IPAddress], ...] = ()
+    routers: tuple[IPAddress, ...] = ()
+    """The gateways of other routes."""
 
     def is_host(self, address: IPAddress) -> bool:
         """Whether a machine may have this address."""
         first, last = self._hosts()
         return address.version == self.cidr.version and first <= int(address) <= last
+
+    def is_neighbour(self, router: IPAddress) -> bool:
+        """Whether a host reaches it directly. IPv6 routers often go by a link-local address."""
+        return self.is_host(router) or (
+            router.version == self.cidr.version == 6 and router.is_link_local
+        )
 
     def is_reserved(self, address: IPAddress) -> bool:
         return any(first <= int(address) <= last for first, last in self._withheld())
@@ -43,7 +51,5 @@ class Pool:
         return first + 1, last - 1 if self.cidr.version == 4 else last
 
     def _withheld(self) -> list[tuple[int, int]]:
-        ranges = [(int(first), int(last)) for first, last in self.reserved]
-        if self.gateway is not None:
-            ranges.append((int(self.gateway), int(self.gateway)))
-        return ranges
+        routers = [(each, each) for each in (self.gateway, *self.routers) if each is not None]
+        return [(int(first), int(last)) for first, last in (*self.reserved, *routers)]
