@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use super::{Hello, Outbox, Source, session::Session};
 use crate::{
-    Mac,
+    Mac, Priority,
     channel::Channel,
     envelope::{Envelope, Kind},
     handshake::Boot,
@@ -150,10 +150,25 @@ impl Export {
         now: Duration,
     ) -> bool {
         self.holder.as_mut().is_some_and(|holder| {
+            holder.session.expire(now);
             holder
                 .session
-                .poll(&self.terms, source, outbox, budget, now)
+                .poll(&self.terms, source, outbox, budget, Priority::Background)
         })
+    }
+
+    /// The first part of [`Self::poll`], so that one node's demands can pass another's background.
+    pub fn poll_demands(
+        &mut self,
+        source: &mut impl Source,
+        outbox: &mut impl Outbox,
+        budget: usize,
+    ) {
+        if let Some(holder) = &mut self.holder {
+            holder
+                .session
+                .poll(&self.terms, source, outbox, budget, Priority::Demand);
+        }
     }
 
     /// The address of a client that was refused while the holder lived on. At most one a minute.

@@ -118,17 +118,21 @@ impl Session {
         }
     }
 
+    pub fn expire(&mut self, now: Duration) {
+        self.parked.retain(|parked| now < parked.at + PARKED_LIFE);
+    }
+
+    /// Answers the priorities down to `lowest`. True if the budget ended that.
     pub fn poll(
         &mut self,
         terms: &Terms,
         source: &mut impl Source,
         outbox: &mut impl Outbox,
         budget: usize,
-        now: Duration,
+        lowest: Priority,
     ) -> bool {
-        self.parked.retain(|parked| now < parked.at + PARKED_LIFE);
         let mut sent = 0;
-        for priority in [Priority::Demand, Priority::Background] {
+        for &priority in &[Priority::Demand, Priority::Background][..=lowest as usize] {
             let mut index = 0;
             while let Some(parked) = self.parked.get(index) {
                 if sent >= budget {

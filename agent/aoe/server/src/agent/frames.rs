@@ -1,0 +1,130 @@
+//! A frame thread. The kernel gives all of a node's frames to the same one.
+
+use std::{
+    collections::VecDeque,
+    io,
+    os::fd::OwnedFd,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use falsework_aoe_wire::{
+    frame::{BROADCAST, Header},
+    server,
+};
+use parking_lot::Mutex;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+
+use super::{Agent, served::Served};
+use crate::{
+    port::{Inbox, Outgoing, Socket},
+    rate::RateLimit,
+};
+
+/// What one export sends in its turn.
+const TURN_BYTES: usize = 64 << 10;
+/// What is sent before the thread looks for new demands.
+const ROUND_BYTES: usize = 256 << 10;
+
+/// How other threads tell a frame thread that an export has news.
+pub struct Bell {
+    event: OwnedFd,
+    woken: Mutex<Vec<Arc<Served>>>,
+}
+
+impl Bell {
+    pub fn new() -> io::Result<Arc<Self>> {
+        let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Arc::new(Self {
+            event,
+            woken: Mutex::default(),
+        }))
+    }
+
+    pub fn ring(&self, served: Arc<Served>) {
+        let mut woken = self.woken.lock();
+        woken.push(served);
+        if woken.len() == 1 {
+            // It fails only if the counter is full, and then the thread is awake.
+            let _ = rustix::io::write(&self.event, &1_u64.to_ne_bytes());
+        }
+    }
+
+    /// Sleeps until the bell rings or a frame arrives. Waking too soon does no harm.
+    fn wait(&self, socket: &Socket) {
+        let mut sources = [
+            PollFd::new(&self.event, PollFlags::IN),
+            PollFd::new(socket, PollFlags::IN),
+        ];
+        if poll(&mut sources, None).is_ok() && !sources[0].revents().is_empty() {
+            let _ = rustix::io::read(&self.event, &mut [0; 8]);
+        }
+    }
+}
+
+pub fn serve(agent: &Agent, socket: &Socket, bell: &Arc<Bell>) {
+    let (mut inbox, mut outgoing) = (Inbox::default(), Outgoing::default());
+    let hints = RateLimit::new(Duration::from_millis(1), 1000);
+    let mut turns = VecDeque::<Arc<Served>>::new();
+    loop {
+        if turns.is_empty() {
+            bell.wait(socket);
+        }
+        let mut stirred = std::mem::take(&mut *bell.woken.lock());
+        socket.receive_ready(&mut inbox);
+        for frame in inbox.frames() {
+            stirred.extend(dispatch(agent, frame, bell, &hints, &mut outgoing));
+        }
+        stirred.sort_unstable_by_key(Arc::as_ptr);
+        stirred.dedup_by_key(|served| Arc::as_ptr(served));
+
+        for served in stirred {
+            if served.answer_demands(agent, &mut outgoing, ROUND_BYTES) {
+                turns.push_back(served);
+            }
+            socket.send(&mut outgoing);
+        }
+        while outgoing.bytes() < ROUND_BYTES
+            && let Some(served) = turns.pop_front()
+        {
+            if served.take_turn(agent, &mut outgoing, TURN_BYTES) {
+                turns.push_back(served);
+            }
+        }
+        socket.send(&mut outgoing);
+    }
+}
+
+/// Hands a frame on, and returns the export that took it.
+fn dispatch(
+    agent: &Agent,
+    frame: &mut [u8],
+    bell: &Arc<Bell>,
+    hints: &RateLimit,
+    outgoing: &mut Outgoing,
+) -> Option<Arc<Served>> {
+    let (header, _) = Header::parse(frame)?;
+    let exports = agent.catalog.of_node(header.source);
+    let exports = exports.as_deref().unwrap_or_default();
+    let (now, for_us) = (
+        Instant::now(),
+        header.destination == agent.interface.get().mac,
+    );
+    if server::is_hello(frame) && (for_us || header.destination == BROADCAST) {
+        agent
+            .greeter
+            .offer(frame, exports.first().map(Arc::as_ref), now);
+    } else if for_us {
+        if let Some(served) = exports
+            .iter()
+            .find(|served| served.receive(frame, bell, now - agent.started))
+        {
+            return Some(served.clone());
+        }
+        let is_unicast = header.source[0] & 1 == 0;
+        if is_unicast && hints.allows(now) {
+            server::no_session(frame, outgoing);
+        }
+    }
+    None
+}

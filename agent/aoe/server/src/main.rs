@@ -1,0 +1,108 @@
+//! The `falsework-aoe` command.
+
+use std::{
+    env,
+    error::Error,
+    panic,
+    path::PathBuf,
+    process::{self, ExitCode},
+    thread,
+};
+
+use clap::{Args, Parser, value_parser};
+use falsework_aoe::{agent, key};
+
+/// Serves disks by ATA over Ethernet.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Serve instance disks and relay orders, for the control plane
+    ///
+    /// Reads FALSEWORK_URL, FALSEWORK_AGENT_TOKEN and FALSEWORK_STORE_URL.
+    Agent {
+        #[command(flatten)]
+        network: Network,
+        /// The secret key, as keygen wrote it
+        #[arg(long, value_name = "FILE", env = "FALSEWORK_AOE_KEY_FILE")]
+        key: PathBuf,
+        /// Memory for images' chunks, in MiB
+        #[arg(long, value_name = "N", env = "FALSEWORK_AOE_CACHE_MIB", default_value_t = 512, value_parser = value_parser!(u32).range(16..))]
+        cache_mib: u32,
+    },
+    /// Write a secret key unless the file exists, and print its public key
+    Keygen { file: PathBuf },
+}
+
+#[derive(Args)]
+struct Network {
+    /// The Ethernet interface to serve on
+    #[arg(long, value_name = "IF", env = "FALSEWORK_AOE_INTERFACE")]
+    interface: String,
+    /// Threads that move frames [default: one for each core, up to 8]
+    #[arg(long, value_name = "N", env = "FALSEWORK_AOE_THREADS", value_parser = value_parser!(u8).range(1..))]
+    threads: Option<u8>,
+}
+
+impl Network {
+    fn threads(&self) -> usize {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        self.threads.map_or(cores.min(8), usize::from)
+    }
+}
+
+fn main() -> ExitCode {
+    // A server that has lost a thread would ignore some of its clients. One that exits is restarted.
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        process::abort();
+    }));
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("falsework-aoe: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<(), Box<dyn Error>> {
+    match command {
+        Command::Keygen { file } => {
+            println!("{}", hex::encode(key::load_or_create(&file)?.public()))
+        }
+        Command::Agent {
+            network,
+            key,
+            cache_mib,
+        } => match agent::run(agent::Settings {
+            url: url("FALSEWORK_URL")?,
+            store_url: url("FALSEWORK_STORE_URL")?,
+            token: variable("FALSEWORK_AGENT_TOKEN")?,
+            key: key::load(&key)?,
+            cache_bytes: (cache_mib as usize) << 20,
+            threads: network.threads(),
+            interface: network.interface,
+        })? {},
+    }
+    Ok(())
+}
+
+fn variable(name: &str) -> Result<String, String> {
+    let value = env::var(name).unwrap_or_default().trim().to_owned();
+    if value.is_empty() {
+        Err(format!("{name} is not set"))
+    } else {
+        Ok(value)
+    }
+}
+
+fn url(name: &str) -> Result<String, String> {
+    let url = variable(name)?;
+    match url.parse::<ureq::http::Uri>() {
+        Ok(parsed) if parsed.scheme_str() == Some("http") => {
+            Ok(url.trim_end_matches('/').to_owned())
+        }
+        _ => Err(format!("{name} is not an http:// address")),
+    }
+}

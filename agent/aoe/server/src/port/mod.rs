@@ -1,0 +1,57 @@
+//! Raw Ethernet on Linux, a batch of frames to each system call.
+
+mod batch;
+mod interface;
+#[allow(unsafe_code)]
+mod socket;
+
+use std::io;
+
+use falsework_aoe_wire::Mac;
+
+pub use self::{
+    batch::{Inbox, Outgoing},
+    interface::{Interface, Watched},
+    socket::{Socket, Spread},
+};
+
+/// The largest MTU that is used, whatever the interface allows.
+pub const MAX_MTU: usize = 16_384;
+
+/// Why an interface cannot be served on.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum PortError {
+    #[error("there is no interface named {0:?}")]
+    Missing(String),
+    #[error("the interface {0} is not an Ethernet interface")]
+    NotEthernet(String),
+    #[error("the interface {0} has an MTU of {1}, and AoE needs 1280 or more")]
+    SmallMtu(String, usize),
+    #[error("the interface {0} was removed")]
+    Removed(String),
+    #[error("raw Ethernet needs root, or the capability CAP_NET_RAW")]
+    Forbidden,
+    #[error("the packet socket failed: {0}")]
+    Socket(io::Error),
+}
+
+impl From<io::Error> for PortError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::PermissionDenied => Self::Forbidden,
+            _ => Self::Socket(error),
+        }
+    }
+}
+
+/// Reads an address, with colons, dashes, dots or nothing between its digits.
+pub fn parse_mac(text: &str) -> Result<Mac, String> {
+    hex::FromHex::from_hex(text.trim().replace([':', '-', '.'], ""))
+        .map_err(|_| format!("{text:?} is not a MAC address"))
+}
+
+/// Writes an address in lower case, with colons.
+pub fn mac_text(mac: Mac) -> String {
+    mac.map(|byte| format!("{byte:02x}")).join(":")
+}

@@ -1,0 +1,294 @@
+//! Packet sockets (packet(7)). All of the server's unsafe code is here.
+
+use std::{
+    io, mem,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    ptr,
+};
+
+use falsework_aoe_wire::frame::ETHER_TYPE;
+use libc::{c_int, iovec, mmsghdr, sock_filter};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+
+use super::{Inbox, Interface, Outgoing, batch::BATCH_FRAMES};
+use crate::rate::complain;
+
+/// Room for every client's window. Without CAP_NET_ADMIN the kernel's own limit applies.
+const BUFFER_BYTES: c_int = 16 << 20;
+/// Has the kernel pick a fanout group's id (linux/if_packet.h).
+const FANOUT_FLAG_UNIQUE_ID: u32 = 0x2000;
+
+/// Which frames go to the same thread, and so keep their order.
+#[derive(Clone, Copy)]
+pub enum Spread {
+    /// Those of one sender.
+    BySender,
+    /// Those of one sender for one 32 MiB stretch of the disk. A sequential run stays together to
+    /// be merged, while scattered requests wait for the disk side by side.
+    BySenderAndSector,
+}
+
+/// A socket for the AoE frames of one interface.
+pub struct Socket(OwnedFd);
+
+impl Socket {
+    /// A socket that receives every AoE frame.
+    pub fn open(interface: Interface) -> io::Result<Self> {
+        // It has no protocol until it is bound, so it gets nothing from other interfaces.
+        let socket = Self(socket_with(
+            AddressFamily::PACKET,
+            SocketType::RAW,
+            SocketFlags::CLOEXEC,
+            None,
+        )?);
+        for (forced, plain) in [
+            (libc::SO_RCVBUFFORCE, libc::SO_RCVBUF),
+            (libc::SO_SNDBUFFORCE, libc::SO_SNDBUF),
+        ] {
+            socket
+                .set(libc::SOL_SOCKET, forced, &BUFFER_BYTES)
+                .or_else(|_| socket.set(libc::SOL_SOCKET, plain, &BUFFER_BYTES))?;
+        }
+        let address = libc::sockaddr_ll {
+            sll_family: libc::AF_PACKET as u16,
+            sll_protocol: ETHER_TYPE.to_be(),
+            sll_ifindex: interface.index as c_int,
+            sll_hatype: 0,
+            sll_pkttype: 0,
+            sll_halen: 0,
+            sll_addr: [0; 8],
+        };
+        // SAFETY: the pointer and the length describe `address`.
+        check(unsafe {
+            libc::bind(
+                socket.0.as_raw_fd(),
+                (&raw const address).cast(),
+                size_of_val(&address) as u32,
+            )
+        })?;
+        Ok(socket)
+    }
+
+    /// Sockets among which each frame goes to exactly one.
+    pub fn open_group(interface: Interface, count: usize, spread: Spread) -> io::Result<Vec<Self>> {
+        let mut group = (libc::PACKET_FANOUT_CBPF | FANOUT_FLAG_UNIQUE_ID) << 16;
+        let mut sockets = Vec::new();
+        for _ in 0..count {
+            let socket = Self::open(interface)?;
+            socket.set(libc::SOL_PACKET, libc::PACKET_FANOUT, &group)?;
+            group = (libc::PACKET_FANOUT_CBPF << 16) | (socket.fanout()? & 0xffff);
+            sockets.push(socket);
+        }
+        let mut code = spread.program();
+        let program = libc::sock_fprog {
+            len: code.len() as u16,
+            filter: code.as_mut_ptr(),
+        };
+        sockets[0].set(libc::SOL_PACKET, libc::PACKET_FANOUT_DATA, &program)?;
+        // What came before the group was whole was copied to several sockets, or to the wrong one.
+        let mut inbox = Inbox::default();
+        for socket in &sockets {
+            socket.receive_ready(&mut inbox);
+        }
+        Ok(sockets)
+    }
+
+    /// Waits for a frame, and takes it with those behind it.
+    pub fn receive(&self, inbox: &mut Inbox) {
+        self.receive_with(inbox, libc::MSG_WAITFORONE);
+    }
+
+    /// Takes the frames that have arrived, if any have.
+    pub fn receive_ready(&self, inbox: &mut Inbox) {
+        self.receive_with(inbox, libc::MSG_DONTWAIT);
+    }
+
+    fn receive_with(&self, inbox: &mut Inbox, flags: c_int) {
+        // Preparing a header costs a little, so their number follows the load.
+        let wanted = (inbox.lengths.len() * 4).clamp(32, BATCH_FRAMES);
+        let mut vectors: Vec<_> = inbox.slots().take(wanted).map(vector).collect();
+        let mut headers: Vec<_> = vectors.iter_mut().map(header).collect();
+        // SAFETY: each header points at one vector, and that at a slot of `inbox`. All outlive the call.
+        let result = check(unsafe {
+            libc::recvmmsg(
+                self.0.as_raw_fd(),
+                headers.as_mut_ptr(),
+                headers.len() as u32,
+                flags as _,
+                ptr::null_mut(),
+            )
+        });
+        inbox.lengths.clear();
+        match result {
+            Ok(count) => inbox.lengths.extend(
+                headers[..count]
+                    .iter()
+                    .map(|header| header.msg_len as usize),
+            ),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) => {}
+            Err(error) => complain!("no frames can be received: {error}"),
+        }
+    }
+
+    /// Sends the frames and forgets them. It never waits: a frame that finds no room is lost, as
+    /// it would be in a switch, and its client asks again.
+    pub fn send(&self, outgoing: &mut Outgoing) {
+        let mut vectors: Vec<_> = outgoing.frames().map(vector).collect();
+        let mut headers: Vec<_> = vectors.iter_mut().map(header).collect();
+        let mut rest = &mut headers[..];
+        while !rest.is_empty() {
+            let count = rest.len().min(BATCH_FRAMES) as u32;
+            // SAFETY: each header points at one vector, and that at a frame of `outgoing`. All outlive the call.
+            let sent = check(unsafe {
+                libc::sendmmsg(
+                    self.0.as_raw_fd(),
+                    rest.as_mut_ptr(),
+                    count,
+                    libc::MSG_DONTWAIT as _,
+                )
+            });
+            let done = sent.unwrap_or_else(|error| {
+                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) {
+                    complain!("a frame could not be sent: {error}");
+                }
+                1
+            });
+            rest = &mut rest[done..];
+        }
+        outgoing.clear();
+    }
+
+    fn set<T>(&self, level: c_int, option: c_int, value: &T) -> io::Result<()> {
+        // SAFETY: the pointer and the length describe `value`, which the kernel only reads.
+        check(unsafe {
+            libc::setsockopt(
+                self.0.as_raw_fd(),
+                level,
+                option,
+                ptr::from_ref(value).cast(),
+                size_of::<T>() as u32,
+            )
+        })
+        .map(drop)
+    }
+
+    fn fanout(&self) -> io::Result<u32> {
+        let (mut value, mut length) = (0_u32, size_of::<u32>() as u32);
+        // SAFETY: the pointer and the length describe `value`.
+        check(unsafe {
+            libc::getsockopt(
+                self.0.as_raw_fd(),
+                libc::SOL_PACKET,
+                libc::PACKET_FANOUT,
+                (&raw mut value).cast(),
+                &mut length,
+            )
+        })?;
+        Ok(value)
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Spread {
+    /// Classic BPF whose result, modulo the number of sockets, picks one.
+    fn program(self) -> Vec<sock_filter> {
+        use libc::{
+            BPF_A, BPF_ABS, BPF_ADD, BPF_ALU, BPF_B, BPF_LD, BPF_MISC, BPF_MUL, BPF_RET, BPF_RSH,
+            BPF_TAX, BPF_W, BPF_X,
+        };
+        const SOURCE_TAIL: u32 = libc::SKF_LL_OFF as u32 + 8;
+        const LBA_THIRD_BYTE: u32 = libc::SKF_LL_OFF as u32 + 30;
+        // Fibonacci hashing, since the addresses of a rack often differ by a multiple of four.
+        let sender = [
+            (BPF_LD | BPF_W | BPF_ABS, SOURCE_TAIL),
+            (BPF_ALU | BPF_MUL, 0x9e37_79b9),
+            (BPF_ALU | BPF_RSH, 16),
+        ];
+        let sector: &[_] = match self {
+            Self::BySender => &[],
+            Self::BySenderAndSector => &[
+                (BPF_MISC | BPF_TAX, 0),
+                (BPF_LD | BPF_B | BPF_ABS, LBA_THIRD_BYTE),
+                (BPF_ALU | BPF_ADD | BPF_X, 0),
+            ],
+        };
+        let steps = [&sender, sector, &[(BPF_RET | BPF_A, 0)]].concat();
+        steps
+            .into_iter()
+            .map(|(code, k)| sock_filter {
+                code: code as u16,
+                jt: 0,
+                jf: 0,
+                k,
+            })
+            .collect()
+    }
+}
+
+/// An interface of this network namespace, and whether it is Ethernet (netdevice(7)).
+pub(super) fn describe(name: &str) -> io::Result<(Interface, bool)> {
+    if name.len() >= libc::IFNAMSIZ {
+        return Err(io::Error::from_raw_os_error(libc::ENODEV));
+    }
+    let socket = socket_with(
+        AddressFamily::UNIX,
+        SocketType::DGRAM,
+        SocketFlags::CLOEXEC,
+        None,
+    )?;
+    let ask = |question| {
+        // SAFETY: zeros are a valid `ifreq`.
+        let mut request: libc::ifreq = unsafe { mem::zeroed() };
+        request
+            .ifr_name
+            .iter_mut()
+            .zip(name.bytes())
+            .for_each(|(to, from)| *to = from as _);
+        // SAFETY: each question below takes an `ifreq`, and this one's name ends in a zero.
+        check(unsafe { libc::ioctl(socket.as_raw_fd(), question as _, &mut request) })
+            .map(|_| request.ifr_ifru)
+    };
+    let (index, mtu, address) = (
+        ask(libc::SIOCGIFINDEX)?,
+        ask(libc::SIOCGIFMTU)?,
+        ask(libc::SIOCGIFHWADDR)?,
+    );
+    // SAFETY: each is the field that its question fills in.
+    let (index, mtu, address) = unsafe { (index.ifru_ifindex, mtu.ifru_mtu, address.ifru_hwaddr) };
+    let mac = std::array::from_fn(|at| address.sa_data[at] as u8);
+    Ok((
+        Interface {
+            index: index as u32,
+            mac,
+            mtu: mtu as usize,
+        },
+        address.sa_family == libc::ARPHRD_ETHER,
+    ))
+}
+
+fn vector(bytes: &mut [u8]) -> iovec {
+    iovec {
+        iov_base: bytes.as_mut_ptr().cast(),
+        iov_len: bytes.len(),
+    }
+}
+
+fn header(vector: &mut iovec) -> mmsghdr {
+    // SAFETY: zeros are a valid `mmsghdr`: one with no address, data or control messages.
+    let mut header: mmsghdr = unsafe { mem::zeroed() };
+    (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (vector, 1);
+    header
+}
+
+fn check(result: c_int) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
+}
