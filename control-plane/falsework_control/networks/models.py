@@ -94,7 +94,7 @@ class Attachment(ProjectRecord):
     class Meta:
         verbose_name_plural = "instances"
         constraints = [
-            models.UniqueConstraint(fields=["instance_id", "network"], name="networks_attachment")
+            models.UniqueConstraint(fields=["instance_id", "network"], name="networks_joined_once")
         ]
 
 

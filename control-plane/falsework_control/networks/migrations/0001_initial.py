@@ -257,7 +257,7 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="attachment",
             constraint=models.UniqueConstraint(
-                fields=("instance_id", "network"), name="networks_attachment"
+                fields=("instance_id", "network"), name="networks_joined_once"
             ),
         ),
         migrations.AddConstraint(
