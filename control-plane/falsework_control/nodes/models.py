@@ -27,6 +27,10 @@ class NodeQuerySet(models.QuerySet["Node"]):
     def schedulable(self) -> Self:
         return self.filter(state=NodeState.AVAILABLE, maintenance=False, bmc_error="")
 
+    def returning(self) -> Self:
+        """Those that will be schedulable once their present work is done."""
+        return self.filter(plan__contains=[NodeState.AVAILABLE], maintenance=False, bmc_error="")
+
 
 class Node(Record):
     name = models.CharField(max_length=NAME_LENGTH, unique=True)
