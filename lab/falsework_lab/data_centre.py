@@ -68,6 +68,10 @@ class DataCentre:
     def is_on(self, name: str) -> bool:
         return self._machine(name).is_on
 
+    def powered_on_at(self, name: str) -> float | None:
+        """When the node's latest boot began, by the monotonic clock."""
+        return self._machine(name).powered_on_at
+
     def power(self, name: str, action: PowerAction) -> None:
         machine = self._machine(name)
         {

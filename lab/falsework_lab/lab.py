@@ -198,6 +198,10 @@ class Lab:
         self.api.post("networks", json=default)
 
 
+def is_up(folder: Path) -> bool:
+    return (folder / PLAN_FILE).exists() and bool(supervisor.first_process(Plan.load(folder)))
+
+
 def down(folder: Path) -> None:
     """Ends every process of the lab in `folder`, if there is one, and removes its files."""
     if not (folder / PLAN_FILE).exists():
@@ -214,10 +218,9 @@ def down(folder: Path) -> None:
 
 
 def _claim(folder: Path) -> None:
-    if (folder / PLAN_FILE).exists():
-        if supervisor.first_process(Plan.load(folder)) is not None:
-            raise LabError(f"A lab is already up in {folder}. End it with `falsework-lab down`.")
-        down(folder)
+    if is_up(folder):
+        raise LabError(f"A lab is already up in {folder}. End it with `falsework-lab down`.")
+    down(folder)
     for name in CONTENTS:
         if (folder / name).exists():
             raise LabError(f"{folder / name} is in the way. Set FALSEWORK_LAB_DIR to a new folder.")

@@ -22,9 +22,6 @@ from falsework_lab.lab import BOOT_TIMEOUT, Lab
 from falsework_lab.node.hardware import MOST_NODES, Controller, Disk, Hardware, NicModel, parse_size
 from falsework_lab.plan import default_folder
 
-# As with ssh, so that it is not mistaken for the status of the guest's command.
-RUN_FAILED = 255
-
 app = typer.Typer(
     help="An emulated data centre. FALSEWORK_LAB_DIR names its folder.",
     no_args_is_help=True,
@@ -129,7 +126,7 @@ def run(
         status = _lab().shell(instance).run(script, sys.stdout.buffer, sys.stderr.buffer, timeout)
     except (LabError, FalseworkError) as error:
         stderr.print(str(error))
-        status = RUN_FAILED
+        status = ssh.FAILED
     raise typer.Exit(status)
 
 
@@ -139,7 +136,7 @@ def log_in(
     command: Annotated[list[str] | None, Argument(metavar="[-- COMMAND]")] = None,
     user: str = ssh.USER,
 ) -> None:
-    """Log in to an instance that was given the SSH key `lab`."""
+    """Log in to an instance that has the lab's key, as the default project's do."""
     _become([*ssh.command(_lab(), instance, user), *(command or ())])
 
 

@@ -1,14 +1,18 @@
 """SSH from the host into an instance, through the lab's network namespace."""
 
 import shlex
+import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 from falsework_lab import programs
 from falsework_lab.errors import LabError
-from falsework_lab.lab import Lab
+from falsework_lab.lab import BOOT_TIMEOUT, Lab
+from falsework_lab.waiting import wait_for
 
 USER = "debian"
-KEY_NAME = "lab"
+# The status of ssh itself failing, where any other is that of the remote command.
+FAILED = 255
 
 
 def key_file(lab: Lab) -> Path:
@@ -30,6 +34,7 @@ def command(lab: Lab, reference: str, user: str = USER) -> list[str]:
     proxy = shlex.join(lab.inside(programs.find("socat"), "-", "TCP:[%h]:%p,connect-timeout=10"))
     options = {
         "ProxyCommand": proxy,
+        "BatchMode": "yes",
         "IdentitiesOnly": "yes",
         # Each instance has a new host key, and nobody else is on the lab's networks.
         "StrictHostKeyChecking": "no",
@@ -41,3 +46,15 @@ def command(lab: Lab, reference: str, user: str = USER) -> list[str]:
         *(f"-o{name}={value}" for name, value in options.items()),
         f"{user}@{addresses[0]['address']}",
     ]
+
+
+def wait(lab: Lab, reference: str, meanwhile: Callable[[], None] = lambda: None) -> None:
+    """Returns once a login succeeds."""
+    log_in = [*command(lab, reference), "true"]
+
+    def succeeds() -> bool:
+        meanwhile()
+        done = subprocess.run(log_in, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        return done.returncode == 0
+
+    wait_for(f"SSH on {reference}", succeeds, BOOT_TIMEOUT, interval=2)

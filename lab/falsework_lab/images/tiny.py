@@ -17,8 +17,9 @@ PACKAGES = (
     "fio",
     "linux-image-amd64",
     "systemd-boot-efi",
+    "util-linux",
 )
-TOOLS = ("efibootmgr", "fio", "resize2fs", "sfdisk")
+TOOLS = ("efibootmgr", "fio", "partx", "resize2fs", "sfdisk")
 ROOT_MODULES = ("ahci", "nvme", "virtio_pci", "virtio_blk", "megaraid_sas", "sd_mod", "ext4")
 OTHER_MODULES = (
     *("e1000e", "virtio_net", "aoe", "bonding", "8021q"),

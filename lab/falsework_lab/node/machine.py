@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,8 @@ class Machine:
         self.override = Override()
         # The virtual CD. A change is seen at the next start.
         self.medium: Path | None = None
+        # By the monotonic clock, which all processes share.
+        self.powered_on_at: float | None = None
         self._lock = threading.RLock()
         self._run: _Run | None = None
         self._unplugged = False
@@ -55,6 +58,7 @@ class Machine:
             if self.override.enabled == "Once":
                 self.override = Override()
             self._run = self._start()
+            self.powered_on_at = time.monotonic()
             threading.Thread(target=self._watch, args=(self._run,), daemon=True).start()
 
     def power_off(self) -> None:
