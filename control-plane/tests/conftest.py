@@ -13,6 +13,7 @@ from falsework_control.frame.worker import Clock
 from falsework_control.server import asgi
 from harness import servers
 from harness.clients import Api, api_as
+from harness.fleet import Fleet
 from harness.receiver import receiving
 
 
@@ -138,3 +139,8 @@ def falsework(live_url, operator, tmp_path):
         return json.loads(result.stdout) if "--json" in words and status == 0 else result
 
     return run
+
+
+@pytest.fixture
+def fleet(db, monkeypatch):
+    return Fleet(monkeypatch)

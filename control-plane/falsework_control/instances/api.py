@@ -1,3 +1,238 @@
-from falsework_control.accounts.routing import Router
+from typing import Annotated, Any, Literal
+
+from django.db.models import Q, QuerySet
+from ninja import Query
+
+from falsework_control.accounts.callers import Request
+from falsework_control.accounts.models import Project, SshKey
+from falsework_control.accounts.routing import Router, policy
+from falsework_control.events import timeline
+from falsework_control.events.models import Event
+from falsework_control.events.schemas import EventOut
+from falsework_control.frame.pages import matching
+from falsework_control.frame.problems import Forbidden, Invalid
+from falsework_control.frame.records import parse_id
+from falsework_control.frame.schemas import NAME_LENGTH, Moment
+from falsework_control.images import catalog
+from falsework_control.instances import inputs, intents, scheduler, statistics
+from falsework_control.instances.models import IN_PHASE, NEEDS_ATTENTION, Flavor, Instance, Sample
+from falsework_control.instances.schemas import (
+    CapacityOut,
+    InstanceBatchOut,
+    InstanceOut,
+    SampleOut,
+    shown,
+)
+from falsework_control.instances.states import InstanceState, Phase
+from falsework_control.nodes.models import Node
 
 router = Router(tags=["instances"])
+
+
+@router.get("/instances", response=list[InstanceOut])
+def list_instances(
+    request: Request,
+    state: InstanceState | None = None,
+    phase: Phase | None = None,
+    image: str | None = None,
+    flavor: str | None = None,
+    node: str | None = None,
+    zone: str | None = None,
+    tag: str | None = None,
+    spread_group: str | None = None,
+    attention: bool = False,
+    sort: Literal["name", "-name", "state", "-state", "created_at", "-created_at"] = "name",
+) -> QuerySet[Instance]:
+    """`image`, `flavor` and `node` each take a name or an id.
+
+    `attention` keeps those that have failed or carry a warning.
+    """
+    lookups = {
+        "state": state,
+        "node__zone": zone,
+        "tags__contains": tag and [tag],
+        "spread_group": spread_group,
+    }
+    for path, reference in (("image_version__image", image), ("flavor", flavor), ("node", node)):
+        lookups[path + ("" if parse_id(reference or "") else "__name")] = reference
+    rows = shown().filter(**{lookup: value for lookup, value in lookups.items() if value})
+    rows = rows.filter(IN_PHASE[phase] if phase else Q(), NEEDS_ATTENTION if attention else Q())
+    return request.caller.visible(rows).order_by(sort)
+
+
+@router.post("/instances", response={201: InstanceOut})
+@policy(max_body_bytes=inputs.MAX_BODY_BYTES)
+def create_instance(request: Request, body: inputs.InstanceIn) -> Instance:
+    """Chooses a node and returns. With no node to be had, a 409 `no-capacity` says why."""
+    return _create(request, body, [body.name])[0]
+
+
+@router.post("/instance-batches", response={201: InstanceBatchOut})
+@policy(max_body_bytes=inputs.MAX_BODY_BYTES)
+def create_instance_batch(request: Request, body: inputs.InstanceBatchIn) -> dict[str, Any]:
+    """Creates all of the instances, or none."""
+    names = [f"{body.name}-{number}" for number in range(1, body.count + 1)]
+    if len(names[-1]) > NAME_LENGTH:
+        raise Invalid(f"{names[-1]} has more than {NAME_LENGTH} characters.", field="name")
+    return {"instances": _create(request, body, names)}
+
+
+@router.get("/instances/{instance}", response=InstanceOut)
+def show_instance(request: Request, instance: str) -> Instance:
+    return request.caller.find(shown(), instance)
+
+
+@router.patch("/instances/{instance}", response=InstanceOut)
+def update_instance(request: Request, instance: str, body: inputs.InstanceChanges) -> Instance:
+    found = request.caller.find(Instance, instance)
+    if changes := {key: new for key, new in body.changes().items() if getattr(found, key) != new}:
+        found.update(**changes)
+        timeline.record(found, "updated", f"Changed: {', '.join(sorted(changes))}.", **changes)
+    return found
+
+
+@router.delete("/instances/{instance}", response={202: InstanceOut})
+def delete_instance(request: Request, instance: str) -> Instance:
+    """Works in every state, and frees the quota at once. The node's disks are then erased."""
+    found = request.caller.find(Instance, instance)
+    intents.delete(found)
+    return found
+
+
+@router.post("/instances/{instance}/stop", response={202: InstanceOut})
+def stop_instance(
+    request: Request, instance: str, body: inputs.PowerOffIn | None = None
+) -> Instance:
+    return _act(request, instance, "stop", force=bool(body and body.force))
+
+
+@router.post("/instances/{instance}/start", response={202: InstanceOut})
+def start_instance(request: Request, instance: str) -> Instance:
+    return _act(request, instance, "start")
+
+
+@router.post("/instances/{instance}/reboot", response={202: InstanceOut})
+def reboot_instance(
+    request: Request, instance: str, body: inputs.PowerOffIn | None = None
+) -> Instance:
+    return _act(request, instance, "reboot", force=bool(body and body.force))
+
+
+@router.post("/instances/{instance}/reinstall", response={202: InstanceOut})
+@policy(max_body_bytes=inputs.MAX_BODY_BYTES)
+def reinstall_instance(request: Request, instance: str, body: inputs.ReinstallIn) -> Instance:
+    """Replaces the OS disk's content. The node, the addresses and every other disk are kept."""
+    found = request.caller.find(Instance, instance)
+    columns: dict[str, Any] = {"force": body.force}
+    if body.method:
+        columns["requested_method"] = _requested_method(body.method)
+    if body.ssh_keys is not None or body.public_keys is not None:
+        columns["ssh_keys"] = _ssh_keys(request, found.project, body)
+    if (user_data := body.user_data_bytes()) is not None:
+        columns["user_data"] = user_data or None
+    version = catalog.pin(found.project, body.image) if body.image else found.image_version
+    intents.reinstall(found, version, **columns)
+    return found
+
+
+@router.post("/instances/{instance}/rescue", response={202: InstanceOut})
+def rescue_instance(request: Request, instance: str, body: inputs.RescueIn) -> Instance:
+    """Restarts the node into a system that runs from memory, and leaves the disks alone."""
+    return _act(request, instance, "rescue", rescue_password=body.password)
+
+
+@router.post("/instances/{instance}/unrescue", response={202: InstanceOut})
+def unrescue_instance(request: Request, instance: str) -> Instance:
+    return _act(request, instance, "unrescue")
+
+
+@router.get("/instances/{instance}/timeline", response=list[EventOut])
+def list_instance_events(request: Request, instance: str) -> QuerySet[Event]:
+    return timeline.timeline(request.caller.find(Instance, instance))
+
+
+@router.get("/instances/{instance}/samples", response=list[SampleOut])
+def list_instance_samples(
+    request: Request, instance: str, since: Moment | None = None
+) -> QuerySet[Sample]:
+    """The VMM's reports after `since`, oldest first: each second's at first, and fewer later."""
+    deployment = request.caller.find(Instance, instance).current
+    rows = deployment.samples.all() if deployment else Sample.objects.none()
+    return matching(rows, reported_at__gt=since).order_by("reported_at")
+
+
+@router.get("/instance-statistics", response=statistics.InstanceStatisticsOut)
+def show_instance_statistics(
+    request: Request, days: Annotated[int, Query(ge=1, le=90)] = 14
+) -> statistics.InstanceStatisticsOut:
+    """What the caller's instances are doing, and how long they took to start on each day."""
+    return statistics.gather(request.caller, days)
+
+
+@router.get("/capacity", response=CapacityOut)
+def show_capacity(
+    request: Request,
+    flavor: str | None = None,
+    image: str | None = None,
+    zone: str = "",
+    node_tag: Query[list[str]] = (),  # type: ignore[assignment]
+) -> dict[str, Any]:
+    """How many more instances of this sort there are nodes for."""
+    sample = Instance(flavor=_flavor(request, flavor), zone=zone, node_tags=list(node_tag))
+    if image:
+        sample.image_version = catalog.pin(request.caller.project(), image)
+    steps = scheduler.explain(sample)
+    return {"free_nodes": steps[-1].nodes, "filters": [vars(step) for step in steps]}
+
+
+def _create(request: Request, body: inputs.InstanceIn, names: list[str]) -> list[Instance]:
+    project = request.caller.project()
+    if body.node and not request.caller.is_operator:
+        raise Forbidden("Only an operator may choose the node.", field="node")
+    if body.addresses and len(names) > 1:
+        raise Invalid("Several instances cannot share an address.", field="addresses")
+    columns = {
+        "project": project,
+        "image_version": catalog.pin(project, body.image),
+        "flavor": _flavor(request, body.flavor, use_default=not body.node),
+        "requested_node_id": body.node and request.caller.refer(Node, body.node, "node").id,
+        "requested_method": _requested_method(body.method),
+        "zone": body.zone or "",
+        "ssh_keys": _ssh_keys(request, project, body),
+        "user_data": body.user_data_bytes() or None,
+        **body.model_dump(include={"node_tags", "fill_bytes_per_second", "tags", "protected"}),
+        **(body.spread.columns() if body.spread else {}),
+    }
+    instances = [Instance(name=name, **columns) for name in names]
+    intents.create(instances, networks=body.networks, addresses=body.addresses)
+    return instances
+
+
+def _act(request: Request, reference: str, action: str, **columns: Any) -> Instance:
+    found = request.caller.find(Instance, reference)
+    intents.act(found, action, **columns)
+    return found
+
+
+def _flavor(request: Request, reference: str | None, *, use_default: bool = True) -> Flavor | None:
+    if reference:
+        return request.caller.refer(Flavor, reference, "flavor")
+    return Flavor.objects.filter(default=True).first() if use_default else None
+
+
+def _requested_method(choice: str) -> str:
+    return "" if choice == "auto" else choice
+
+
+def _ssh_keys(request: Request, project: Project, body: inputs.SeedIn) -> dict[str, str]:
+    held = SshKey.objects.filter(project=project)
+    if body.ssh_keys is None and body.public_keys is None:
+        chosen = list(held[: inputs.MAX_SSH_KEYS + 1])
+        if len(chosen) > inputs.MAX_SSH_KEYS:
+            message = f"The project has over {inputs.MAX_SSH_KEYS} SSH keys; name those to use."
+            raise Invalid(message, field="ssh_keys")
+    else:
+        chosen = [request.caller.refer(held, name, "ssh_keys") for name in body.ssh_keys or ()]
+    # No name holds a colon, so these collide with none of the project's.
+    given = {f"given:{number}": key for number, key in enumerate(body.public_keys or (), 1)}
+    return {key.name: key.public_key for key in chosen} | given

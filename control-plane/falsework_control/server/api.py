@@ -1,4 +1,4 @@
-"""The public API, and the agents' own."""
+"""The public API, the agents' own, and the guests'."""
 
 import hmac
 from typing import Any
@@ -28,6 +28,7 @@ ROUTERS = [
     "falsework_control.nodes.api.router",
     "falsework_control.networks.api.router",
     "falsework_control.instances.api.router",
+    "falsework_control.instances.flavors_api.router",
 ]
 AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",
@@ -59,3 +60,5 @@ api = Api(ROUTERS, title="Falsework", version="1", urls_namespace="api")
 api.add_decorator(Route, mode="view")
 
 agent_api = Api(AGENT_ROUTERS, auth=_agent, urls_namespace="agent")
+
+guest_api = Api(["falsework_control.instances.readiness.router"], urls_namespace="guest")

@@ -6,7 +6,7 @@ from django.urls import URLPattern, URLResolver, path
 from ninja import NinjaAPI
 
 from falsework_control.frame.problems import MethodNotAllowed, NotFound
-from falsework_control.server.api import agent_api, api
+from falsework_control.server.api import agent_api, api, guest_api
 
 PREFIX = "/api/v1/"
 
@@ -36,6 +36,7 @@ def _mount(prefix: str, routes: NinjaAPI) -> URLResolver:
 urlpatterns = [
     _mount(PREFIX, api),
     _mount("/agent/v1/", agent_api),
+    _mount("/guest/v1/", guest_api),
 ]
 
 

@@ -22,6 +22,7 @@ class ConfigDrive:
     network_data: Mapping[str, Any] | None = None
     project_id: UUID | None = None
     zone: str = ""
+    meta: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def build(self, sector_size: int) -> bytes:
         """The volume, for a disk with this sector size."""
@@ -52,4 +53,6 @@ class ConfigDrive:
             meta_data["project_id"] = str(self.project_id)
         if self.zone:
             meta_data["availability_zone"] = self.zone
+        if self.meta:
+            meta_data["meta"] = dict(self.meta)
         return meta_data

@@ -1,0 +1,329 @@
+import secrets
+from enum import StrEnum
+from functools import partial
+from typing import Annotated
+
+from typer import Option
+
+from falsework.client import Json, given
+from falsework.instances import seed
+from falsework.instances.goals import Goal
+from falsework.quantities import parse_size
+from falsework.shell import Noun, Shell
+
+app = Noun("instance", "Servers with an OS on them.")
+
+
+class Kind(StrEnum):
+    METAL = "metal"
+
+
+class Method(StrEnum):
+    AUTO = "auto"
+    STREAM = "stream"
+    DIRECT = "direct"
+
+
+class SpreadBy(StrEnum):
+    RACK = "rack"
+    ZONE = "zone"
+
+
+class SpreadPolicy(StrEnum):
+    STRICT = "strict"
+    BALANCED = "balanced"
+
+
+Wait = Annotated[bool, Option("--wait", help="Show progress until it is done.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", min=0, help="Stop waiting after this.")]
+Force = Annotated[bool, Option("--force", help="Cut the power without asking the OS first.")]
+Flavor = Annotated[str | None, Option(help="The class of hardware.")]
+Zone = Annotated[str | None, Option(help="Use a node in this zone.")]
+NodeTags = Annotated[list[str] | None, Option("--node-tag", help="Use a node with this tag.")]
+Tags = Annotated[list[str] | None, Option("--tag", help="A tag to find the instance by.")]
+FillRate = Annotated[
+    str | None,
+    Option(metavar="SIZE|unlimited", help="The most to copy in the background each second."),
+]
+UserData = Annotated[str | None, Option(metavar="FILE", help="For cloud-init; - reads stdin.")]
+SshKeys = Annotated[
+    list[str] | None,
+    Option("--ssh-key", metavar="NAME|FILE", help="One of the project's keys, or a .pub file."),
+]
+
+
+@app.command()
+def create(
+    shell: Shell,
+    name: str,
+    image: Annotated[str, Option(help="A name or an id; NAME@N for an earlier version.")],
+    kind: Kind = Kind.METAL,
+    count: Annotated[int | None, Option(help="Create NAME-1 to NAME-count, or none.")] = None,
+    flavor: Flavor = None,
+    zone: Zone = None,
+    node_tags: NodeTags = None,
+    node: Annotated[str | None, Option(help="Use this node. For operators.")] = None,
+    spread_group: Annotated[str | None, Option(help="Keep this group's members apart.")] = None,
+    spread_by: SpreadBy | None = None,
+    spread_policy: SpreadPolicy | None = None,
+    method: Method = Method.AUTO,
+    networks: Annotated[list[str] | None, Option("--network", help="A network to join.")] = None,
+    addresses: Annotated[list[str] | None, Option("--address", help="A reserved address.")] = None,
+    ssh_keys: SshKeys = None,
+    user_data: UserData = None,
+    fill_rate: FillRate = None,
+    tags: Tags = None,
+    protect: Annotated[bool, Option("--protect", help="Refuse delete and reinstall.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Show progress until the OS runs.")] = False,
+    timeout: Timeout = None,
+) -> None:
+    """Start an OS on a free node. Without --ssh-key it gets all of the project's keys."""
+    body = _seed(shell, ssh_keys, user_data) | given(
+        name=name,
+        image=image,
+        kind=kind,
+        count=count,
+        flavor=flavor,
+        zone=zone,
+        node_tags=node_tags or None,
+        node=node,
+        spread=given(group=spread_group, by=spread_by, policy=spread_policy) or None,
+        method=method,
+        networks=networks or None,
+        addresses=addresses or None,
+        **_fill_rate(fill_rate),
+        tags=tags or None,
+        protected=protect,
+    )
+    if count is None:
+        created = [shell.api.post("instances", json=body)]
+    else:
+        created = shell.api.post("instance-batches", json=body)["instances"]
+    if wait:
+        created = _wait(shell, created, Goal.RUNNING, timeout)
+    shell.done(created[0] if count is None else created, "\n".join(map(_summary, created)))
+    if not wait and not shell.json:
+        shell.say(f"Follow it with: falsework instance wait {created[0]['name']} --until running")
+
+
+@app.command("list")
+def list_instances(
+    shell: Shell,
+    state: str | None = None,
+    phase: str | None = None,
+    image: str | None = None,
+    flavor: str | None = None,
+    node: str | None = None,
+    zone: str | None = None,
+    tag: str | None = None,
+    spread_group: str | None = None,
+    attention: Annotated[bool, Option("--attention", help="Failed, or with a warning.")] = False,
+    search: Annotated[str | None, Option(help="Part of a name.")] = None,
+) -> None:
+    """List instances."""
+    where = given(node=node, zone=zone, tag=tag, spread_group=spread_group, search=search)
+    what = given(state=state, phase=phase, image=image, flavor=flavor, attention=attention)
+    found = shell.api.list("instances", **what, **where)
+    columns = ("name", "project", "state", "phase", ("filled", _filled), "node", "image")
+    shell.table(found, *columns, ("addresses", _addresses))
+
+
+@app.command()
+def show(shell: Shell, name: str) -> None:
+    """Show one instance."""
+    instance = shell.api.get("instances", name)
+    if not shell.json and instance["progress"]:
+        del instance["progress"]["map"]
+    shell.show(instance)
+
+
+@app.command("wait")
+def wait_until(
+    shell: Shell,
+    name: str,
+    until: Annotated[Goal, Option(help="The state or phase to wait for.")] = Goal.RUNNING,
+    timeout: Timeout = None,
+) -> None:
+    """Show progress until the instance gets there. Fails at once if it fails."""
+    from falsework.instances.waiting import fetch
+
+    instance = fetch(shell.api, name) if until is Goal.DELETED else shell.api.get("instances", name)
+    if instance is None:
+        return shell.done(None, f"{name} is deleted.")
+    _finish(shell, instance, until, timeout)
+
+
+@app.command()
+def stop(
+    shell: Shell, name: str, force: Force = False, wait: Wait = False, timeout: Timeout = None
+) -> None:
+    """Shut the OS down and power off. The instance keeps its node."""
+    instance = shell.api.post("instances", name, "stop", json={"force": force})
+    _finish(shell, instance, Goal.STOPPED if wait else None, timeout)
+
+
+@app.command()
+def start(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None) -> None:
+    """Power on. A disk that is half filled goes on filling."""
+    instance = shell.api.post("instances", name, "start")
+    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+
+
+@app.command()
+def reboot(
+    shell: Shell, name: str, force: Force = False, wait: Wait = False, timeout: Timeout = None
+) -> None:
+    """Stop, then start."""
+    instance = shell.api.post("instances", name, "reboot", json={"force": force})
+    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+
+
+@app.command()
+def reinstall(
+    shell: Shell,
+    name: str,
+    image: Annotated[str | None, Option(help="Else the version that it has.")] = None,
+    method: Method | None = None,
+    ssh_keys: SshKeys = None,
+    user_data: UserData = None,
+    force: Force = False,
+    wait: Wait = False,
+    timeout: Timeout = None,
+) -> None:
+    """Replace everything on the OS disk. The node, addresses and other disks are kept."""
+    body = _seed(shell, ssh_keys, user_data) | given(image=image, method=method, force=force)
+    instance = shell.api.post("instances", name, "reinstall", json=body)
+    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+
+
+@app.command()
+def rescue(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None) -> None:
+    """Restart into a system that runs from memory. Its password is printed on standard error."""
+    password = secrets.token_urlsafe(15)
+    instance = shell.api.post("instances", name, "rescue", json={"password": password})
+    shell.say(f"Log in as user rescue, with the password {password}")
+    _finish(shell, instance, Goal.RESCUED if wait else None, timeout)
+
+
+@app.command()
+def unrescue(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None) -> None:
+    """Leave rescue, and boot the instance's own OS."""
+    instance = shell.api.post("instances", name, "unrescue")
+    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+
+
+@app.command()
+def update(
+    shell: Shell,
+    name: str,
+    new_name: Annotated[str | None, Option("--name")] = None,
+    tags: Tags = None,
+    protect: Annotated[bool | None, Option("--protect/--no-protect")] = None,
+    fill_rate: FillRate = None,
+) -> None:
+    """Rename, tag, protect or pace. The tags given replace the old ones; --tag '' removes them."""
+    kept = [tag for tag in tags if tag] if tags else None
+    body = given(name=new_name, tags=kept, protected=protect) | _fill_rate(fill_rate)
+    instance = shell.api.patch("instances", name, json=body)
+    shell.done(instance, f"Updated {instance['name']}.")
+
+
+@app.command()
+def delete(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None) -> None:
+    """Power off, release the node and erase all of its disks."""
+    _finish(shell, shell.api.delete("instances", name), Goal.DELETED if wait else None, timeout)
+
+
+@app.command()
+def timeline(shell: Shell, name: str) -> None:
+    """List what has happened to an instance."""
+    events = shell.api.list("instances", name, "timeline")
+    shell.table(events, "created_at", "type", "actor", "message")
+
+
+@app.command()
+def capacity(
+    shell: Shell,
+    flavor: Flavor = None,
+    image: Annotated[str | None, Option(help="Count only the disks that hold it.")] = None,
+    zone: Zone = None,
+    node_tags: NodeTags = None,
+) -> None:
+    """Count the nodes that a new instance could get, filter by filter."""
+    found = shell.api.get(
+        "capacity", flavor=flavor, image=image, zone=zone, node_tag=node_tags or None
+    )
+    lines = (f"{step['nodes']:>6}  {step['description']}" for step in found["filters"])
+    shell.done(found, "\n".join(lines))
+
+
+@app.command()
+def samples(shell: Shell, name: str) -> None:
+    """List the VMM's reports on the fill, oldest first."""
+    columns = ("filled_bytes", "bytes_per_second", "demand_reads", "demand_latency_us")
+    shell.table(shell.api.list("instances", name, "samples"), "reported_at", *columns)
+
+
+@app.command()
+def statistics(shell: Shell, days: int = 14) -> None:
+    """Show how long instances took on each day, from the request."""
+    found = shell.api.get("instance-statistics", days=days)
+    if shell.json:
+        return shell.done(found, "")
+    times = ((goal, partial(_times, goal)) for goal in ("running", "bare_metal"))
+    shell.table(found["days"], "date", *times)
+
+
+def _times(goal: str, day: Json) -> str | None:
+    form = "{count} in {median_seconds:.0f} s (median), {p95_seconds:.0f} s (95%)"
+    return form.format(**day[goal]) if day[goal] else None
+
+
+def _seed(shell: Shell, ssh_keys: list[str] | None, user_data: str | None) -> Json:
+    body = seed.ssh_keys(ssh_keys) if ssh_keys else {}
+    if user_data:
+        fields, warning = seed.user_data(user_data)
+        body |= fields
+        if warning:
+            shell.say(f"warning: {warning}")
+    return body
+
+
+def _fill_rate(text: str | None) -> Json:
+    if text is None:
+        return {}
+    rate = None if text == "unlimited" else parse_size(text.removesuffix("/s"))
+    return {"fill_bytes_per_second": rate}
+
+
+def _wait(shell: Shell, instances: list[Json], goal: Goal, timeout: float | None) -> list[Json]:
+    from falsework.instances.waiting import wait
+
+    return wait(shell, instances, goal, timeout)
+
+
+def _finish(shell: Shell, instance: Json, goal: Goal | None, timeout: float | None) -> None:
+    if goal:
+        [instance] = _wait(shell, [instance], goal, timeout)
+    if goal is Goal.DELETED:
+        shell.done(None, f"{instance['name']} is deleted.")
+    else:
+        shell.done(instance, _summary(instance))
+
+
+def _summary(instance: Json) -> str:
+    where = f" on node {instance['node']}" if instance["node"] else ""
+    phase = "" if instance["phase"] == "initializing" else f" ({instance['phase']})"
+    addresses = f", at {', '.join(_addresses(instance))}" if instance["addresses"] else ""
+    return f"{instance['name']} is {instance['state']}{phase}{where}{addresses}."
+
+
+def _filled(instance: Json) -> str | None:
+    progress = instance["progress"]
+    if not progress or not progress["total_bytes"]:
+        return None
+    return f"{100 * progress['filled_bytes'] // progress['total_bytes']}%"
+
+
+def _addresses(instance: Json) -> list[str]:
+    return [each["address"] for each in instance["addresses"]]

@@ -1,0 +1,1 @@
+"""What the `instance` commands do besides calling the API."""

@@ -1,0 +1,25 @@
+"""What one can wait for, and whether an instance has got there."""
+
+from enum import StrEnum
+
+from falsework.client import Json
+from falsework.errors import FalseworkError
+
+
+class Goal(StrEnum):
+    RUNNING = "running"
+    BARE_METAL = "bare-metal"
+    STOPPED = "stopped"
+    RESCUED = "rescued"
+    DELETED = "deleted"
+
+    def is_reached(self, instance: Json) -> bool:
+        """Raises if the instance cannot get there without another request."""
+        name, state = instance["name"], instance["state"]
+        if state == "failed":
+            error = instance["error"]
+            detail = f" ({error['detail']})" if error["detail"] else ""
+            raise FalseworkError(f"{name} failed: {error['message']}{detail}")
+        if state == "deleting" and self is not Goal.DELETED:
+            raise FalseworkError(f"{name} is being deleted.")
+        return self in (state, instance["phase"])

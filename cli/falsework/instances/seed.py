@@ -1,0 +1,63 @@
+"""Reads the files that go onto an instance's config drive."""
+
+import base64
+import codecs
+import sys
+from pathlib import Path
+
+from falsework.client import Json
+from falsework.errors import FalseworkError
+
+MAX_FILE_BYTES = 1 << 20
+_KEY_PREFIXES = ("ssh-", "ecdsa-", "sk-")
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def ssh_keys(arguments: list[str]) -> Json:
+    """Each argument is a key, a file of keys, or the name of one of the project's keys."""
+    names, keys = [], []
+    for argument in arguments:
+        if argument.startswith(_KEY_PREFIXES) and " " in argument:
+            keys.append(argument)
+        elif "/" in argument or (argument and Path(argument).is_file()):
+            keys += _keys_in(argument)
+        elif argument:
+            names.append(argument)
+    return {"ssh_keys": names, "public_keys": keys}
+
+
+def user_data(path: str) -> tuple[Json, str | None]:
+    """The file's bytes, unchanged, and a warning if cloud-init would ignore them."""
+    data = _read(path)
+    warning = None
+    if data.startswith((codecs.BOM_UTF8, *_UTF16_MARKS)):
+        warning = f"{path} begins with a byte order mark, so cloud-init will ignore it."
+    elif data.startswith(b"#!") and data.partition(b"\n")[0].endswith(b"\r"):
+        warning = f"{path} has Windows line endings, so Linux will not find its interpreter."
+    return {"user_data_base64": base64.b64encode(data).decode()}, warning
+
+
+def _keys_in(path: str) -> list[str]:
+    data = _read(path)
+    text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig", "replace")
+    if "PRIVATE KEY" in text or text.startswith("PuTTY-User-Key-File"):
+        raise FalseworkError(f"{path} holds a private key. Give the .pub file instead.")
+    lines = [" ".join(line.split()) for line in text.splitlines()]
+    keys = [line for line in lines if line and not line.startswith("#")]
+    if not keys or not all(key.startswith(_KEY_PREFIXES) for key in keys):
+        raise FalseworkError(
+            f"{path} is not a file of OpenSSH public keys, one a line and without options. "
+            "`ssh-keygen -i -f FILE` converts other formats."
+        )
+    return keys
+
+
+def _read(path: str) -> bytes:
+    if path == "-":
+        data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+    else:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise FalseworkError(f"{path} is larger than the limit of 1 MiB.")
+    return data

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class InstancesConfig(AppConfig):
+    name = "falsework_control.instances"
+
+    def ready(self) -> None:
+        from falsework_control.instances.streams import Streams
+        from falsework_control.nodes import exports
+
+        exports.handle_streams(Streams())

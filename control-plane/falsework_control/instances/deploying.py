@@ -1,0 +1,155 @@
+"""From a request to a running OS: find a node, start a deployment, and recover if it fails."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from falsework_control.accounts import usage
+from falsework_control.events import timeline
+from falsework_control.instances import disks, moves, scheduler
+from falsework_control.instances.failures import Failure, Remedy, remedy
+from falsework_control.instances.models import Deployment, Instance, Method
+from falsework_control.instances.power import POLL_SECONDS, shut_down
+from falsework_control.instances.vacating import vacate
+from falsework_control.networks import switch
+from falsework_control.nodes import exports, steps
+from falsework_control.nodes.models import Export, Node
+
+ERASE_POLL_SECONDS = 2
+FIRST_REPORT_TIME = timedelta(minutes=10)
+
+
+def assign(instance: Instance) -> None:
+    """Deploys onto a node if one is free. Raises NoCapacity if none will be. Needs the lock."""
+    awaited = instance.awaited_node_id
+    if scheduler.place(instance):
+        usage.start(instance, item=instance.flavor.name if instance.flavor else "any")
+        begin(instance)
+    elif instance.awaited_node_id != awaited:
+        message = f"Waiting for node {instance.awaited_node}, which is being erased."
+        timeline.record(instance, "waiting", message)
+
+
+def begin(instance: Instance, choice: tuple[Method, str] | None = None) -> None:
+    """Starts a new deployment on the instance's node. Nothing else makes a disk fresh."""
+    assert instance.node
+    _end_deployment(instance)
+    method, reason = choice or scheduler.choose_method(instance, instance.node)
+    version = instance.image_version
+    deployment = Deployment.objects.create(
+        instance=instance,
+        image_version=version,
+        method=method,
+        method_reason=reason,
+        requested_at=instance.requested_at,
+        export_open=method == Method.STREAM,
+    )
+    if deployment.export_open:
+        exports.open_stream(instance.node, deployment.id, version.root, version.is_private)
+    message = f"Deploying {version} onto node {instance.node} by {method}. {reason}"
+    moves.move(instance, "deploy", message, error=None)
+
+
+def schedule(seen: Instance) -> float | None:
+    if seen.node:
+        return 0 if vacate(seen) else POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        try:
+            assign(instance)
+        except scheduler.NoCapacity as refusal:
+            cause = f"{instance.error['message']} " if instance.error else ""
+            moves.fail(instance, Failure(refusal.code, cause + refusal.detail))
+    return ERASE_POLL_SECONDS
+
+
+def deploy(seen: Instance) -> float | None:
+    deployment, node = seen.deployment, seen.node
+    assert node
+    if deployment.failure:
+        recover(seen, Failure(**deployment.failure))
+        return None
+    if not switch.set_ports(node, seen.id, "boot", uses_vmm=deployment.streams):
+        return POLL_SECONDS
+    try:
+        (_stream if deployment.streams else _write_directly)(seen, deployment, node)
+    except disks.UnfitError as error:
+        recover(seen, error.failure)
+    return POLL_SECONDS
+
+
+def reinstall(seen: Instance) -> float | None:
+    """The old OS stops before its export ends, since it may need its disk to shut down."""
+    if seen.node and not shut_down(seen):
+        return POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        if instance.node:
+            begin(instance)
+        else:
+            moves.move(instance, "schedule", "Looking for a node.")
+    return None
+
+
+def recover(seen: Instance, failure: Failure) -> None:
+    """Handles a deployment that failed, unless its OS has been started after all."""
+    with moves.unchanged(seen) as instance:
+        assert instance.node_id
+        deployment = instance.deployment
+        deployment.update(failure=failure.to_json())
+        tried = [*instance.abandoned_node_ids, instance.node_id]
+        chosen = remedy(
+            failure,
+            may_go_direct=deployment.streams and not instance.requested_method,
+            may_move=not (instance.has_run or instance.requested_node_id)
+            and scheduler.has_another_node(instance),
+            nodes_tried=len(tried),
+        )
+        match chosen:
+            case Remedy.DEPLOY_DIRECTLY:
+                begin(instance, (Method.DIRECT, failure.message))
+            case Remedy.TRY_ANOTHER_NODE:
+                _end_deployment(instance)
+                message = f"{failure.message} Trying another node."
+                moves.move(
+                    instance, "schedule", message, abandoned_node_ids=tried, error=failure.to_json()
+                )
+            case Remedy.GIVE_UP:
+                moves.fail(instance, failure)
+
+
+def _stream(seen: Instance, deployment: Deployment, node: Node) -> None:
+    """Boots the VMM. Its first report, not this step, makes the instance `running`."""
+    if deployment.asked_at and timezone.now() > deployment.asked_at + FIRST_REPORT_TIME:
+        message = "The VMM took its orders, and was not heard from again."
+        raise disks.UnfitError(Failure("vmm-silent", message))
+    export = Export.objects.get(id=deployment.id)
+    try:
+        steps.boot_vmm(node, export)
+    except steps.NodeFault as fault:
+        message = f"Node {node} did not boot the VMM."
+        raise disks.UnfitError(Failure("node-did-not-boot", message, str(fault))) from fault
+
+
+def _write_directly(seen: Instance, deployment: Deployment, node: Node) -> None:
+    version = deployment.image_version
+    drive = disks.config_drive(seen, deployment, node).build(version.sector_size)
+    try:
+        if not steps.deploy_direct(
+            node, deployment.id, version.root, drive, not version.streamable
+        ):
+            return
+    except steps.NodeFault as fault:
+        message = f"The image could not be written to node {node}."
+        raise disks.UnfitError(Failure("direct-failed", message, str(fault))) from fault
+    with moves.unchanged(seen) as instance:
+        now = timezone.now()
+        instance.deployment.update(started_at=now, bare_metal_at=now, boot_confirmed=True)
+        took = deployment.milestone(now)
+        moves.move(instance, "run", "The image is written, and its OS started.", took, has_run=True)
+        timeline.record(instance, "bare-metal", "The OS runs on bare metal.", **took)
+
+
+def _end_deployment(instance: Instance) -> None:
+    """With the export gone, no report is answered, so the old VMM starts no guest."""
+    if old := getattr(instance, "deployment", None):
+        exports.close(old.id)
+        old.delete()

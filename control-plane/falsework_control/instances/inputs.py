@@ -1,0 +1,128 @@
+"""The bodies of requests about instances."""
+
+import base64
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, StrictBool, model_validator
+
+from falsework_control.accounts import public_keys
+from falsework_control.frame.schemas import In, Name, Reference
+from falsework_control.instances.models import SpreadBy, SpreadPolicy
+from falsework_control.instances.overlay import MAX_USER_DATA_BYTES
+
+MAX_BATCH = 100
+MAX_SSH_KEYS = 50
+MAX_BODY_BYTES = 4 * MAX_USER_DATA_BYTES
+
+
+def _public_key(text: str) -> str:
+    return public_keys.parse(text).line
+
+
+Label = Annotated[str, Field(min_length=1, max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
+Labels = Annotated[list[Label], Field(max_length=50), AfterValidator(lambda all: sorted(set(all)))]
+PublicKey = Annotated[str, Field(max_length=4096), AfterValidator(_public_key)]
+MethodChoice = Annotated[
+    Literal["auto", "stream", "direct"],
+    Field(description="`auto` streams wherever the image and the node allow it."),
+]
+FillRate = Annotated[
+    int | None,
+    Field(ge=1 << 10, le=1 << 40, description="A limit on the background copy; null for none."),
+]
+Force = Annotated[StrictBool, Field(description="Cut the power without asking the OS first.")]
+
+
+class SeedIn(In):
+    """What goes onto the config drive."""
+
+    ssh_keys: Annotated[list[Reference], Field(max_length=MAX_SSH_KEYS)] | None = Field(
+        None, description="The project's keys to use. With no keys of either kind, all of them."
+    )
+    public_keys: Annotated[list[PublicKey], Field(max_length=MAX_SSH_KEYS)] | None = Field(
+        None, description="Keys that the project does not hold."
+    )
+    user_data: str | None = Field(None, repr=False, description="Text, of at most 1 MiB.")
+    user_data_base64: str | None = Field(None, repr=False, description="Or any bytes.")
+
+    @model_validator(mode="after")
+    def _check_user_data(self) -> Self:
+        if self.user_data is not None and self.user_data_base64 is not None:
+            raise ValueError("Give user_data or user_data_base64, and not both")
+        if len(self.user_data_bytes() or b"") > MAX_USER_DATA_BYTES:
+            raise ValueError(f"user_data may have at most {MAX_USER_DATA_BYTES:,} bytes")
+        return self
+
+    def user_data_bytes(self) -> bytes | None:
+        if self.user_data_base64 is None:
+            return None if self.user_data is None else self.user_data.encode()
+        try:
+            return base64.b64decode("".join(self.user_data_base64.split()), validate=True)
+        except ValueError:
+            raise ValueError("user_data_base64 is not base64") from None
+
+
+class SpreadIn(In):
+    group: Name = Field(description="Any name; the project's instances that give it are a group.")
+    by: SpreadBy = SpreadBy.RACK
+    policy: SpreadPolicy = Field(
+        SpreadPolicy.STRICT,
+        description="`strict` refuses to share a rack or zone; `balanced` takes the emptiest.",
+    )
+
+    def columns(self) -> dict[str, Any]:
+        return {"spread_group": self.group, "spread_by": self.by, "spread_policy": self.policy}
+
+
+class InstanceIn(SeedIn):
+    name: Name = Field(description="Also the host name.")
+    image: Reference = Field(description="A name or an id; `NAME@N` for an earlier version.")
+    kind: Literal["metal"] = "metal"
+    flavor: Reference | None = Field(None, description="Else the default flavor, else any node.")
+    zone: Label | None = None
+    node_tags: Labels = Field([], description="The node must have them all.")
+    node: Reference | None = Field(None, description="This node and no other. For operators.")
+    spread: SpreadIn | None = None
+    method: MethodChoice = "auto"
+    networks: list[Reference] = Field([], max_length=16, description="Else the default network.")
+    addresses: list[Reference] = Field([], max_length=16, description="Reserved addresses.")
+    fill_bytes_per_second: FillRate = None
+    tags: Labels = Field([], description="The instance's own, to find it by.")
+    protected: StrictBool = Field(False, description="Refuse to delete or reinstall it.")
+
+
+class InstanceBatchIn(InstanceIn):
+    count: int = Field(ge=1, le=MAX_BATCH, description="They are named NAME-1 to NAME-count.")
+
+
+class InstanceChanges(In):
+    name: Name | None = Field(None, description="The OS keeps its host name until a reinstall.")
+    tags: Labels | None = None
+    protected: StrictBool | None = None
+    fill_bytes_per_second: FillRate = None
+
+    def changes(self) -> dict[str, Any]:
+        rate = self.model_dump(include={"fill_bytes_per_second"}, exclude_unset=True)
+        return super().changes() | rate
+
+
+class PowerOffIn(In):
+    force: Force = False
+
+
+class ReinstallIn(SeedIn):
+    """What is left out stays as it was. Empty user data removes it."""
+
+    image: Reference | None = None
+    method: MethodChoice | None = None
+    force: Force = False
+
+
+class RescueIn(In):
+    password: str = Field(
+        min_length=12,
+        max_length=72,
+        pattern=r"^[ -~]+$",
+        repr=False,
+        description="For the rescue system's user `rescue`.",
+    )

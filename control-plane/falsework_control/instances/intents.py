@@ -1,0 +1,131 @@
+"""What callers ask for. Each function records the wish, and leaves the work to the reconciler."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from django.utils import timezone
+
+from falsework_control.accounts import usage
+from falsework_control.accounts.models import Project
+from falsework_control.accounts.quotas import Quota
+from falsework_control.events import timeline
+from falsework_control.frame.problems import Conflict, Invalid
+from falsework_control.frame.reconcilers import nudge
+from falsework_control.images.models import ImageVersion
+from falsework_control.images.store import StoreUnavailableError
+from falsework_control.instances import deploying, disks, moves, scheduler
+from falsework_control.instances.models import Instance, Method
+from falsework_control.instances.overlay import FitError, disk_bytes_needed
+from falsework_control.instances.states import InstanceState
+from falsework_control.networks import attachments
+
+
+def _count(project: Project) -> int:
+    return Instance.objects.filter(project=project).exclude(state=InstanceState.DELETING).count()
+
+
+QUOTA = Quota("instances", used=_count)
+
+
+def create(
+    instances: Sequence[Instance], *, networks: Sequence[str], addresses: Sequence[str]
+) -> None:
+    """Saves and places instances that differ only in name: all of them, or none."""
+    first = instances[0]
+    _check_image(first.image_version, first.requested_method)
+    scheduler.take_turn()
+    _check_names(first.project, [instance.name for instance in instances])
+    _check_group(first)
+    QUOTA.claim(first.project, len(instances))
+    for placed, instance in enumerate(instances):
+        instance.save(force_insert=True)
+        timeline.record(instance, "created", "Requested.")
+        attachments.attach(instance.id, instance.project, networks, addresses)
+        try:
+            deploying.assign(instance)
+        except scheduler.NoCapacity as refusal:
+            if not placed:
+                raise
+            preface = f"There are nodes for only {placed} of {len(instances)}, so none was created."
+            raise scheduler.NoCapacity(refusal.steps, preface) from None
+        if instance.awaited_node:
+            nudge(instance)
+
+
+def act(instance: Instance, action: str, **columns: Any) -> None:
+    """Stop, start, reboot, rescue or unrescue."""
+    moves.require(instance, action)
+    moves.move(instance, action, f"Asked to {action}.", error=None, **columns)
+
+
+def reinstall(instance: Instance, version: ImageVersion, **columns: Any) -> None:
+    """Refuses what is already known not to fit, while the old OS is still whole."""
+    moves.require(instance, "reinstall")
+    method = columns.get("requested_method", instance.requested_method)
+    _check_image(version, method)
+    if node := instance.node:
+        if (
+            instance.has_run
+            and version.sector_size != instance.deployment.image_version.sector_size
+        ):
+            raise Invalid("The image was made for another sector size.", field="image")
+        needed = disk_bytes_needed(version.size_bytes)
+        if node.root_disk_bytes and node.root_disk_bytes < needed:
+            message = f"The image needs {needed >> 20:,} MiB, more than the instance's disk has."
+            raise Invalid(message, code="disk-too-small", field="image")
+        if method == Method.STREAM and node.vmm_unsupported:
+            raise Invalid(f"The VMM cannot run on the node: {node.vmm_unsupported}", field="method")
+    moves.move(
+        instance,
+        "reinstall",
+        f"Asked to reinstall with {version}.",
+        image_version=version,
+        requested_at=timezone.now(),
+        abandoned_node_ids=[],
+        error=None,
+        **columns,
+    )
+
+
+def delete(instance: Instance) -> None:
+    moves.require(instance, "delete")
+    if instance.state != InstanceState.DELETING:
+        moves.move(instance, "delete", "Asked to delete.", awaited_node=None)
+        usage.stop(instance)
+
+
+def _check_image(version: ImageVersion, method: str) -> None:
+    if version.partition_table == "none":
+        message = "The image has no partition table, so no firmware can boot it."
+        raise Invalid(message, code="image-cannot-boot", field="image")
+    if method == Method.STREAM and not version.streamable:
+        message = f"The image cannot be streamed: {version.unstreamable_reason}"
+        raise Invalid(message, code="image-cannot-stream", field="image")
+    if version.streamable and method != Method.DIRECT:
+        try:
+            # With the store away, the deployment waits for it and finds the same fault later.
+            with suppress(StoreUnavailableError):
+                disks.check_image(version)
+        except FitError as error:
+            raise Invalid(str(error), code=error.code, field="image") from error
+
+
+def _check_names(project: Project, names: list[str]) -> None:
+    if taken := Instance.objects.filter(project=project, name__in=names).first():
+        leaving = ", which is being deleted" if taken.state == InstanceState.DELETING else ""
+        message = f"The project already has an instance named {taken.name}{leaving}."
+        raise Conflict(message, code="already-exists", field="name")
+
+
+def _check_group(instance: Instance) -> None:
+    if not instance.spread_group:
+        return
+    members = Instance.objects.filter(project=instance.project, spread_group=instance.spread_group)
+    alike = {"spread_by": instance.spread_by, "spread_policy": instance.spread_policy}
+    if other := members.exclude(state=InstanceState.DELETING).exclude(**alike).first():
+        raise Conflict(
+            f"Group {other.spread_group} is spread by {other.spread_by}, and is "
+            f"{other.spread_policy}. A new member must say the same.",
+            field="spread",
+        )

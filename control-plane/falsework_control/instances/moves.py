@@ -1,0 +1,90 @@
+"""Changes an instance's state, and says which changes it allows."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from falsework_control.events import timeline
+from falsework_control.frame.problems import Conflict
+from falsework_control.frame.reconcilers import nudge
+from falsework_control.instances.failures import Failure
+from falsework_control.instances.models import Instance
+from falsework_control.instances.states import MACHINE, InstanceState
+
+
+class OvertakenError(Exception):
+    """The instance moved while a step was at work, so the step's conclusion no longer holds."""
+
+
+def move(
+    instance: Instance, name: str, message: str, data: Mapping[str, Any] = {}, **columns: Any
+) -> None:
+    """Call with the instance locked. The event is named after the new state."""
+    state = MACHINE.after(instance.state, name)
+    instance.update(state=state, state_changed_at=timezone.now(), work_began_at=None, **columns)
+    code = {"code": error["code"]} if (error := columns.get("error")) else {}
+    timeline.record(instance, state, message, **code, **data)
+    nudge(instance)
+
+
+def fail(instance: Instance, failure: Failure) -> None:
+    move(instance, "fail", failure.message, error=failure.to_json(), awaited_node=None)
+
+
+@contextmanager
+def unchanged(seen: Instance) -> Iterator[Instance]:
+    """A transaction with the instance locked and read afresh, if it has not moved since `seen`."""
+    with transaction.atomic():
+        instance = lock(id=seen.id)
+        if instance is None or instance.state_changed_at != seen.state_changed_at:
+            raise OvertakenError
+        yield instance
+
+
+def lock(**lookup: Any) -> Instance | None:
+    """The instance's lock also guards its deployment. It is taken before a node's."""
+    rows = Instance.objects.filter(**lookup)
+    list(rows.select_for_update(of=["self"], no_key=True).values_list("id"))
+    # A second query, since the one that waited for the lock saw the deployment as it was before.
+    return rows.first()
+
+
+def actions(instance: Instance) -> list[str]:
+    return [action for action in MACHINE.actions(instance.state) if not _obstacle(instance, action)]
+
+
+def require(instance: Instance, action: str) -> None:
+    """A 409 unless the instance allows the action now."""
+    obstacle = _obstacle(instance, action)
+    if not MACHINE.allows(instance.state, action):
+        obstacle = "wrong-state", f"it is {instance.state}"
+    if obstacle:
+        code, reason = obstacle
+        raise Conflict(
+            f"Cannot {action} {instance.name}: {reason}.", code=code, actions=actions(instance)
+        )
+
+
+def _obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
+    """What forbids an action that the state alone would allow: a code and a reason."""
+    deployment = instance.current
+    if action in ("delete", "reinstall") and instance.protected:
+        return "protected", "it is protected; take the protection off first"
+    if action == "delete":
+        return None
+    if (instance.rescue_password is not None) != (action == "unrescue"):
+        return "wrong-state", "it is not in rescue" if action == "unrescue" else "it is in rescue"
+    if action == "reinstall":
+        return None
+    if deployment is None or deployment.fresh:
+        return "wrong-state", "its OS was never started; reinstall it"
+    if action == "start" and instance.state == InstanceState.RUNNING:
+        # An OS can switch its own node off.
+        is_off = instance.node is not None and instance.node.power == "off"
+        return None if is_off else ("wrong-state", "it is running")
+    if action == "rescue" and deployment.bare_metal_at is None:
+        return "needs-vmm", "its disk cannot be read without the VMM until it reaches bare metal"
+    return None

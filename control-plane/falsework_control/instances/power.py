@@ -1,0 +1,77 @@
+"""Stop, start, reboot and rescue. None of them touches the deployment's fresh mark."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from falsework_control.instances import moves
+from falsework_control.instances.models import Instance
+from falsework_control.instances.states import InstanceState
+from falsework_control.networks import switch
+from falsework_control.nodes import steps
+
+POLL_SECONDS = 1
+SHUTDOWN_GRACE = timedelta(minutes=2)
+
+
+def shut_down(instance: Instance) -> bool:
+    """Asks the OS to shut down, and cuts the power once it has had its time."""
+    assert instance.node
+    assert instance.work_began_at
+    has_os = hasattr(instance, "deployment") and not instance.deployment.fresh
+    may_ask = has_os and not instance.force and not instance.deployment.failure
+    soft = may_ask and timezone.now() < instance.work_began_at + SHUTDOWN_GRACE
+    return steps.set_power(instance.node, on=False, soft=soft)
+
+
+def stop(seen: Instance) -> float | None:
+    """Also the first half of a reboot."""
+    if not shut_down(seen):
+        return POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        deployment = instance.deployment
+        if deployment.filled_at and deployment.needs_vmm:
+            deployment.update(vmm_left_at=timezone.now())
+        if instance.state == InstanceState.REBOOTING:
+            moves.move(instance, "restart", "Powered off, and powering on again.")
+        else:
+            moves.move(instance, "halt", "Powered off.")
+    return None
+
+
+def start(seen: Instance) -> float | None:
+    assert seen.node
+    if not steps.set_power(seen.node, on=True):
+        return POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        deployment = instance.deployment
+        if not deployment.needs_vmm:
+            moves.move(instance, "run", "Powered on.")
+        elif deployment.reported_at and deployment.reported_at > instance.state_changed_at:
+            moves.move(
+                instance, "run", "The OS has been started under the VMM, and the fill goes on."
+            )
+    return POLL_SECONDS
+
+
+def rescue(seen: Instance) -> float | None:
+    node = seen.node
+    assert node
+    if not (
+        switch.set_ports(node, seen.id, "boot", uses_vmm=False)
+        and steps.rescue(node, seen.rescue_password)
+    ):
+        return POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        moves.move(instance, "enter-rescue", "The rescue system runs. Log in as user rescue.")
+    return None
+
+
+def unrescue(seen: Instance) -> float | None:
+    assert seen.node
+    if not steps.unrescue(seen.node):
+        return POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        instance.deployment.update(ports_set=False)
+        moves.move(instance, "run", "The instance's own OS has been started.", rescue_password=None)
+    return None

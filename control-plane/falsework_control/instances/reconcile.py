@@ -1,0 +1,82 @@
+"""One step of an instance: the work of its state, and whatever its deployment has left to do."""
+
+from collections.abc import Callable
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from falsework_control.frame.reconcilers import periodic, reconciler
+from falsework_control.instances import deploying, finishing, moves, power, vacating
+from falsework_control.instances.failures import Failure
+from falsework_control.instances.models import Instance
+from falsework_control.instances.states import TIME_ALLOWED, InstanceState
+from falsework_control.networks.switch import SwitchHookError
+from falsework_control.nodes.steps import NodeFault
+
+S = InstanceState
+
+# Each state's step, and what has not happened if it fails.
+_WORK: dict[str, tuple[Callable[[Instance], float | None], str]] = {
+    S.SCHEDULING: (deploying.schedule, "No node became free"),
+    S.DEPLOYING: (deploying.deploy, "The OS was not started"),
+    S.REINSTALLING: (deploying.reinstall, "The node did not power off"),
+    S.STOPPING: (power.stop, "The node did not power off"),
+    S.REBOOTING: (power.stop, "The node did not power off"),
+    S.STARTING: (power.start, "The node did not start"),
+    S.RESCUING: (power.rescue, "The rescue system did not start"),
+    S.UNRESCUING: (power.unrescue, "The node did not leave rescue"),
+    S.DELETING: (vacating.delete, "The node was not released"),
+}
+
+
+def _pending() -> QuerySet[Instance]:
+    return Instance.objects.filter(Q(state__in=TIME_ALLOWED) | finishing.unfinished())
+
+
+@reconciler(Instance, pending=_pending)
+def step(instance: Instance) -> float | None:
+    try:
+        delays = [_finish(instance), _work(instance) if instance.state in _WORK else None]
+    except moves.OvertakenError:
+        return 0
+    return min((delay for delay in delays if delay is not None), default=None)
+
+
+periodic(seconds=30)(finishing.notice_silence)
+
+
+def _finish(instance: Instance) -> float | None:
+    deployment = instance.current
+    if deployment is None or deployment.fresh or instance.state == S.DELETING:
+        return None
+    finishing.end_export(instance, deployment)
+    if instance.rescue_password is not None:
+        return None
+    return finishing.finish(instance, deployment)
+
+
+def _work(instance: Instance) -> float | None:
+    work, undone = _WORK[instance.state]
+    if instance.work_began_at is None:
+        instance.work_began_at = timezone.now()
+        same = Instance.objects.filter(id=instance.id, state_changed_at=instance.state_changed_at)
+        same.update(work_began_at=instance.work_began_at)
+    try:
+        delay = work(instance)
+    except NodeFault as fault:
+        failure = Failure("node-fault", f"{undone}. An operator can see why.", str(fault))
+    except SwitchHookError as error:
+        failure = Failure("switch-ports", "The node's switch ports could not be set.", str(error))
+    else:
+        # The work comes before its deadline, so what has succeeded unseen is never failed.
+        assert instance.deadline
+        if instance.state == S.DELETING or timezone.now() < instance.deadline:
+            return delay
+        minutes = TIME_ALLOWED[instance.state].total_seconds() / 60
+        failure = Failure("timed-out", f"{undone} within {minutes:.0f} minutes.")
+    if instance.state == S.DEPLOYING:
+        deploying.recover(instance, failure)
+    else:
+        with moves.unchanged(instance) as current:
+            moves.fail(current, failure)
+    return None

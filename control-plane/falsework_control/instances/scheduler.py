@@ -1,0 +1,201 @@
+"""Chooses a node and a method for an instance, or says why there is none."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import Case, Count, Q, QuerySet, Value, When
+
+from falsework_control.frame.locks import lock_until_commit
+from falsework_control.frame.problems import Conflict
+from falsework_control.instances.models import Flavor, Instance, Method, SpreadPolicy
+from falsework_control.instances.overlay import disk_bytes_needed
+from falsework_control.instances.states import InstanceState
+from falsework_control.networks import wiring
+from falsework_control.nodes import allocation, hardware
+from falsework_control.nodes.models import Node
+
+# Firmware keeps some memory to itself, so a node sold with 64 GiB shows a little less.
+MEMORY_TOLERANCE = 0.05
+# The checks that SQL cannot make cost queries, so only this many nodes get them.
+MAX_CANDIDATES = 200
+
+
+@dataclass(frozen=True)
+class Filter:
+    name: str
+    description: str
+    condition: Q
+
+
+@dataclass(frozen=True)
+class Remaining:
+    """The nodes that passed a filter and all before it."""
+
+    filter: str
+    description: str
+    nodes: int
+
+
+class NoCapacity(Conflict):
+    code = "no-capacity"
+
+    def __init__(self, steps: list[Remaining], preface: str = "No node can take it.") -> None:
+        last = next((index for index, step in enumerate(steps) if not step.nodes), len(steps) - 1)
+        self.steps = steps[: last + 1]
+        chain = "; ".join(f"{step.description}: {step.nodes}" for step in self.steps)
+        super().__init__(f"{preface} Nodes {chain}.", filters=[vars(step) for step in self.steps])
+
+
+def take_turn() -> None:
+    """One placement at a time: spread groups hold, and a refusal is never a lost race."""
+    lock_until_commit("scheduler")
+
+
+def place(instance: Instance) -> bool:
+    """Gives the instance a node (True), or the promise of one that is being erased (False).
+
+    Raises NoCapacity. Call it in a transaction, with the instance's networks attached.
+    """
+    take_turn()
+    misfits: Counter[str] = Counter()
+    for node in _candidates(instance, Node.objects.schedulable(), misfits):
+        if claimed := allocation.claim(node.id, instance.id):
+            instance.update(node=claimed, awaited_node=None)
+            return True
+    # A node may have become available since the first look. The next placement claims it.
+    for node in _candidates(instance, _free(), misfits):
+        instance.update(awaited_node=node)
+        return False
+    steps = explain(instance)
+    if misfits:
+        reason = misfits.most_common(1)[0][0].rstrip(".")
+        steps.append(Remaining("fit", f"whose disk and ports suit it ({reason})", 0))
+    raise NoCapacity(steps)
+
+
+def has_another_node(instance: Instance) -> bool:
+    return next(_candidates(instance, _free(), Counter()), None) is not None
+
+
+def explain(instance: Instance) -> list[Remaining]:
+    """Counts the nodes that are left after each filter. The instance need not be saved."""
+    enrolled = Filter("enrolled", "enrolled", Q(id__isnull=False))
+    free = Filter("free", "free", Q(id__in=_free().values("id")) & _not_promised(instance))
+    rules = [enrolled, *_filters(instance), free]
+    so_far, counters = Q(), {}
+    for index, rule in enumerate(rules):
+        so_far &= rule.condition
+        counters[f"after_{index}"] = Count("id", filter=so_far)
+    counts = Node.objects.aggregate(**counters)
+    return [
+        Remaining(rule.name, rule.description, counts[f"after_{index}"])
+        for index, rule in enumerate(rules)
+    ]
+
+
+def choose_method(instance: Instance, node: Node) -> tuple[Method, str]:
+    """The method, and the reason for it."""
+    image = instance.image_version
+    if instance.requested_method:
+        return Method(instance.requested_method), "It was asked for."
+    if not image.streamable:
+        return Method.DIRECT, f"The image cannot be streamed: {image.unstreamable_reason}"
+    if node.vmm_unsupported:
+        return Method.DIRECT, f"The VMM cannot run on this node: {node.vmm_unsupported}"
+    return Method.STREAM, "Nothing known of the image or the node stands in the VMM's way."
+
+
+def flavor_condition(flavor: Flavor) -> Q:
+    """A node that was never inspected meets no minimum."""
+    minimums = {
+        "cpu_count__gte": flavor.cpu_count,
+        "memory_bytes__gte": int(flavor.memory_bytes * (1 - MEMORY_TOLERANCE)),
+        "root_disk_bytes__gte": flavor.disk_bytes,
+        "tags__contains": flavor.node_tags,
+    }
+    return Q(**{lookup: least for lookup, least in minimums.items() if least})
+
+
+def _free() -> QuerySet[Node]:
+    return Node.objects.schedulable() | Node.objects.returning()
+
+
+def _not_promised(instance: Instance) -> Q:
+    waiting = Instance.objects.filter(awaited_node__isnull=False).exclude(id=instance.id)
+    return ~Q(id__in=waiting.values("awaited_node"))
+
+
+def _filters(instance: Instance) -> Iterator[Filter]:
+    if instance.requested_node_id:
+        yield Filter("node", "of that name", Q(id=instance.requested_node_id))
+    if flavor := instance.flavor:
+        yield Filter("flavor", f"of flavor {flavor.name}", flavor_condition(flavor))
+    if instance.zone:
+        yield Filter("zone", f"in zone {instance.zone}", Q(zone=instance.zone))
+    if tags := instance.node_tags:
+        yield Filter("tags", f"tagged {', '.join(tags)}", Q(tags__contains=tags))
+    if instance.image_version_id:
+        needed = disk_bytes_needed(instance.image_version.size_bytes)
+        large_enough = Q(root_disk_bytes=None) | Q(root_disk_bytes__gte=needed)
+        yield Filter("disk", f"with a disk of at least {needed >> 20:,} MiB", large_enough)
+    if instance.requested_method == Method.STREAM:
+        yield Filter("method", "that the VMM supports", Q(vmm_unsupported=""))
+    if instance.spread_group and instance.spread_policy == SpreadPolicy.STRICT:
+        yield Filter(
+            "spread",
+            f"in a {instance.spread_by} that group {instance.spread_group} does not use yet",
+            ~Q(**{f"{instance.spread_by}__in": list(_group_places(instance))}),
+        )
+    if instance.abandoned_node_ids:
+        yield Filter("untried", "not tried yet", ~Q(id__in=instance.abandoned_node_ids))
+
+
+def _group_places(instance: Instance) -> Counter[str]:
+    """How many others of the group each rack or zone holds. Nodes without one count as one."""
+    others = Instance.objects.filter(project=instance.project_id).exclude(id=instance.id)
+    others = others.filter(spread_group=instance.spread_group).exclude(state=InstanceState.DELETING)
+    rows = others.values_list(f"node__{instance.spread_by}", f"awaited_node__{instance.spread_by}")
+    return Counter(place for row in rows for place in row if place is not None)
+
+
+def _candidates(instance: Instance, nodes: QuerySet[Node], misfits: Counter[str]) -> Iterator[Node]:
+    """The nodes that suit the instance, best first. Counts the reasons for passing others over."""
+    nodes = nodes.filter(_not_promised(instance), *(rule.condition for rule in _filters(instance)))
+    ids = nodes.order_by(*_preferences(instance)).values_list("id", flat=True)[:MAX_CANDIDATES]
+    for node_id in ids:
+        if node := Node.objects.filter(id=node_id).first():
+            if reason := _misfit(instance, node):
+                misfits[reason] += 1
+            else:
+                yield node
+
+
+def _preferences(instance: Instance) -> Iterator[Case | str]:
+    if instance.spread_group:
+        crowding = _group_places(instance).items()
+        whens = (When(Q(**{instance.spread_by: place}), Value(n)) for place, n in crowding)
+        yield Case(*whens, default=Value(0))
+    if instance.awaited_node_id:
+        yield _first(Q(id=instance.awaited_node_id))
+    # Nodes that the VMM supports go to the instances that can use it.
+    streams = instance.image_version.streamable and instance.requested_method != Method.DIRECT
+    yield _first(Q(vmm_unsupported="") if streams else ~Q(vmm_unsupported=""))
+    # The smallest that will do, so that large nodes stay free for large flavors.
+    yield from ("cpu_count", "memory_bytes", "root_disk_bytes", "name")
+
+
+def _first(condition: Q) -> Case:
+    return Case(When(condition, Value(0)), default=Value(1))
+
+
+def _misfit(instance: Instance, node: Node) -> str | None:
+    if node.inventory:
+        try:
+            disk = hardware.root_disk(node)
+        except hardware.RootDiskError:
+            return "no root disk can be chosen"
+        if disk.sector_size != instance.image_version.sector_size:
+            return f"the image needs {instance.image_version.sector_size}-byte sectors"
+    method, _ = choose_method(instance, node)
+    return wiring.unfit_reason(node, instance.id, uses_vmm=method == Method.STREAM)

@@ -1,0 +1,199 @@
+"""An instance as the API shows it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from ninja import Schema
+from pydantic import BaseModel, Field, ValidationInfo, model_validator
+
+from falsework_control.accounts.callers import Caller
+from falsework_control.accounts.roles import Role
+from falsework_control.instances import moves
+from falsework_control.instances.models import Instance, Method, SpreadBy, SpreadPolicy
+from falsework_control.instances.states import Action, InstanceState, Phase
+from falsework_control.networks import attachments
+from falsework_control.networks.schemas import InstanceAddress
+from falsework_control.nodes.models import Power
+
+
+class _Listing(QuerySet[Instance]):
+    """Fetches a whole page's addresses in one query."""
+
+    def __iter__(self) -> Iterator[Instance]:
+        rows = list(super().__iter__())
+        found = attachments.addresses_of([row.id for row in rows])
+        for row in rows:
+            vars(row)["addresses"] = found[row.id]
+        return iter(rows)
+
+
+def shown() -> QuerySet[Instance]:
+    """Instances, with all that `InstanceOut` reads."""
+    rows = _Listing(Instance).select_related("deployment", "node")
+    rows = rows.defer("user_data", "deployment__orders", "node__inventory")
+    # Few distinct rows stand behind these, so a query each is cheaper than a join.
+    return rows.prefetch_related("project", "flavor", "image_version__image")
+
+
+class InstanceFailureOut(BaseModel):
+    code: str
+    message: str
+    detail: str | None = Field(description="What the BMC or the switch said. Operators only.")
+
+
+class PhaseOut(BaseModel):
+    phase: Phase
+    began_at: datetime
+
+
+class ProgressOut(BaseModel):
+    """The VMM's latest report. Counters other than the first two restart with the node."""
+
+    filled_bytes: int = Field(description="Bytes of the image on the disk, holes included.")
+    total_bytes: int
+    bytes_per_second: int
+    demand_reads: int = Field(description="Reads of the guest's that waited for the server.")
+    demand_bytes: int
+    background_bytes: int
+    guest_bytes: int = Field(description="Unfilled chunks that the guest overwrote whole.")
+    demand_latency_us: int | None = Field(description="Their mean wait since the report before.")
+    corrupt_objects: int
+    retransmissions: int
+    mtu: int
+    vmm_memory_bytes: int
+    map: str = Field(
+        description="The image in at most 1,024 equal cells: `.` missing, `d` fetched on demand, "
+        "`b` copied in the background, `g` written by the guest, `0` a hole."
+    )
+    reported_at: datetime
+
+
+class SampleOut(Schema):
+    """The fields of `ProgressOut`, as one report had them."""
+
+    reported_at: datetime
+    filled_bytes: int
+    bytes_per_second: int
+    demand_reads: int
+    demand_latency_us: int | None
+
+
+class SpreadOut(BaseModel):
+    group: str
+    by: SpreadBy
+    policy: SpreadPolicy
+
+
+class InstanceOut(BaseModel):
+    id: UUID
+    name: str
+    project: str
+    project_id: UUID
+    kind: Literal["metal"]
+    state: InstanceState = Field(description="`running` once its OS has been started.")
+    state_changed_at: datetime
+    deadline: datetime | None = Field(description="When the present wait will be given up.")
+    error: InstanceFailureOut | None
+    warning: InstanceFailureOut | None = Field(
+        description="Trouble that is retried, and harms no data."
+    )
+    actions: list[Action] = Field(description="What the caller may ask of it now.")
+    phase: Phase
+    phases: list[PhaseOut]
+    progress: ProgressOut | None
+    ready_at: datetime | None = Field(description="When the OS called its ready URL.")
+    method: Method | None
+    method_reason: str | None
+    node: str | None
+    power: Power | None = Field(description="As last seen.")
+    zone: str | None
+    rack: str | None
+    image: str
+    image_id: UUID
+    image_version: int
+    flavor: str | None
+    addresses: list[InstanceAddress]
+    ssh_keys: list[str]
+    node_tags: list[str]
+    spread: SpreadOut | None
+    fill_bytes_per_second: int | None
+    tags: list[str]
+    protected: bool
+    created_at: datetime
+    updated_at: datetime
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_row(cls, row: Any, info: ValidationInfo) -> Any:
+        if not isinstance(row, Instance):
+            return row
+        assert info.context
+        return _describe(row, info.context["request"].caller)
+
+
+class InstanceBatchOut(BaseModel):
+    instances: list[InstanceOut]
+
+
+class FilterOut(BaseModel):
+    filter: str
+    description: str
+    nodes: int = Field(description="The nodes that pass this filter and all before it.")
+
+
+class CapacityOut(BaseModel):
+    free_nodes: int = Field(description="Those that are being erased count too.")
+    filters: list[FilterOut]
+
+
+def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
+    def failure(stored: dict[str, str] | None) -> dict[str, Any] | None:
+        if stored is None:
+            return None
+        return {**stored, "detail": (stored["detail"] or None) if caller.is_operator else None}
+
+    deployment, node, version = instance.current, instance.node, instance.image_version
+    if deployment and deployment.image_version_id != version.id:
+        version = deployment.image_version  # A reinstall failed before it had replaced anything.
+    phases = deployment.phases if deployment else {Phase.INITIALIZING: instance.requested_at}
+    addresses = vars(instance).get("addresses")
+    if addresses is None:
+        addresses = attachments.addresses_of([instance.id])[instance.id]
+    spread = {"by": instance.spread_by, "policy": instance.spread_policy}
+    return {
+        **{column: getattr(instance, column) for column in _PLAIN_COLUMNS},
+        "project": instance.project.name,
+        "kind": "metal",
+        "error": failure(instance.error),
+        "warning": failure(deployment.warning if deployment else None),
+        "actions": moves.actions(instance) if caller.may(Role.MEMBER, instance.project_id) else [],
+        "phase": list(phases)[-1],
+        "phases": [{"phase": phase, "began_at": time} for phase, time in phases.items()],
+        "progress": deployment
+        and deployment.progress
+        and {**deployment.progress, "reported_at": deployment.reported_at},
+        "ready_at": deployment and deployment.ready_at,
+        "method": deployment and deployment.method,
+        "method_reason": deployment and deployment.method_reason,
+        "node": node and node.name,
+        "power": node and node.power,
+        "zone": (node.zone if node else instance.zone) or None,
+        "rack": (node and node.rack) or None,
+        "image": version.image.name,
+        "image_id": version.image_id,
+        "image_version": version.number,
+        "flavor": instance.flavor and instance.flavor.name,
+        "addresses": addresses,
+        "ssh_keys": sorted(instance.ssh_keys),
+        "spread": {"group": instance.spread_group, **spread} if instance.spread_group else None,
+    }
+
+
+_PLAIN_COLUMNS = (
+    *("id", "name", "project_id", "created_at", "updated_at"),
+    *("state", "state_changed_at", "deadline"),
+    *("node_tags", "fill_bytes_per_second", "tags", "protected"),
+)

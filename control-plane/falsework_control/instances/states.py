@@ -1,0 +1,71 @@
+"""The states of an instance, the moves between them, and how long each may last."""
+
+from datetime import timedelta
+from typing import Literal
+
+from django.db.models import TextChoices
+
+from falsework_control.frame.machines import Machine, Move
+
+
+class InstanceState(TextChoices):
+    SCHEDULING = "scheduling"
+    DEPLOYING = "deploying"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    STARTING = "starting"
+    REBOOTING = "rebooting"
+    REINSTALLING = "reinstalling"
+    RESCUING = "rescuing"
+    RESCUED = "rescued"
+    UNRESCUING = "unrescuing"
+    FAILED = "failed"
+    DELETING = "deleting"
+
+
+class Phase(TextChoices):
+    """How far the disk has come, whatever the instance's state."""
+
+    INITIALIZING = "initializing"
+    STREAMING = "streaming"
+    DEVIRTUALIZING = "devirtualizing"
+    BARE_METAL = "bare-metal"
+
+
+Action = Literal["stop", "start", "reboot", "reinstall", "rescue", "unrescue", "delete"]
+
+S = InstanceState
+
+MACHINE = Machine(
+    "instance",
+    {
+        "stop": Move({S.RUNNING, S.STARTING, S.STOPPING, S.REBOOTING, S.FAILED}, S.STOPPING),
+        "start": Move({S.STOPPED, S.RUNNING}, S.STARTING),
+        "reboot": Move({S.RUNNING, S.STARTING, S.REBOOTING, S.FAILED}, S.REBOOTING),
+        "reinstall": Move({S.DEPLOYING, S.RUNNING, S.STOPPED, S.FAILED}, S.REINSTALLING),
+        "rescue": Move({S.RUNNING, S.STOPPED, S.FAILED}, S.RESCUING),
+        "unrescue": Move({S.RESCUING, S.RESCUED, S.FAILED}, S.UNRESCUING),
+        "delete": Move(set(S), S.DELETING),
+        "schedule": Move({S.DEPLOYING, S.REINSTALLING}, S.SCHEDULING, internal=True),
+        "deploy": Move({S.SCHEDULING, S.DEPLOYING, S.REINSTALLING}, S.DEPLOYING, internal=True),
+        "run": Move({S.DEPLOYING, S.STARTING, S.UNRESCUING, S.FAILED}, S.RUNNING, internal=True),
+        "halt": Move({S.STOPPING}, S.STOPPED, internal=True),
+        "restart": Move({S.REBOOTING}, S.STARTING, internal=True),
+        "enter-rescue": Move({S.RESCUING}, S.RESCUED, internal=True),
+        "fail": Move(set(S) - {S.STOPPED, S.RESCUED, S.DELETING}, S.FAILED, internal=True),
+    },
+)
+
+TIME_ALLOWED: dict[str, timedelta] = {
+    S.SCHEDULING: timedelta(hours=4),
+    S.DEPLOYING: timedelta(hours=2),
+    S.STOPPING: timedelta(minutes=15),
+    S.STARTING: timedelta(minutes=30),
+    S.REBOOTING: timedelta(minutes=15),
+    S.REINSTALLING: timedelta(minutes=15),
+    S.RESCUING: timedelta(hours=1),
+    S.UNRESCUING: timedelta(minutes=30),
+    S.DELETING: timedelta(minutes=30),
+}
+"""The states that a reconciler works in. In the others an instance is at rest."""

@@ -1,0 +1,54 @@
+"""Gives a node back. A broken BMC or switch delays this, but never prevents it."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from django.utils import timezone
+
+from falsework_control.accounts import usage
+from falsework_control.events import timeline
+from falsework_control.instances import moves
+from falsework_control.instances.failures import Failure
+from falsework_control.instances.models import Instance
+from falsework_control.instances.power import POLL_SECONDS
+from falsework_control.networks import attachments, switch
+from falsework_control.nodes import allocation, steps
+
+POWER_OFF_TIME = timedelta(minutes=2)
+
+
+def delete(seen: Instance) -> float | None:
+    if seen.node and not vacate(seen):
+        return POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        attachments.detach(instance.id)
+        timeline.record(instance, "deleted", "Deleted.")
+        instance.delete()
+    return None
+
+
+def vacate(seen: Instance) -> bool:
+    """Powers off first, so that the OS is gone before its addresses are another's."""
+    node = seen.node
+    assert node
+    assert seen.work_began_at
+    assert seen.deadline
+    now = timezone.now()
+    fault = Failure(**seen.error).node_fault if seen.error else ""
+    if now < seen.work_began_at + POWER_OFF_TIME:
+        # The node's own release tries again, and no node is erased or reused without that.
+        with suppress(steps.NodeFault):
+            if not steps.set_power(node, on=False):
+                return False
+    try:
+        if not switch.set_ports(node, seen.id, "release", uses_vmm=False):
+            if now < seen.deadline:
+                return False
+            fault = "Its switch ports were not released in time."
+    except switch.SwitchHookError as error:
+        fault = str(error)
+    with moves.unchanged(seen) as instance:
+        allocation.release(node.id, instance.id, fault=fault)
+        usage.stop(instance)
+        instance.update(node=None)
+    return True
