@@ -1,9 +1,11 @@
-//! The AoE server. [`agent`] serves instance disks to the VMM, through a [`port`].
+//! The AoE server. [`agent`] serves instance disks to the VMM, and [`target`] serves a plain file
+//! to stock clients. Both move frames through a [`port`].
 
 pub mod agent;
 pub mod key;
 pub mod port;
 mod rate;
+pub mod target;
 
 use std::thread;
 

@@ -10,7 +10,8 @@ use std::{
 };
 
 use clap::{Args, Parser, value_parser};
-use falsework_aoe::{agent, key};
+use falsework_aoe::{agent, key, port, target};
+use falsework_aoe_wire::{Mac, frame::Address};
 
 /// Serves disks by ATA over Ethernet.
 #[derive(Parser)]
@@ -31,6 +32,27 @@ enum Command {
     },
     /// Write a secret key unless the file exists, and print its public key
     Keygen { file: PathBuf },
+    /// Export a file or a block device to stock AoE clients, with no control plane
+    Serve {
+        #[command(flatten)]
+        network: Network,
+        /// The target's major number
+        #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(..0xffff))]
+        shelf: u16,
+        /// The target's minor number
+        #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..0xff))]
+        slot: u8,
+        /// Refuse writes
+        #[arg(long)]
+        read_only: bool,
+        /// Acknowledge a write only once it is durable, for clients that never flush
+        #[arg(long, conflicts_with = "read_only")]
+        sync: bool,
+        /// Answer only these addresses, and let no client change that
+        #[arg(long, value_name = "MAC,...", value_delimiter = ',', value_parser = port::parse_mac)]
+        allow: Vec<Mac>,
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -84,6 +106,27 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
             threads: network.threads(),
             interface: network.interface,
         })? {},
+        Command::Serve {
+            network,
+            shelf,
+            slot,
+            read_only,
+            sync,
+            allow,
+            file,
+        } => {
+            let access = match (read_only, sync) {
+                (true, _) => target::Access::ReadOnly,
+                (_, true) => target::Access::WriteThrough,
+                _ => target::Access::WriteBack,
+            };
+            let target = target::Target::new(
+                target::Disk::open(&file, access)?,
+                Address { shelf, slot },
+                allow,
+            );
+            match target::run(target, &network.interface, network.threads())? {}
+        }
     }
     Ok(())
 }

@@ -32,11 +32,7 @@ impl ApiError {
     pub fn is_absence(&self) -> bool {
         matches!(
             self,
-            Self::Unreachable(_)
-                | Self::Refused {
-                    status: 502..=504,
-                    ..
-                }
+            Self::Unreachable(_) | Self::Refused { status: 500.., .. }
         )
     }
 }

@@ -17,7 +17,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
 use super::{Agent, served::Served};
 use crate::{
-    port::{Inbox, Outgoing, Socket},
+    port::{Congestion, Inbox, Outgoing, Socket},
     rate::RateLimit,
 };
 
@@ -82,7 +82,7 @@ pub fn serve(agent: &Agent, socket: &Socket, bell: &Arc<Bell>) {
             if served.answer_demands(agent, &mut outgoing, ROUND_BYTES) {
                 turns.push_back(served);
             }
-            socket.send(&mut outgoing);
+            socket.send(&mut outgoing, Congestion::Drop);
         }
         while outgoing.bytes() < ROUND_BYTES
             && let Some(served) = turns.pop_front()
@@ -91,7 +91,7 @@ pub fn serve(agent: &Agent, socket: &Socket, bell: &Arc<Bell>) {
                 turns.push_back(served);
             }
         }
-        socket.send(&mut outgoing);
+        socket.send(&mut outgoing, Congestion::Drop);
     }
 }
 

@@ -7,7 +7,7 @@ use falsework_aoe_wire::server::ServerKey;
 use super::{Agent, queue::Queue, served::Served};
 use crate::{
     key,
-    port::{Outgoing, Socket, mac_text},
+    port::{Congestion, Outgoing, Socket, mac_text},
     rate::{RateLimit, complain},
 };
 
@@ -67,6 +67,6 @@ pub fn greet(agent: &Agent, socket: &Socket) {
             );
         }
         served.welcome(hello, agent, &mut outgoing);
-        socket.send(&mut outgoing);
+        socket.send(&mut outgoing, Congestion::Drop);
     }
 }

@@ -2,8 +2,10 @@
 
 mod batch;
 mod interface;
+mod moderator;
 #[allow(unsafe_code)]
 mod socket;
+mod spread;
 
 use std::io;
 
@@ -12,7 +14,9 @@ use falsework_aoe_wire::Mac;
 pub use self::{
     batch::{Inbox, Outgoing},
     interface::{Interface, Watched},
-    socket::{Socket, Spread},
+    moderator::Moderator,
+    socket::{Congestion, Socket},
+    spread::Spread,
 };
 
 /// The largest MTU that is used, whatever the interface allows.

@@ -7,10 +7,10 @@ use std::{
 };
 
 use falsework_aoe_wire::frame::ETHER_TYPE;
-use libc::{c_int, iovec, mmsghdr, sock_filter};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+use libc::{c_int, iovec, mmsghdr};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt};
 
-use super::{Inbox, Interface, Outgoing, batch::BATCH_FRAMES};
+use super::{Inbox, Interface, Outgoing, Spread, batch::BATCH_FRAMES};
 use crate::rate::complain;
 
 /// Room for every client's window. Without CAP_NET_ADMIN the kernel's own limit applies.
@@ -18,29 +18,35 @@ const BUFFER_BYTES: c_int = 16 << 20;
 /// Has the kernel pick a fanout group's id (linux/if_packet.h).
 const FANOUT_FLAG_UNIQUE_ID: u32 = 0x2000;
 
-/// Which frames go to the same thread, and so keep their order.
+/// What becomes of a frame that finds the socket's buffer full.
 #[derive(Clone, Copy)]
-pub enum Spread {
-    /// Those of one sender.
-    BySender,
-    /// Those of one sender for one 32 MiB stretch of the disk. A sequential run stays together to
-    /// be merged, while scattered requests wait for the disk side by side.
-    BySenderAndSector,
+pub enum Congestion {
+    /// It is lost, as it would be in a switch. One slow client then holds up no other.
+    Drop,
+    /// The sender waits for room.
+    Wait,
 }
 
 /// A socket for the AoE frames of one interface.
-pub struct Socket(OwnedFd);
+pub struct Socket {
+    fd: OwnedFd,
+    receive_buffer_bytes: usize,
+}
 
 impl Socket {
     /// A socket that receives every AoE frame.
     pub fn open(interface: Interface) -> io::Result<Self> {
         // It has no protocol until it is bound, so it gets nothing from other interfaces.
-        let socket = Self(socket_with(
+        let fd = socket_with(
             AddressFamily::PACKET,
             SocketType::RAW,
             SocketFlags::CLOEXEC,
             None,
-        )?);
+        )?;
+        let mut socket = Self {
+            fd,
+            receive_buffer_bytes: 0,
+        };
         for (forced, plain) in [
             (libc::SO_RCVBUFFORCE, libc::SO_RCVBUF),
             (libc::SO_SNDBUFFORCE, libc::SO_SNDBUF),
@@ -49,6 +55,7 @@ impl Socket {
                 .set(libc::SOL_SOCKET, forced, &BUFFER_BYTES)
                 .or_else(|_| socket.set(libc::SOL_SOCKET, plain, &BUFFER_BYTES))?;
         }
+        socket.receive_buffer_bytes = sockopt::socket_recv_buffer_size(&socket)?;
         let address = libc::sockaddr_ll {
             sll_family: libc::AF_PACKET as u16,
             sll_protocol: ETHER_TYPE.to_be(),
@@ -61,7 +68,7 @@ impl Socket {
         // SAFETY: the pointer and the length describe `address`.
         check(unsafe {
             libc::bind(
-                socket.0.as_raw_fd(),
+                socket.fd.as_raw_fd(),
                 (&raw const address).cast(),
                 size_of_val(&address) as u32,
             )
@@ -93,6 +100,11 @@ impl Socket {
         Ok(sockets)
     }
 
+    /// How many full frames can wait here. The kernel charges for a frame's whole allocation.
+    pub fn slots(&self, mtu: usize) -> usize {
+        self.receive_buffer_bytes / (2 * mtu)
+    }
+
     /// Waits for a frame, and takes it with those behind it.
     pub fn receive(&self, inbox: &mut Inbox) {
         self.receive_with(inbox, libc::MSG_WAITFORONE);
@@ -111,7 +123,7 @@ impl Socket {
         // SAFETY: each header points at one vector, and that at a slot of `inbox`. All outlive the call.
         let result = check(unsafe {
             libc::recvmmsg(
-                self.0.as_raw_fd(),
+                self.fd.as_raw_fd(),
                 headers.as_mut_ptr(),
                 headers.len() as u32,
                 flags as _,
@@ -134,9 +146,12 @@ impl Socket {
         }
     }
 
-    /// Sends the frames and forgets them. It never waits: a frame that finds no room is lost, as
-    /// it would be in a switch, and its client asks again.
-    pub fn send(&self, outgoing: &mut Outgoing) {
+    /// Sends the frames and forgets them. A client asks again for any that are lost.
+    pub fn send(&self, outgoing: &mut Outgoing, congestion: Congestion) {
+        let flags = match congestion {
+            Congestion::Drop => libc::MSG_DONTWAIT,
+            Congestion::Wait => 0,
+        };
         let mut vectors: Vec<_> = outgoing.frames().map(vector).collect();
         let mut headers: Vec<_> = vectors.iter_mut().map(header).collect();
         let mut rest = &mut headers[..];
@@ -144,12 +159,7 @@ impl Socket {
             let count = rest.len().min(BATCH_FRAMES) as u32;
             // SAFETY: each header points at one vector, and that at a frame of `outgoing`. All outlive the call.
             let sent = check(unsafe {
-                libc::sendmmsg(
-                    self.0.as_raw_fd(),
-                    rest.as_mut_ptr(),
-                    count,
-                    libc::MSG_DONTWAIT as _,
-                )
+                libc::sendmmsg(self.fd.as_raw_fd(), rest.as_mut_ptr(), count, flags as _)
             });
             let done = sent.unwrap_or_else(|error| {
                 if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) {
@@ -166,7 +176,7 @@ impl Socket {
         // SAFETY: the pointer and the length describe `value`, which the kernel only reads.
         check(unsafe {
             libc::setsockopt(
-                self.0.as_raw_fd(),
+                self.fd.as_raw_fd(),
                 level,
                 option,
                 ptr::from_ref(value).cast(),
@@ -181,7 +191,7 @@ impl Socket {
         // SAFETY: the pointer and the length describe `value`.
         check(unsafe {
             libc::getsockopt(
-                self.0.as_raw_fd(),
+                self.fd.as_raw_fd(),
                 libc::SOL_PACKET,
                 libc::PACKET_FANOUT,
                 (&raw mut value).cast(),
@@ -194,43 +204,7 @@ impl Socket {
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
-impl Spread {
-    /// Classic BPF whose result, modulo the number of sockets, picks one.
-    fn program(self) -> Vec<sock_filter> {
-        use libc::{
-            BPF_A, BPF_ABS, BPF_ADD, BPF_ALU, BPF_B, BPF_LD, BPF_MISC, BPF_MUL, BPF_RET, BPF_RSH,
-            BPF_TAX, BPF_W, BPF_X,
-        };
-        const SOURCE_TAIL: u32 = libc::SKF_LL_OFF as u32 + 8;
-        const LBA_THIRD_BYTE: u32 = libc::SKF_LL_OFF as u32 + 30;
-        // Fibonacci hashing, since the addresses of a rack often differ by a multiple of four.
-        let sender = [
-            (BPF_LD | BPF_W | BPF_ABS, SOURCE_TAIL),
-            (BPF_ALU | BPF_MUL, 0x9e37_79b9),
-            (BPF_ALU | BPF_RSH, 16),
-        ];
-        let sector: &[_] = match self {
-            Self::BySender => &[],
-            Self::BySenderAndSector => &[
-                (BPF_MISC | BPF_TAX, 0),
-                (BPF_LD | BPF_B | BPF_ABS, LBA_THIRD_BYTE),
-                (BPF_ALU | BPF_ADD | BPF_X, 0),
-            ],
-        };
-        let steps = [&sender, sector, &[(BPF_RET | BPF_A, 0)]].concat();
-        steps
-            .into_iter()
-            .map(|(code, k)| sock_filter {
-                code: code as u16,
-                jt: 0,
-                jf: 0,
-                k,
-            })
-            .collect()
+        self.fd.as_fd()
     }
 }
 
