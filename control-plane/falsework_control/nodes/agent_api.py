@@ -1,3 +1,95 @@
+"""The routes for the AoE server and falsework-boot."""
+
+import hashlib
+import json
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse, HttpResponseNotModified, JsonResponse
 from ninja import Router
+from pydantic import TypeAdapter, ValidationError
+
+from falsework_control.frame.problems import Invalid, TooLarge
+from falsework_control.images import store
+from falsework_control.nodes import documents, exports
+from falsework_control.nodes.models import Export, Node
+from falsework_control.nodes.states import UNTOUCHED
+
+MAX_BODY_BYTES = 256 << 10
+D = TypeVar("D")
 
 router = Router()
+_INVENTORY = TypeAdapter(documents.Inventory)
+_REPORT: TypeAdapter[documents.Report] = TypeAdapter(documents.Report)
+_INCIDENT = TypeAdapter(documents.Incident)
+
+
+@router.get("/exports")
+def list_exports(request: HttpRequest) -> HttpResponse:
+    columns = ("id", "node__mac", "token_sha256", "root", "encrypt_chunks")
+    listed = [
+        {
+            "id": str(id),
+            "mac": mac,
+            "token_sha256": token_sha256,
+            "root": root or None,
+            "grant": store.sign_grant(root) if root else None,
+            "encrypt_chunks": encrypt_chunks,
+        }
+        for id, mac, token_sha256, root, encrypt_chunks in Export.objects.order_by(
+            "id"
+        ).values_list(*columns)
+    ]
+    return _unless_unchanged(request, exports=listed)
+
+
+@router.get("/boot-hosts")
+def list_boot_hosts(request: HttpRequest) -> HttpResponse:
+    """The nodes that DHCP answers. One that may run somebody else's OS keeps its own server."""
+    nodes = Node.objects.exclude(state__in=UNTOUCHED).order_by("mac")
+    return _unless_unchanged(request, macs=list(nodes.values_list("mac", flat=True)))
+
+
+@router.post("/exports/{uuid:export}/orders")
+def fetch_orders(request: HttpRequest, export: UUID) -> HttpResponse:
+    return _reply(**exports.orders(export, _read(request, _INVENTORY)))
+
+
+@router.post("/exports/{uuid:export}/reports")
+def send_report(request: HttpRequest, export: UUID) -> HttpResponse:
+    return _reply(**exports.report(export, _read(request, _REPORT)))
+
+
+@router.post("/exports/{uuid:export}/incidents")
+def send_incident(request: HttpRequest, export: UUID) -> HttpResponse:
+    exports.incident(export, _read(request, _INCIDENT))
+    return _reply()
+
+
+def _read(request: HttpRequest, shape: TypeAdapter[D]) -> D:
+    if len(body := request.read(MAX_BODY_BYTES + 1)) > MAX_BODY_BYTES:
+        raise TooLarge(f"A document may have at most {MAX_BODY_BYTES} bytes.")
+    try:
+        document = json.loads(body)
+        if not isinstance(document, dict) or document.get("version") != documents.VERSION:
+            raise Invalid(f"This is not a version {documents.VERSION} document.", field="version")
+        return shape.validate_python(document)
+    except ValidationError as error:
+        errors = {".".join(map(str, each["loc"])): each["msg"] for each in error.errors()}
+        raise Invalid("The document is malformed.", errors=errors) from None
+    except (ValueError, RecursionError):
+        raise Invalid("The document is not JSON.") from None
+
+
+def _reply(**members: Any) -> HttpResponse:
+    document = {**members, "version": documents.VERSION}
+    return JsonResponse(document, json_dumps_params={"separators": (",", ":")})
+
+
+def _unless_unchanged(request: HttpRequest, **members: Any) -> HttpResponse:
+    response = _reply(**members)
+    tag = f'"{hashlib.sha256(response.content).hexdigest()[:32]}"'
+    if request.headers.get("If-None-Match") == tag:
+        response = HttpResponseNotModified()
+    response["ETag"] = tag
+    return response

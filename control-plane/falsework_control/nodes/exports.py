@@ -15,6 +15,7 @@ from falsework_control.nodes import allocation, documents, hardware
 from falsework_control.nodes.models import Export, Node, Verb
 
 Orders = dict[str, Any]
+Answer = dict[str, Any]
 
 
 class StreamHandler(Protocol):
@@ -22,7 +23,7 @@ class StreamHandler(Protocol):
 
     def orders(self, export: Export) -> Orders: ...
 
-    def report(self, export: Export, report: documents.Progress | documents.Failed) -> None: ...
+    def report(self, export: Export, report: documents.Progress | documents.Failed) -> Answer: ...
 
     def incident(self, export: Export, kind: str, mac: str) -> None: ...
 
@@ -93,14 +94,17 @@ def _preboot_orders(export: Export, inventory: documents.Inventory) -> Orders:
 
 
 @transaction.atomic
-def report(export_id: UUID, report: documents.Report) -> None:
+def report(export_id: UUID, report: documents.Report) -> Answer:
     export = _find(export_id)
-    if export.verb == Verb.STREAM:
-        if not isinstance(report, documents.Progress | documents.Failed):
-            raise Invalid(f"A stream has no {report.kind} report.")
-        _streams.report(export, report)
-        return
-    export = _find(export_id, lock=True)
+    if export.verb != Verb.STREAM:
+        _preboot_report(_find(export_id, lock=True), report)
+        return {}
+    if not isinstance(report, documents.Progress | documents.Failed):
+        raise Invalid(f"A stream has no {report.kind} report.")
+    return _streams.report(export, report)
+
+
+def _preboot_report(export: Export, report: documents.Report) -> None:
     if export.erased is not None or export.failure:
         return
     match report:

@@ -53,6 +53,8 @@ def fail(node: Node, cause: str) -> None:
     if node.state in (NodeState.CONFIGURING, NodeState.INSPECTING, NodeState.ERASING):
         states = (NodeState.RELEASING, NodeState.FAILED)
         begin(node, *states, message=cause, failure=cause, error=cause)
+    elif node.state == NodeState.VERIFYING:
+        begin(node, NodeState.FAILED, failure=cause, bmc_error=cause, bmc_unchecked=False)
     elif node.plan == [NodeState.FAILED] and node.failure != cause:
         begin(node, NodeState.FAILED, failure=f"{node.failure} It may still be running: {cause}")
     else:

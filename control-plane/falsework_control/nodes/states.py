@@ -31,6 +31,9 @@ WORKING = frozenset(
 IDLE = frozenset({S.ENROLLED, S.AVAILABLE, S.FAILED, S.RETIRED})
 """Nobody's OS is meant to be running, and no work is under way."""
 
+UNTOUCHED = frozenset({S.VERIFYING, S.ENROLLED, S.ADOPTED, S.RETIRED, S.FORGETTING})
+"""The server is not ours to boot."""
+
 MACHINE = Machine[NodeState](
     "node",
     {

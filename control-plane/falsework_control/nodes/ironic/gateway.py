@@ -133,6 +133,14 @@ def changed_since(moment: datetime | None) -> Iterator[Observation]:
         query["marker"] = str(page[-1].uuid)
 
 
+def bios_settings(node_id: UUID) -> dict[str, str | None] | None:
+    """What Ironic last read from the BMC, or None if it cannot say."""
+    try:
+        return {row["name"]: row["value"] for row in call("GET", f"nodes/{node_id}/bios")["bios"]}
+    except (Unavailable, Busy, Refused):
+        return None
+
+
 def seal(secret: str) -> str:
     """Encrypts a secret for the plug-in, since Ironic stores what it is given in clear."""
     key = hmac.digest(settings.IRONIC_SECRET.encode(), b"falsework sealed v1", hashlib.sha256)

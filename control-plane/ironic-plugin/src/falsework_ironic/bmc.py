@@ -7,7 +7,6 @@ PBKDF2 before every request, a dozen times between a deploy's start and the powe
 
 import hashlib
 import hmac
-import os
 import secrets
 import tempfile
 import threading
@@ -58,7 +57,7 @@ def _authority_file(pem: str) -> Path:
         path.parent.mkdir(exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as partial:
             partial.write(pem)
-        os.replace(partial.name, path)
+        Path(partial.name).replace(path)
     return path
 
 

@@ -1,4 +1,4 @@
-"""Boot interfaces. Each is one of Ironic's, which still boots Ironic's agent, and can boot the VMM."""
+"""Ironic's boot interfaces, which still boot its agent, extended to boot the VMM."""
 
 import abc
 from pathlib import Path

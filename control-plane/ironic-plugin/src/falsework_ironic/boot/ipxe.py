@@ -1,6 +1,5 @@
 """Boots the VMM from an iPXE script, which falsework-boot serves only to the node that it names."""
 
-import os
 from pathlib import Path
 
 from ironic.common import boot_devices, pxe_utils
@@ -34,7 +33,7 @@ class IpxeBoot(VmmBoot, iPXEBoot):
             script.parent.mkdir(exist_ok=True)
             partial = script.with_suffix(".partial")
             partial.write_text(_SCRIPT.format(url=url, arguments=job.arguments()))
-            os.replace(partial, script)
+            partial.replace(script)
 
     def withdraw_vmm(self, task: TaskManager) -> None:
         for script in _scripts(task):

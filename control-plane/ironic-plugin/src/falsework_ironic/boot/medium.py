@@ -11,7 +11,7 @@ _FAT_SECTOR = 512
 
 
 def build(vmm: Path, arguments: str, output: Path) -> None:
-    """Writes an El Torito image whose boot entry is an EFI system partition (UEFI 2.10, 13.3.2.1)."""
+    """Writes an El Torito image that boots from an EFI system partition (UEFI 2.10, 13.3.2.1)."""
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         partition, staged = Path(scratch, "esp.img"), Path(scratch, "medium.iso")
         sectors = (vmm.stat().st_size // _MIB + 2) * _MIB // _FAT_SECTOR

@@ -1,0 +1,1 @@
+"""falsework-boot: DHCP, TFTP and HTTP for nodes that boot. It has no database."""

@@ -1,0 +1,250 @@
+"""The work of each state, and the poll that follows power and the health of BMCs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Max, Q
+from django.utils import timezone
+
+from falsework_control.events import timeline
+from falsework_control.frame.reconcilers import periodic, reconciler
+from falsework_control.nodes import documents, exports, hardware, lifecycle, steps
+from falsework_control.nodes.ironic import causes, gateway, plans, registration
+from falsework_control.nodes.ironic.driver import NodeFault, drive, power_of
+from falsework_control.nodes.lifecycle import locked
+from falsework_control.nodes.models import Export, Node, Power, Verb
+from falsework_control.nodes.states import WORKING, NodeState
+
+POLL_SECONDS = 1.0
+POLL_OVERLAP = timedelta(seconds=30)
+"""A change may commit in Ironic some time after its `updated_at`."""
+
+
+@reconciler(Node, pending=lambda: Node.objects.filter(Q(state__in=WORKING) | Q(bmc_unchecked=True)))
+def step(node: Node) -> float | None:
+    work = _WORK.get(node.state) or (_check_new_settings if node.bmc_unchecked else None)
+    if work is None:
+        return None
+    with suppress(lifecycle.Superseded):
+        try:
+            work(node)
+        except NodeFault as fault:
+            with locked(node) as fresh:
+                lifecycle.fail(fresh, str(fault))
+    return POLL_SECONDS
+
+
+def _advance(node: Node) -> None:
+    with locked(node) as fresh:
+        lifecycle.advance(fresh)
+
+
+def _check_bmc(node: Node) -> bool:
+    check = f"{node.job} {registration.access_digest(node)}"
+
+    def plan(view: gateway.View, _: object) -> plans.Decision:
+        if view.extra.get("falsework_access") != registration.access_digest(node):
+            return plans.WAIT
+        return plans.check_bmc(view, check)
+
+    return drive(node, "check", plan)
+
+
+def _has_same_access(node: Node, fresh: Node) -> bool:
+    return registration.access_digest(node) == registration.access_digest(fresh)
+
+
+def _check_new_settings(node: Node) -> None:
+    """Tries the BMC of a node that stays in its state, and may be running a tenant's OS."""
+    try:
+        if not _check_bmc(node):
+            return
+        error = ""
+    except NodeFault as fault:
+        error = str(fault)
+    with locked(node) as fresh:
+        if _has_same_access(node, fresh):
+            fresh.update(bmc_unchecked=False)
+            _set_bmc_error(fresh, error)
+
+
+def _verify(node: Node) -> None:
+    if not _check_bmc(node):
+        return
+    with locked(node) as fresh:
+        fresh.update(bmc_unchecked=not _has_same_access(node, fresh), bmc_error="")
+        commissioning = fresh.plan[0] != NodeState.ENROLLED
+        if commissioning and fresh.power != Power.OFF and not fresh.may_power_off:
+            error = "The node is powered on, so commissioning it needs confirmation."
+            lifecycle.begin(fresh, NodeState.ENROLLED, message=error, error=error)
+        else:
+            lifecycle.advance(fresh, may_power_off=False)
+
+
+def _prepare(node: Node) -> None:
+    if drive(node, "prepare", lambda view, _: plans.reach(view, "available")):
+        _advance(node)
+
+
+def _put_away(node: Node) -> bool:
+    return drive(node, "put away", lambda view, _: plans.put_away(view))
+
+
+def _release(node: Node) -> None:
+    if _put_away(node):
+        _advance(node)
+
+
+def _configure(node: Node) -> None:
+    wanted = [{"name": name, "value": value} for name, value in node.bios_settings.items()]
+    apply = [{"interface": "bios", "step": "apply_configuration", "args": {"settings": wanted}}]
+    if drive(node, "bios", lambda view, _: plans.clean(view, str(node.job), apply, ramdisk=False)):
+        _advance(node)
+
+
+def _run_preboot(node: Node, verb: Verb) -> Export | None:
+    """The export, once the pre-boot stage has answered. If it never does, the agent takes over."""
+    with locked(node) as fresh:
+        export = exports.open_preboot(fresh, verb)
+    try:
+        return export if steps.boot_vmm(node, export) and export.contacted_at else None
+    except steps.NoAnswer as silence:
+        with locked(node) as fresh:
+            fresh.update(agent_reason=str(silence))
+            timeline.record(fresh, "agent-needed", f"{silence} Ironic's agent is tried next.")
+            exports.close(export.id)
+        return None
+
+
+def _run_agent(node: Node, plan: Callable[[gateway.View], plans.Decision]) -> bool:
+    try:
+        return drive(node, "agent", lambda view, _: plan(view))
+    except NodeFault as fault:
+        raise NodeFault(f"{node.agent_reason} {fault}") from None
+
+
+def _inspect(node: Node) -> None:
+    if not node.agent_reason:
+        if _run_preboot(node, Verb.INSPECT) is None:
+            return
+        node.refresh_from_db(fields=["agent_reason"])
+    if node.agent_reason and not _inspect_by_agent(node):
+        return
+    with locked(node) as fresh:
+        # An operator who inspects a node accepts the disks that it has now.
+        fresh.update(exposed_disks=[])
+        try:
+            hardware.root_disk(fresh)
+        except hardware.RootDiskError as error:
+            lifecycle.fail(fresh, str(error))
+        else:
+            lifecycle.advance(fresh)
+
+
+def _inspect_by_agent(node: Node) -> bool:
+    if not _run_agent(node, lambda view: plans.inspect(view, str(node.job))):
+        return False
+    try:
+        report = gateway.call("GET", f"nodes/{node.id}/inventory")["inventory"]
+    except gateway.Unavailable:
+        return False
+    with locked(node) as fresh:
+        answered = Export.objects.filter(id=node.job, contacted_at__isnull=False).exists()
+        preboot = hardware.inventory_of(fresh) if answered else None
+        try:
+            found = hardware.from_agent(report, preboot, "the pre-boot stage does not start")
+        except (KeyError, TypeError, ValueError) as error:
+            raise NodeFault(f"Ironic's agent sent a malformed inventory ({error}).") from None
+        fresh.inventory = None
+        hardware.record_inventory(fresh, found)
+    return True
+
+
+def _erase(node: Node) -> None:
+    if node.agent_reason:
+        names = ("erase_devices", "clean_uefi_nvram")
+        erase = [{"interface": "deploy", "step": name} for name in names]
+        if _run_agent(node, lambda view: plans.clean(view, str(node.job), erase, ramdisk=True)):
+            _finish_erase(node, "Ironic's agent erased every disk.", zeroed=[])
+        return
+    if (export := _run_preboot(node, Verb.ERASE)) is None:
+        return
+    if export.failure:
+        raise NodeFault(f"The erase failed: {export.failure.rstrip('.')}.")
+    if export.erased is None:
+        if timezone.now() > export.updated_at + timedelta(seconds=settings.ERASE_TIMEOUT):
+            raise NodeFault(f"The erase has reported nothing for {settings.ERASE_TIMEOUT} s.")
+        # An erase can outlast Ironic's patience with `wait call-back`.
+        steps.confirm_boot(node)
+        return
+    disks = documents.Erased.model_validate(export.erased).disks
+    node.refresh_from_db(fields=["exposed_disks"])
+    if missed := sorted(set(node.exposed_disks) - {disk.identity for disk in disks}):
+        raise NodeFault(
+            f"The erase did not reach {', '.join(missed)}, which may hold a tenant's data."
+            " Mend or remove the disk, then commission the node again."
+        )
+    methods = ", ".join(f"{disk.identity} by {disk.method}" for disk in disks)
+    zeroed = [disk.identity for disk in disks if disk.zeroed]
+    _finish_erase(node, f"Erased {methods}.", zeroed, disks=export.erased["disks"])
+
+
+def _finish_erase(node: Node, message: str, zeroed: list[str], **data: Any) -> None:
+    with locked(node) as fresh:
+        timeline.record(fresh, "erased", message, **data)
+        fresh.update(needs_erase=False, exposed_disks=[], zeroed_disks=zeroed)
+        lifecycle.begin(fresh, NodeState.RELEASING, *fresh.plan)
+
+
+def _forget(node: Node) -> None:
+    try:
+        registration.forget(node)
+    except (gateway.Unavailable, gateway.Busy):
+        return
+    with locked(node) as fresh:
+        timeline.record(fresh, "deleted", "The node was forgotten.")
+        fresh.delete()
+
+
+_WORK: dict[str, Callable[[Node], None]] = {
+    NodeState.VERIFYING: _verify,
+    NodeState.CONFIGURING: _configure,
+    NodeState.INSPECTING: _inspect,
+    NodeState.ERASING: _erase,
+    NodeState.PREPARING: _prepare,
+    NodeState.RELEASING: _release,
+    NodeState.FORGETTING: _forget,
+}
+
+
+@periodic(seconds=10)
+def observe() -> None:
+    """Copies what Ironic's own checks of each BMC have found."""
+    if not Node.objects.exists():
+        return
+    latest = Node.objects.aggregate(latest=Max("observed_at"))["latest"]
+    try:
+        changed = {
+            seen.uuid: seen for seen in gateway.changed_since(latest and latest - POLL_OVERLAP)
+        }
+    except (gateway.Unavailable, gateway.Refused):
+        return
+    for node in Node.objects.filter(id__in=changed).defer("inventory", "bmc_password"):
+        seen = changed[node.id]
+        if seen.updated_at == node.observed_at:
+            continue
+        if seen.fault == "power failure":
+            _set_bmc_error(node, causes.explain(seen.last_error) or "The BMC does not answer.")
+        elif not seen.last_error:
+            _set_bmc_error(node, "")
+        node.update(power=power_of(seen), observed_at=seen.updated_at)
+
+
+def _set_bmc_error(node: Node, error: str) -> None:
+    if node.bmc_error != error:
+        node.update(bmc_error=error)
+        verb = "bmc-lost" if error else "bmc-regained"
+        timeline.record(node, verb, error or "The BMC answers again.")
