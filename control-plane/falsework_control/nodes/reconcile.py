@@ -201,7 +201,7 @@ def _finish_erase(node: Node, message: str, zeroed: list[str], **data: Any) -> N
 
 def _forget(node: Node) -> None:
     try:
-        registration.forget(node)
+        registration.forget(node.id)
     except (gateway.Unavailable, gateway.Busy):
         return
     with locked(node) as fresh:

@@ -16,7 +16,7 @@ from django.conf import settings
 from pydantic import BaseModel
 
 API_VERSION = "1.104"
-_PAGE = 100
+_PAGE = 50
 
 
 class Unavailable(Exception):
@@ -113,19 +113,19 @@ def _message(response: httpx.Response) -> str:
 
 def view(node_id: UUID) -> View | None:
     try:
-        return View(**call("GET", f"nodes/{node_id}", fields=",".join(View.model_fields)))
+        return View(**call("GET", f"nodes/{node_id}"))
     except Missing:
         return None
 
 
 def changed_since(moment: datetime | None) -> Iterator[Observation]:
     """Newest first. Polling is cheap this way, and Ironic's notifications go missing."""
-    fields = ",".join(Observation.model_fields)
+    # `fields` would be cheaper than `detail`, but cannot ask for `updated_at`.
     query: dict[str, Any] = {"sort_key": "updated_at", "sort_dir": "desc", "limit": _PAGE}
     while True:
-        page = [Observation(**row) for row in call("GET", "nodes", fields=fields, **query)["nodes"]]
+        page = [Observation(**row) for row in call("GET", "nodes", detail=True, **query)["nodes"]]
         for seen in page:
-            if seen.updated_at is None or (moment and seen.updated_at < moment):
+            if seen.updated_at and moment and seen.updated_at < moment:
                 return
             yield seen
         if len(page) < _PAGE:

@@ -6,6 +6,7 @@ import json
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
+from uuid import UUID
 
 from django.conf import settings
 
@@ -23,25 +24,33 @@ def register(node: Node) -> View:
     wiring, access = _digest(_wiring(node) | {"mac": node.mac}), access_digest(node)
     view = gateway.view(node.id)
     if view and view.extra.get("falsework_wiring") != wiring:
-        forget(node)
+        forget(node.id)
         view = None
     if view is None:
         body = {"uuid": str(node.id), "extra": {"falsework_wiring": wiring}, **_wiring(node)}
         view = View(**gateway.call("POST", "nodes", body))
     if view.extra.get("falsework_access") == access or view.provision_state in _FROZEN:
         return view
-    if not gateway.call("GET", "ports", node=str(node.id))["ports"]:
-        gateway.call("POST", "ports", {"node_uuid": str(node.id), "address": node.mac})
+    _claim_port(node)
     changes = {"/driver_info": _access(node, gateway.seal(node.bmc_password))}
     changes["/extra"] = view.extra | {"falsework_access": access}
     return View(**gateway.call("PATCH", f"nodes/{node.id}", patch(changes)))
 
 
-def forget(node: Node) -> None:
+def _claim_port(node: Node) -> None:
+    ports = gateway.call("GET", "ports", address=node.mac, fields="node_uuid")["ports"]
+    if ports and (owner := UUID(ports[0]["node_uuid"])) != node.id:
+        # MACs are unique among our nodes, so that record is out of date.
+        forget(owner)
+    if not ports or owner != node.id:
+        gateway.call("POST", "ports", {"node_uuid": str(node.id), "address": node.mac})
+
+
+def forget(node_id: UUID) -> None:
     """Removes Ironic's record. The server is not touched."""
     with suppress(gateway.Missing):
-        gateway.call("PUT", f"nodes/{node.id}/maintenance", {"reason": "being forgotten"})
-        gateway.call("DELETE", f"nodes/{node.id}")
+        gateway.call("PUT", f"nodes/{node_id}/maintenance", {"reason": "being forgotten"})
+        gateway.call("DELETE", f"nodes/{node_id}")
 
 
 def patch(changes: dict[str, Any]) -> list[dict[str, Any]]:
