@@ -34,7 +34,7 @@ class Client:
             raise FalseworkError(f"The API's URL must begin with http:// or https://: {url}")
         if not (token.isascii() and token.isprintable()):
             raise FalseworkError("The token holds characters that no token has.")
-        self.url = url.rstrip("/").removesuffix("/api/v1")
+        self.url = root_of(url)
         self.token = token
         self.project = project
         self.tls = _tls(ca_file) if url.startswith("https://") else None
@@ -136,6 +136,10 @@ class Client:
 def given(**values: Any) -> Json:
     """The values that are not None: the options that a user gave."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+def root_of(url: str) -> str:
+    return url.rstrip("/").removesuffix("/api/v1")
 
 
 def _tls(ca_file: str | None) -> ssl.SSLContext:

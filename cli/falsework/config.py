@@ -6,7 +6,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from falsework.client import Client
+from falsework.client import Client, root_of
 from falsework.errors import FalseworkError
 
 VERSION = 1
@@ -39,17 +39,21 @@ def write(values: dict[str, str]) -> None:
     """Replaces the file at once, readable by its owner alone."""
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()]
     path().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path().parent, delete=False) as file:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path().parent, delete=False) as file:
         file.writelines([f"version = {VERSION}\n", *lines])
     Path(file.name).replace(path())
 
 
-def effective() -> dict[str, str]:
+def stored_for(url: str) -> dict[str, str]:
+    """What the file says about this server. Another server's token must never reach it."""
     stored = read()
+    return stored if root_of(stored.get("url", "")) == root_of(url) else {"url": url}
+
+
+def effective(url: str | None = None) -> dict[str, str]:
     variables = {key: os.environ.get(f"FALSEWORK_{key.upper()}", "").strip() for key in KEYS}
-    if variables["url"] and variables["url"].rstrip("/") != stored.get("url", "").rstrip("/"):
-        # The file's token belongs to another server, which this one must not learn.
-        stored = {}
+    url = variables["url"] = url or variables["url"]
+    stored = stored_for(url) if url else read()
     return stored | {key: value for key, value in variables.items() if value}
 
 

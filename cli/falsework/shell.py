@@ -36,6 +36,13 @@ class Shell:
         """Standard error, for progress bars. Pass users' text through `inert` first."""
         return Console(stderr=True, markup=False, emoji=False, highlight=False)
 
+    def home(self) -> str:
+        """The project that a command is about, chosen as the API would choose it."""
+        if self.api.project:
+            return self.api.project
+        own = [project["name"] for project in self.api.get("caller")["projects"]]
+        return str(own[0]) if len(own) == 1 else "default"
+
     def say(self, message: str) -> None:
         print(inert(message, keep="\n"), file=sys.stderr)
 
@@ -93,9 +100,12 @@ _JSON = Annotated[bool, typer.Option("--json", help="Print the API's object and 
 
 
 class Noun(typer.Typer):
-    """A group of commands. Each takes a `Shell` first, and gains --project and --json."""
+    """A group of commands. Each takes a `Shell` first, and gains --project and --json.
 
-    def __init__(self, name: str, help: str) -> None:
+    The commands of a group without a name stand directly beneath `falsework`.
+    """
+
+    def __init__(self, name: str | None = None, help: str | None = None) -> None:
         super().__init__(
             name=name,
             help=help,

@@ -52,9 +52,15 @@ def open_session(user: User) -> tuple[Session, str]:
     return Session.objects.create(user=user, digest=digest(secret), expires_at=expires_at), secret
 
 
-def csrf_token(session_secret: str) -> str:
+def csrf_token(secret: str) -> str:
     """Bound to the session, so that a cookie planted by a sibling domain is of no use."""
-    return digest(f"csrf {session_secret}")
+    return digest(f"csrf {secret}")
+
+
+def session_secret(request: HttpRequest) -> str:
+    """A browser sends its session as a cookie, and the CLI in place of a token."""
+    bearer = request.headers.get("Authorization", "").partition(" ")[2].strip()
+    return bearer or request.COOKIES.get(SESSION_COOKIE, "")
 
 
 def authenticate(request: HttpRequest) -> Caller:
@@ -62,7 +68,8 @@ def authenticate(request: HttpRequest) -> Caller:
         scheme, _, secret = header.partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthenticated("The Authorization header must be `Bearer TOKEN`.")
-        return token_caller(secret.strip())
+        secret = secret.strip()
+        return session_caller(secret) if secret.startswith(SESSION_PREFIX) else token_caller(secret)
     if secret := request.COOKIES.get(SESSION_COOKIE, ""):
         caller = session_caller(secret)
         sent = request.headers.get(CSRF_HEADER, "").encode(errors="replace")

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import secrets
-import ssl
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +11,7 @@ import httpx
 import jwt
 from django.conf import settings
 
+from falsework_control.accounts.egress import system_tls
 from falsework_control.frame.problems import NotFound, Unauthenticated, Unavailable
 
 CALLBACK_PATH = "/api/v1/auth/oidc/callback"
@@ -113,8 +113,7 @@ def _discover() -> dict[str, Any]:
 
 def _ask(method: str, url: str, **options: Any) -> dict[str, Any]:
     try:
-        tls = ssl.create_default_context()
-        response = httpx.request(method, url, verify=tls, timeout=15, **options)
+        response = httpx.request(method, url, verify=system_tls(), timeout=15, **options)
         document = dict(response.json())
     except (httpx.HTTPError, ValueError, TypeError) as error:
         raise Unavailable(f"The identity provider gave no usable answer: {error}") from None

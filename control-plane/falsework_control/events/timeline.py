@@ -5,8 +5,10 @@ from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import QuerySet
+from django.dispatch import receiver
 
 from falsework_control.accounts.callers import actor, owner_of
+from falsework_control.accounts.signals import changed
 from falsework_control.events.models import Event
 from falsework_control.frame.records import Record
 
@@ -26,6 +28,11 @@ def record(resource: Record, verb: str, message: str, **data: Any) -> Event:
         resource_id=resource.id,
         resource_name=str(resource),
     )
+
+
+@receiver(changed)
+def _record_change(sender: Record, verb: str, message: str, **_: object) -> None:
+    record(sender, verb, message)
 
 
 def timeline(resource: Record) -> QuerySet[Event]:

@@ -29,6 +29,7 @@ class Route:
 
     def __init__(self, run: Any) -> None:
         operation: Operation = run.__self__
+        self.operation = operation
         self._run: Callable[..., HttpResponseBase] = run
         (self.method,) = operation.methods
         self.path = operation.path

@@ -11,11 +11,11 @@ from falsework_control.frame.problems import MEDIA_TYPE
 from falsework_control.server import idempotency
 from falsework_control.server.api import api
 from falsework_control.server.manners import ROUTES, Route
+from falsework_control.server.tidying import tidy
 from falsework_control.server.urls import PREFIX
 
 _TEXT = {"type": "string"}
 _PROBLEM = {
-    "title": "Problem",
     "description": "An error (RFC 9457). Some codes add members of their own.",
     "type": "object",
     "required": ["type", "title", "status", "code", "detail", "errors"],
@@ -71,12 +71,17 @@ def _failures(route: Route) -> list[int]:
     return statuses if route.method == "GET" else sorted([*statuses, 400, 412, 413])
 
 
-def _shared_parameters(route: Route) -> list[str]:
+def _has_etag(operation: dict[str, Any], route: Route) -> bool:
+    media = operation["responses"].get("200", {}).get("content", {})
+    return route.method == "GET" and "application/json" in media
+
+
+def _shared_parameters(operation: dict[str, Any], route: Route) -> list[str]:
     if route.policy.public:
         return []
     names = [] if "{project}" in route.path else ["project"]
     if route.method == "GET":
-        return [*names, "If-None-Match"]
+        return [*names, "If-None-Match"] if _has_etag(operation, route) else names
     if route.method != "POST" and ("GET", route.path) in ROUTES:
         names.append("If-Match")
     return [*names, idempotency.HEADER] if route.policy.atomic else names
@@ -86,13 +91,14 @@ def _describe(operation: dict[str, Any], route: Route) -> None:
     declared = {parameter["name"] for parameter in operation["parameters"]}
     operation["parameters"] += [
         {"$ref": f"#/components/parameters/{name}"}
-        for name in _shared_parameters(route)
+        for name in _shared_parameters(operation, route)
         if name not in declared
     ]
     for status in _failures(route):
         reference = {"$ref": f"#/components/responses/Problem{status}"}
         operation["responses"].setdefault(str(status), reference)
-    if route.method == "GET":
+    operation["summary"] = route.name.replace("_", " ").capitalize()
+    if _has_etag(operation, route):
         operation["responses"]["304"] = {"description": "Not modified."}
     if route.policy.public:
         operation["security"] = []
@@ -107,6 +113,8 @@ def text() -> str:
     for path, operations in spec["paths"].items():
         for method, operation in operations.items():
             _describe(operation, ROUTES[method.upper(), "/" + path.removeprefix(PREFIX)])
+    tidy(spec)
+    spec["info"]["description"] = "A control plane for bare metal. See docs/api.md."
     spec["security"] = [{name: []} for name in _SECURITY]
     components = spec["components"]
     components["schemas"] = dict(sorted({**components["schemas"], "Problem": _PROBLEM}.items()))

@@ -24,7 +24,7 @@ class ReadinessOut(HealthOut):
     redis: bool = Field(description="Without Redis, work starts up to a second later.")
 
 
-class VersionOut(Schema):
+class ServiceVersionOut(Schema):
     version: str
     api: Literal["v1"] = "v1"
 
@@ -47,10 +47,10 @@ def show_readiness(request: HttpRequest) -> ReadinessOut:
     return ReadinessOut(redis=bool(broker.attempt(lambda redis: redis.ping())))
 
 
-@router.get("/version", response=VersionOut)
+@router.get("/version", response=ServiceVersionOut)
 @policy(public=True)
-def show_version(request: HttpRequest) -> VersionOut:
-    return VersionOut(version=version("falsework-control"))
+def show_version(request: HttpRequest) -> ServiceVersionOut:
+    return ServiceVersionOut(version=version("falsework-control"))
 
 
 @router.get("/metrics", openapi_extra=replies("text/plain"))

@@ -16,6 +16,7 @@ from falsework_control.accounts.schemas import (
     QuotasChange,
     QuotasOut,
 )
+from falsework_control.accounts.signals import changed
 from falsework_control.frame.problems import Conflict, Invalid, NotFound
 
 router = Router(tags=["projects"], write=Role.ADMIN)
@@ -29,7 +30,9 @@ def list_projects(request: Request) -> QuerySet[Project]:
 @router.post("/projects", response={201: ProjectOut})
 @policy(role=Role.OPERATOR)
 def create_project(request: Request, body: ProjectIn) -> Project:
-    return Project.objects.create(**body.model_dump())
+    project = Project.objects.create(**body.model_dump())
+    changed.send(project, verb="created", message="Created.")
+    return project
 
 
 @router.get("/projects/{project}", response=ProjectOut)
@@ -41,6 +44,7 @@ def show_project(request: Request, project: str) -> Project:
 def update_project(request: Request, project: str, body: ProjectChange) -> Project:
     found = request.caller.find(Project, project)
     found.update(**body.changes())
+    changed.send(found, verb="updated", message="Updated.")
     return found
 
 
@@ -51,6 +55,7 @@ def delete_project(request: Request, project: str) -> None:
     found = request.caller.find(Project, project)
     if found.name == DEFAULT_PROJECT:
         raise Conflict("The default project cannot be deleted.", code="in-use")
+    changed.send(found, verb="deleted", message="Deleted.")
     found.delete()
 
 
@@ -72,6 +77,7 @@ def set_member(request: Request, project: str, user: str, body: MemberIn) -> Mem
     if account is None:
         raise NotFound(f"There is no user {user!r}.", field="user")
     values = {"role": body.role, "from_oidc": False}
+    changed.send(found, verb="member-set", message=f"{account} has the {body.role} role.")
     return found.memberships.update_or_create(user=account, defaults=values)[0]
 
 
@@ -81,6 +87,7 @@ def remove_member(request: Request, project: str, user: str) -> None:
     membership = _membership(request.caller.find(Project, project), user)
     if not membership.user.operator:
         membership.user.tokens.filter(project=membership.project).delete()
+    changed.send(membership.project, verb="member-removed", message=f"Removed {membership.user}.")
     membership.delete()
 
 
@@ -107,6 +114,7 @@ def update_quotas(request: Request, project: str, body: QuotasChange) -> dict[st
             field=f"limits.{name}",
         )
     found.update(quota_limits=found.quota_limits | body.limits)
+    changed.send(found, verb="quotas-updated", message="The quotas were changed.")
     return _quotas(found)
 
 

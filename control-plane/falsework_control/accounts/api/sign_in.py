@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -33,7 +33,7 @@ HANDOFF_SECONDS = 60
 @router.get("/caller", response=CallerOut)
 def show_caller(request: Request) -> dict[str, Any]:
     """Who the credentials belong to, and what they may do."""
-    return _describe(request.caller, request.COOKIES.get(credentials.SESSION_COOKIE, ""))
+    return _describe(request.caller, credentials.session_secret(request))
 
 
 @router.get("/auth/methods", response=SignInMethodsOut)
@@ -53,7 +53,7 @@ def sign_in(request: HttpRequest, response: HttpResponse, body: SignInIn) -> dic
 @policy(public=True)
 def sign_out(request: HttpRequest, response: HttpResponse) -> None:
     _refuse_other_sites(request)
-    secret = request.COOKIES.get(credentials.SESSION_COOKIE, "")
+    secret = credentials.session_secret(request)
     Session.objects.filter(digest=credentials.digest(secret)).delete()
     response.delete_cookie(credentials.SESSION_COOKIE)
 
@@ -101,20 +101,27 @@ def finish_oidc(
     carried = sealed.unseal(FLOW_COOKIE, request.COOKIES.get(FLOW_COOKIE, ""))
     if carried is None or not constant_time_compare(carried[0]["state"], state):
         raise oidc.refusal("This browser did not begin this sign-in, or took too long.")
-    if error or not code:
-        raise oidc.refusal(f"The identity provider refused: {error or 'no code'}.")
     flow, destination = oidc.Flow(**carried[0]), Destination(**carried[1])
-    claims = oidc.redeem(flow, code)
-    with _audited(request, "finish_oidc", groups.name_of(claims)):
-        user = groups.admit(claims)
     if destination.port:
-        handoff = sealed.seal("handoff", [str(user.id), destination.challenge], HANDOFF_SECONDS)
-        response = HttpResponseRedirect(f"http://127.0.0.1:{destination.port}/?code={handoff}")
+        try:
+            wish = [str(_admit(request, flow, code, error).id), destination.challenge]
+            answer = {"code": sealed.seal("handoff", wish, HANDOFF_SECONDS)}
+        except Problem as problem:
+            answer = {"error": problem.detail[:1000]}
+        response = HttpResponseRedirect(f"http://127.0.0.1:{destination.port}/?{urlencode(answer)}")
     else:
         response = HttpResponseRedirect(destination.next)
-        _open_session(user, response)
+        _open_session(_admit(request, flow, code, error), response)
     response.delete_cookie(FLOW_COOKIE)
     return response
+
+
+def _admit(request: HttpRequest, flow: oidc.Flow, code: str, error: str) -> User:
+    if error or not code:
+        raise oidc.refusal(f"The identity provider refused: {error or 'no code'}.")
+    claims = oidc.redeem(flow, code)
+    with _audited(request, "finish_oidc", groups.name_of(claims)):
+        return groups.admit(claims)
 
 
 @router.post("/auth/oidc/handoff", response=CallerOut)

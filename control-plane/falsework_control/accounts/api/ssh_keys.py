@@ -6,6 +6,7 @@ from falsework_control.accounts.models import SshKey
 from falsework_control.accounts.quotas import Quota
 from falsework_control.accounts.routing import Router
 from falsework_control.accounts.schemas import SshKeyIn, SshKeyOut
+from falsework_control.accounts.signals import changed
 from falsework_control.frame.pages import matching
 from falsework_control.frame.problems import Invalid
 
@@ -28,9 +29,11 @@ def create_ssh_key(request: Request, body: SshKeyIn) -> SshKey:
     except public_keys.PublicKeyError as error:
         raise Invalid(str(error), field="public_key") from None
     QUOTA.claim(project)
-    return SshKey.objects.create(
+    created = SshKey.objects.create(
         project=project, name=body.name, public_key=key.line, fingerprint=key.fingerprint
     )
+    changed.send(created, verb="created", message=f"Added, with fingerprint {key.fingerprint}.")
+    return created
 
 
 @router.get("/ssh-keys/{key}", response=SshKeyOut)
@@ -41,4 +44,6 @@ def show_ssh_key(request: Request, key: str) -> SshKey:
 @router.delete("/ssh-keys/{key}", response={204: None})
 def delete_ssh_key(request: Request, key: str) -> None:
     """Instances that were given the key keep it."""
-    request.caller.find(KEYS, key).delete()
+    found = request.caller.find(KEYS, key)
+    changed.send(found, verb="deleted", message="Deleted.")
+    found.delete()

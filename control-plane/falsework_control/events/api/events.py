@@ -27,7 +27,7 @@ KEEP_ALIVE_SECONDS = 15
 EVENTS_PER_READ = 500
 LONGEST_STREAM_SECONDS = 60
 
-Position = Annotated[int, Field(ge=0, lt=2**63)]
+Position = Annotated[int, Field(ge=0, lt=2**53)]
 
 
 class EventFilter(Schema):
