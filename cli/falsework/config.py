@@ -39,7 +39,9 @@ def write(values: dict[str, str]) -> None:
     """Replaces the file at once, readable by its owner alone."""
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()]
     path().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path().parent, delete=False) as file:
+    with tempfile.NamedTemporaryFile(
+        "w", encoding="utf-8", dir=path().parent, delete=False
+    ) as file:
         file.writelines([f"version = {VERSION}\n", *lines])
     Path(file.name).replace(path())
 
