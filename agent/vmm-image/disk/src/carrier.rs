@@ -133,6 +133,7 @@ impl Carrier {
     ) -> Result<(), Trouble> {
         let step = self.step.take();
         if let Some(Step::Piece(piece, Direction::Write { .. })) = step {
+            ledger.tally.guest_wrote(piece);
             ledger.guest_changed(&self.grid.touched(piece), now);
         }
         let (Some(job), Some(step)) = (&mut self.job, step) else {

@@ -126,7 +126,7 @@ impl Filler {
     /// Whether the background copy could start something, given the time.
     pub fn has_work(&self, may_fetch: bool, now: Duration) -> bool {
         let has_room = self.room(Priority::Background, Effort::FlatOut) > 0;
-        has_room && (may_fetch || !self.wants_server) && !self.retries.is_resting(now)
+        has_room && (may_fetch || !self.wants_server) && self.may_copy(now)
     }
 
     /// Keeps away from chunks that the guest is replacing. None of them is being written.
@@ -169,7 +169,7 @@ impl Filler {
 
     /// Takes the background copy a few steps on, unless the guest is waiting for chunks.
     pub fn copy(&mut self, effort: Effort, pace: &mut Pace, turn: &mut Turn<impl Controller>) {
-        if self.load(Priority::Demand) > 0 || self.retries.is_resting(turn.now) {
+        if !self.may_copy(turn.now) {
             return;
         }
         // A later pass takes up what was claimed or failed when the cursor came by.
@@ -402,6 +402,10 @@ impl Filler {
             .filter_map(|runs| runs.first_in(chunks));
         let written = self.written().filter_map(|run| overlap(run, chunks));
         claimed.chain(written).min_by_key(|run| run.start)
+    }
+
+    fn may_copy(&self, now: Duration) -> bool {
+        self.load(Priority::Demand) == 0 && !self.retries.is_resting(now)
     }
 
     fn load(&self, priority: Priority) -> u64 {

@@ -13,6 +13,8 @@ const MAX_CHUNKS: u64 = 1 << 25;
 const MAX_FANOUT: u32 = 1024;
 const MAX_WITHHELD_BYTES: u64 = 512 << 10;
 const MAX_OVERLAY_BYTES: u64 = 4 << 20;
+/// The patches that begin inside the image stay in memory until the fill ends.
+const MAX_KEPT_OVERLAY_BYTES: u64 = 1 << 20;
 
 /// Why orders do not fit the disk or the image.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,7 +29,7 @@ pub enum Misfit {
     ImageTooLarge(u64),
     #[error("the withheld sectors must include the first, and be at most 512 KiB")]
     Withheld,
-    #[error("the overlay is larger than 4 MiB")]
+    #[error("the overlay is larger than 4 MiB, or has more than 1 MiB inside the image")]
     OverlayTooLarge,
     #[error("the image has {actual} bytes where the orders say {ordered}")]
     ImageSize { ordered: u64, actual: u64 },
@@ -149,13 +151,16 @@ impl Layout {
         if orders.image_bytes > orders.state.offset {
             return Err(Misfit::ImageTooLarge(orders.image_bytes));
         }
-        let mut overlay_bytes = 0;
+        let (mut overlay_bytes, mut kept_bytes) = (0, 0);
         for patch in &orders.overlay {
             let (offset, length) = (patch.offset, patch.data.len() as u64);
             beside_state("a patch of the overlay", Extent { offset, length })?;
             overlay_bytes += length;
+            if offset < orders.image_bytes {
+                kept_bytes += length;
+            }
         }
-        if overlay_bytes > MAX_OVERLAY_BYTES {
+        if overlay_bytes > MAX_OVERLAY_BYTES || kept_bytes > MAX_KEPT_OVERLAY_BYTES {
             return Err(Misfit::OverlayTooLarge);
         }
         let mut withheld = Runs::default();

@@ -51,6 +51,13 @@ impl Pace {
         }
     }
 
+    /// A new limit starts with a clean slate: what the old one left owing could take hours to pay.
+    pub fn moderate(&mut self, moderation: Moderation, now: Duration) {
+        if self.limit != moderation.max_bytes_per_second {
+            (self.limit, self.paid_at) = (moderation.max_bytes_per_second, now);
+        }
+    }
+
     pub fn guest_used_disk(&mut self, now: Duration) {
         self.quiet_from = now + QUIET;
     }

@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
-use falsework_aoe_wire::{Call, Client, Ticket};
-use falsework_orders::{Failure, Phase, Progress, Report, encode};
+use falsework_aoe_wire::{Call, Client, Reply, Ticket};
+use falsework_orders::{Failure, Moderation, Phase, Progress, Receipt, Report, decode, encode};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// After this long, an answer is not worth keeping a CPU awake for.
@@ -11,6 +11,11 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn send(client: &mut Client, report: &Report) -> Ticket {
     client.call(Call::Report, encode(report))
+}
+
+/// The limits that the answer to a report sets. One that cannot be read still says "stored".
+pub fn moderation_in(answer: &Reply) -> Option<Moderation> {
+    decode::<Receipt>(&answer.body).ok()?.moderation
 }
 
 /// Keeps at most one report of progress and one of failure on their way.

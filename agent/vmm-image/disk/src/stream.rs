@@ -17,7 +17,7 @@ use crate::{
     header::Header,
     layout::{Grid, Layout},
     pace::{Effort, Pace},
-    reporter::Reporter,
+    reporter::{self, Reporter},
     tally::Origin,
 };
 
@@ -101,6 +101,8 @@ impl Stream {
         while let Some((ticket, reply)) = client.next_reply() {
             if !self.reporter.receive(ticket) {
                 self.filler.image.receive(ticket, reply);
+            } else if let Some(moderation) = reporter::moderation_in(&reply) {
+                self.pace.moderate(moderation, now);
             }
         }
         while let Some(event) = controller.next_event() {
@@ -193,6 +195,9 @@ impl Stream {
                 Request::Trim(_) => self.ledger.trim(chunks, now),
                 _ => self.ledger.fill(chunks, Origin::Guest),
             }
+        }
+        if let (Request::Write { extent, .. }, Ok(())) = (&request, result) {
+            self.ledger.tally.guest_wrote(*extent);
         }
         for &extent in command::extents(&request) {
             self.ledger.guest_changed(&self.grid.touched(extent), now);

@@ -1,9 +1,9 @@
 //! The counters behind [`Progress`].
 
-use alloc::{string::String, vec::Vec};
+use alloc::vec::Vec;
 use core::{ops::Range, time::Duration};
 
-use falsework_orders::{Cell, Progress};
+use falsework_orders::{Cell, Extent, Progress};
 
 use crate::{
     fill_map::{Fill, FillMap},
@@ -12,23 +12,44 @@ use crate::{
 
 const MAX_CELLS: u64 = 1024;
 
-/// What filled a chunk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What filled a chunk, from the least notable to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
-    Demand,
-    Background,
-    Guest,
     Hole,
+    Background,
+    Demand,
+    Guest,
 }
 
-/// The letter of each [`Origin`].
-const LETTERS: [Cell; 4] = [Cell::Demand, Cell::Background, Cell::Guest, Cell::Hole];
+/// What is known of one cell of the reported map.
+#[derive(Clone, Copy)]
+struct Summary {
+    chunks: u64,
+    filled: u64,
+    most_notable: Origin,
+}
+
+impl Summary {
+    fn letter(&self) -> char {
+        char::from(match self.most_notable {
+            Origin::Guest => Cell::Guest,
+            Origin::Demand => Cell::Demand,
+            _ if self.filled * 2 < self.chunks => Cell::Missing,
+            Origin::Background => Cell::Background,
+            Origin::Hole => Cell::Hole,
+        } as u8)
+    }
+
+    fn digit(&self) -> char {
+        let eighths = (self.filled * 8).div_ceil(self.chunks) as u8;
+        char::from(b'0' + eighths + u8::from(self.filled == self.chunks))
+    }
+}
 
 /// Counts as things happen, so that a report never walks the map.
 pub struct Tally {
     grid: Grid,
-    /// For each cell of the map, the chunks that each origin has filled.
-    cells: Vec<[u32; LETTERS.len()]>,
+    cells: Vec<Summary>,
     /// The fields that are plain counters are kept up to date here.
     pub counters: Progress,
     /// The time and the filled bytes of the report before.
@@ -39,31 +60,42 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(grid: Grid, map: &FillMap, counters: Progress) -> Self {
-        let mut tally = Self {
+        let summary = |cell| {
+            let chunks = first_chunk(&grid, cell)..first_chunk(&grid, cell + 1);
+            let filled = map.count_filled(chunks.clone());
+            Summary {
+                chunks: chunks.end - chunks.start,
+                filled,
+                most_notable: match filled {
+                    0 => Origin::Hole,
+                    _ => Origin::Background,
+                },
+            }
+        };
+        Self {
             grid,
-            cells: alloc::vec![Default::default(); grid.chunk_count.min(MAX_CELLS) as usize],
+            cells: (0..cell_count(&grid)).map(summary).collect(),
             counters,
             last_report: None,
             waits: Default::default(),
-        };
-        for cell in 0..tally.cells.len() {
-            let before = map.count_filled(tally.chunks_of(cell));
-            tally.cells[cell][Origin::Background as usize] = before as u32;
         }
-        tally
     }
 
     /// Counts chunks that were not filled until now.
-    pub fn count(&mut self, mut chunks: Range<u64>, origin: Origin) {
+    pub fn count(&mut self, chunks: Range<u64>, origin: Origin) {
         if origin == Origin::Guest {
             self.counters.guest_bytes += self.grid.extent(&chunks).length;
         }
-        while !chunks.is_empty() {
-            let cell = (chunks.start * self.cells.len() as u64 / self.grid.chunk_count) as usize;
-            let end = self.chunks_of(cell).end.min(chunks.end);
-            self.cells[cell][origin as usize] += (end - chunks.start) as u32;
-            chunks.start = end;
-        }
+        self.for_each_cell(chunks, |cell, count| {
+            cell.filled += count;
+            cell.most_notable = cell.most_notable.max(origin);
+        });
+    }
+
+    /// Notes a write of the guest's, whatever filled the chunks beneath it.
+    pub fn guest_wrote(&mut self, extent: Extent) {
+        let chunks = self.grid.touched(extent);
+        self.for_each_cell(chunks, |cell, _| cell.most_notable = Origin::Guest);
     }
 
     pub fn count_demand_read(&mut self, waited: Duration) {
@@ -84,10 +116,10 @@ impl Tally {
     }
 
     pub fn progress(&self, map: &FillMap) -> Progress {
-        let letters = (0..self.cells.len()).map(|cell| char::from(self.letter(cell) as u8));
         Progress {
             filled_bytes: self.filled_bytes(map),
-            map: String::from_iter(letters),
+            map: self.cells.iter().map(Summary::letter).collect(),
+            map_fill: self.cells.iter().map(Summary::digit).collect(),
             ..self.counters.clone()
         }
     }
@@ -102,18 +134,21 @@ impl Tally {
         map.filled_count() * self.grid.chunk_bytes - unused
     }
 
-    fn letter(&self, cell: usize) -> Cell {
-        let (counts, chunks) = (self.cells[cell], self.chunks_of(cell));
-        if u64::from(counts.iter().sum::<u32>()) * 2 < chunks.end - chunks.start {
-            return Cell::Missing;
+    /// Visits the cells that hold these chunks, with how many of them each holds.
+    fn for_each_cell(&mut self, mut chunks: Range<u64>, visit: impl Fn(&mut Summary, u64)) {
+        while !chunks.is_empty() {
+            let cell = chunks.start * cell_count(&self.grid) / self.grid.chunk_count;
+            let end = first_chunk(&self.grid, cell + 1).min(chunks.end);
+            visit(&mut self.cells[cell as usize], end - chunks.start);
+            chunks.start = end;
         }
-        let most = counts.into_iter().zip(LETTERS).max_by_key(|&(n, _)| n);
-        most.map_or(Cell::Missing, |(_, letter)| letter)
     }
+}
 
-    fn chunks_of(&self, cell: usize) -> Range<u64> {
-        let cells = self.cells.len() as u64;
-        let start = |cell| (cell as u64 * self.grid.chunk_count).div_ceil(cells);
-        start(cell)..start(cell + 1)
-    }
+fn cell_count(grid: &Grid) -> u64 {
+    grid.chunk_count.min(MAX_CELLS)
+}
+
+fn first_chunk(grid: &Grid, cell: u64) -> u64 {
+    (cell * grid.chunk_count).div_ceil(cell_count(grid))
 }

@@ -46,7 +46,8 @@ pub struct StreamOrders {
     pub state: Extent,
     /// What stays zero on the disk until the fill ends: LBA 0 with the primary GPT, and the backup GPT.
     pub withheld: Vec<Extent>,
-    /// Where the instance's disk differs from its image, or lies past it. At most 4 MiB in all.
+    /// Where the instance's disk differs from its image, or lies past it. At most 4 MiB in all,
+    /// and 1 MiB inside the image.
     pub overlay: Vec<Patch>,
     /// Limits on the background copy.
     #[serde(default)]
@@ -74,6 +75,14 @@ pub struct Patch {
     /// The content, in base64 on the wire.
     #[serde(with = "base64_text")]
     pub data: Vec<u8>,
+}
+
+/// The answer to a report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The limits from now on, or none to keep them as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moderation: Option<Moderation>,
 }
 
 /// Limits on the background copy. The guest's own requests are never limited.

@@ -39,7 +39,7 @@ pub enum Phase {
     BareMetal,
 }
 
-/// A deployment's counters. All but the first three and the map start again when the node restarts.
+/// A deployment's counters. All but the first three and the maps start again when the node restarts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     /// The phase.
@@ -70,21 +70,24 @@ pub struct Progress {
     pub vmm_memory_bytes: u64,
     /// The image cut into at most 1,024 equal cells, one [`Cell`] letter each.
     pub map: String,
+    /// How full each cell is, one digit each: `0` empty, `1` to `8` eighths rounded up, `9` full.
+    pub map_fill: String,
 }
 
-/// What mostly filled one cell of the map.
+/// What has happened in one cell of the map. The guest's doing shows however little of the cell it
+/// concerns, since the background copy would otherwise paint over it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Cell {
-    /// Mostly not filled yet.
+    /// Less than half filled, and the guest has neither written there nor had to wait.
     Missing = b'.',
-    /// Fetched for a waiting guest.
+    /// Some of it was fetched for a waiting guest, which has not written there.
     Demand = b'd',
     /// Fetched by the background copy, or filled before the node restarted.
     Background = b'b',
-    /// Written by the guest.
+    /// The guest has written some of it.
     Guest = b'g',
-    /// A hole.
+    /// Nothing but holes.
     Hole = b'0',
 }
 
