@@ -3,7 +3,7 @@
 //! [`begin`] lays down or finds the state on the disk before the guest starts. [`Stream::poll`] then
 //! gives a verdict on each command of the guest's, and fills the disk beneath it.
 //! `docs/disk-state.md` has the format, and the reason why each step is safe.
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 
 extern crate alloc;
 
@@ -23,6 +23,8 @@ mod overlay;
 mod pace;
 mod reporter;
 mod runs;
+#[cfg(test)]
+mod simulation;
 mod stream;
 mod tally;
 
