@@ -14,7 +14,9 @@ from falsework_control.server import asgi
 from harness import servers
 from harness.clients import Api, api_as
 from harness.fleet import Fleet
+from harness.mirror import mirroring
 from harness.receiver import receiving
+from harness.store import Store
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +51,22 @@ def receiver(settings):
     settings.ALLOWED_PRIVATE_TARGETS = ["127.0.0.1"]
     with receiving() as server:
         yield server
+
+
+@pytest.fixture
+def mirror(settings):
+    """A web server with files to import, at an address that the operator has allowed."""
+    settings.ALLOWED_PRIVATE_TARGETS = ["127.0.0.1"]
+    with mirroring() as server:
+        yield server
+
+
+@pytest.fixture
+def store(settings, tmp_path_factory):
+    """The real image store, empty."""
+    with Store(tmp_path_factory.mktemp("store")) as running:
+        settings.STORE_URL, settings.STORE_SECRET = running.url, running.secret
+        yield running
 
 
 @pytest.fixture

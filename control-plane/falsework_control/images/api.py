@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from ninja import Path, Query
 
@@ -16,12 +16,12 @@ from falsework_control.images import catalog, imports, store
 from falsework_control.images.models import Image, ImageImport, ImageVersion, Visibility
 from falsework_control.images.schemas import (
     MAX_FILE_BYTES,
-    ExtentsOut,
     ImageChange,
+    ImageExtentsOut,
+    ImageImportIn,
+    ImageImportOut,
     ImageOut,
-    ImportIn,
-    ImportOut,
-    VersionOut,
+    ImageVersionOut,
 )
 from falsework_control.images.states import ImportState
 
@@ -36,10 +36,7 @@ ByteCount = Annotated[int, Query(ge=0, le=MAX_FILE_BYTES)]
 
 
 def _images() -> QuerySet[Image]:
-    newest = ImageVersion.objects.order_by("-number")[:1]
-    return Image.objects.select_related("project").prefetch_related(
-        "shared_with", Prefetch("versions", newest, to_attr="newest_versions")
-    )
+    return Image.objects.select_related("project", "newest").prefetch_related("shared_with")
 
 
 def _imports() -> QuerySet[ImageImport]:
@@ -53,14 +50,17 @@ def list_images(request: Request, visibility: Visibility | None = None) -> Query
 
 
 @router.get("/images/{image}", response=ImageOut)
-def get_image(request: Request, image: str) -> Image:
+def show_image(request: Request, image: str) -> Image:
     return request.caller.find(_images(), image)
 
 
 @router.patch("/images/{image}", response=ImageOut)
 def update_image(request: Request, image: str, body: ImageChange) -> Image:
-    """Sharing needs the admin role, and making an image public needs an operator."""
+    """Sharing needs the admin role. Making an image public, or renaming one, needs an operator."""
     found = request.caller.find(Image, image)
+    if found.visibility == Visibility.PUBLIC and body.name not in (None, found.name):
+        # Its name means it in every project.
+        request.caller.require(Role.OPERATOR)
     found.update(**body.model_dump(include={"name", "description"}, exclude_none=True))
     if body.visibility is None and body.shared_with is None:
         return found
@@ -90,13 +90,13 @@ def delete_image(request: Request, image: str) -> None:
     catalog.delete(request.caller.find(Image, image))
 
 
-@router.get("/images/{image}/versions", response=list[VersionOut])
+@router.get("/images/{image}/versions", response=list[ImageVersionOut])
 def list_image_versions(request: Request, image: str) -> QuerySet[ImageVersion]:
     return request.caller.find(Image, image).versions.order_by("-number")
 
 
-@router.get("/images/{image}/versions/{number}", response=VersionOut)
-def get_image_version(request: Request, image: str, number: Number) -> ImageVersion:
+@router.get("/images/{image}/versions/{number}", response=ImageVersionOut)
+def show_image_version(request: Request, image: str, number: Number) -> ImageVersion:
     found = request.caller.find(Image, image)
     if version := found.versions.filter(number=number).first():
         return version
@@ -109,12 +109,12 @@ def delete_image_version(request: Request, image: str, number: Number) -> None:
     catalog.delete_version(request.caller.find(Image, image), number)
 
 
-@router.get("/images/{image}/versions/{number}/extents", response=ExtentsOut)
-def get_image_extents(
+@router.get("/images/{image}/versions/{number}/extents", response=ImageExtentsOut)
+def show_image_extents(
     request: Request, image: str, number: Number, offset: ByteCount = 0
 ) -> dict[str, object]:
     """Where the raw disk holds data, from `offset` on."""
-    extents, next_offset = store.extents(get_image_version(request, image, number).root, offset)
+    extents, next_offset = store.extents(show_image_version(request, image, number).root, offset)
     return {"extents": extents, "next_offset": next_offset}
 
 
@@ -122,7 +122,7 @@ def get_image_extents(
     "/images/{image}/versions/{number}/content",
     openapi_extra={"responses": {200: {"description": "OK", "content": _RAW}}},
 )
-def get_image_content(
+def export_image_version(
     request: Request,
     image: str,
     number: Number,
@@ -130,7 +130,7 @@ def get_image_content(
     length: ByteCount = MAX_FILE_BYTES,
 ) -> StreamingHttpResponse:
     """The raw disk, or at most `length` bytes of it."""
-    version = get_image_version(request, image, number)
+    version = show_image_version(request, image, number)
     length = max(0, min(length, version.export_bytes - offset))
     blocks = store.stream(version.root, offset, length)
     # Reading one block now lets a store that is away be a 503, and not a short 200.
@@ -141,27 +141,27 @@ def get_image_content(
     )
 
 
-@router.post("/image-imports", response={201: ImportOut})
-def create_image_import(request: Request, body: ImportIn) -> ImageImport:
+@router.post("/image-imports", response={201: ImageImportOut})
+def create_image_import(request: Request, body: ImageImportIn) -> ImageImport:
     """Begins an import, from a URL or from a file that you then upload in pieces."""
     return imports.begin(request.caller.project(), body)
 
 
-@router.get("/image-imports", response=list[ImportOut])
+@router.get("/image-imports", response=list[ImageImportOut])
 def list_image_imports(request: Request, state: ImportState | None = None) -> QuerySet[ImageImport]:
     """The imports of the last week, newest first."""
     jobs = request.caller.visible(_imports()).order_by("-created_at")
     return jobs.filter(state=state) if state else jobs
 
 
-@router.get("/image-imports/{image_import}", response=ImportOut)
-def get_image_import(request: Request, image_import: str) -> ImageImport:
+@router.get("/image-imports/{image_import}", response=ImageImportOut)
+def show_image_import(request: Request, image_import: str) -> ImageImport:
     return request.caller.find(_imports(), image_import)
 
 
 @router.put(
     "/image-imports/{image_import}/content",
-    response=ImportOut,
+    response=ImageImportOut,
     openapi_extra={"requestBody": {"content": _RAW}},
 )
 @policy(atomic=False, audited=False, max_body_bytes=MAX_PIECE_BYTES)
@@ -185,7 +185,7 @@ def _blocks(data: bytes, zeros: int) -> Iterator[bytes]:
         yield bytes(min(_BLOCK_BYTES, zeros - start))
 
 
-@router.post("/image-imports/{image_import}/cancel", response=ImportOut)
+@router.post("/image-imports/{image_import}/cancel", response=ImageImportOut)
 def cancel_image_import(request: Request, image_import: str) -> ImageImport:
     job = request.caller.find(_imports(), image_import)
     imports.cancel(job)

@@ -86,9 +86,9 @@ def add_version(project: Project, name: str, disk: store.Disk, checksum: str) ->
     if image is None:
         IMAGES.claim(project)
         image = Image.objects.create(project=project, name=name)
-    image.update(versions_made=image.versions_made + 1)
     facts = disk.model_dump() | {"compression": disk.compression or "none"}
-    version = image.versions.create(number=image.versions_made, checksum=checksum, **facts)
+    version = image.versions.create(number=image.versions_made + 1, checksum=checksum, **facts)
+    image.update(versions_made=version.number, newest=version)
     record(image, "version-added", f"Version {version.number} was added.", version=version.number)
     _meter(image)
     return version
@@ -117,6 +117,7 @@ def delete_version(image: Image, number: int) -> None:
     if image.versions.count() == 1:
         raise Conflict("That is its only version; delete the image instead.", code="last-version")
     version.delete()
+    image.update(newest=image.versions.latest("number"))
     record(image, "version-deleted", f"Version {number} was deleted.", version=number)
     _meter(image)
 

@@ -1,15 +1,18 @@
 """Reads a file from a web server: exactly the published bytes, from any offset, in small blocks."""
 
 import re
+import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
 import httpx
 
-MAX_REDIRECTS = 10
+from falsework_control.accounts import egress
+
+SMALL_FILE_SECONDS = 60
 
 _TIMEOUT = httpx.Timeout(60, connect=15)
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -41,19 +44,21 @@ class Body:
 
 
 @contextmanager
-def fetch(client: httpx.Client, url: str, offset: int = 0, validator: str = "") -> Iterator[Body]:
+def fetch(url: str, offset: int = 0, validator: str = "") -> Iterator[Body]:
     """Opens `url`, at `offset` if it is still the file that `validator` names."""
     try:
         if offset and validator:
             resume = {"Range": f"bytes={offset}-", "If-Range": validator}
-            with closing(_get(client, url, resume)) as response:
+            with _get(url, resume) as response:
                 if body := _resumed(response, offset, validator):
                     yield body
                     return
-        with closing(_get(client, url, {})) as response:
+        with _get(url, {}) as response:
             yield _whole(response)
     except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
         raise DownloadError(f"The address cannot be fetched: {error}") from error
+    except httpx.TooManyRedirects as error:
+        raise DownloadError(f"The server redirected over {egress.MOST_REDIRECTS} times.") from error
     except httpx.TimeoutException as error:
         raise DownloadInterruptedError("The server stopped answering.") from error
     except httpx.TransportError as error:
@@ -64,27 +69,26 @@ def fetch(client: httpx.Client, url: str, offset: int = 0, validator: str = "") 
         raise DownloadInterruptedError(f"The connection failed: {error}.") from error
 
 
-def fetch_small(client: httpx.Client, url: str, limit: int) -> bytes:
-    content = bytearray()
-    with fetch(client, url) as body:
+def fetch_small(url: str, limit: int) -> bytes:
+    content, deadline = bytearray(), time.monotonic() + SMALL_FILE_SECONDS
+    with fetch(url) as body:
         for block in body.blocks:
             content += block
             if len(content) > limit:
                 raise DownloadError(f"The file is larger than {limit // 1024} KiB.")
+            if time.monotonic() > deadline:
+                raise DownloadError(f"It took longer than {SMALL_FILE_SECONDS} s.")
     return bytes(content)
 
 
-def _get(client: httpx.Client, url: str, headers: dict[str, str]) -> httpx.Response:
+@contextmanager
+def _get(url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
     headers = {"Accept-Encoding": "identity", **headers}
-    request = client.build_request("GET", url, headers=headers, timeout=_TIMEOUT)
-    # httpx would follow redirects itself, but reads each one's body into memory, however long.
-    for _ in range(MAX_REDIRECTS + 1):
-        response = client.send(request, stream=True, follow_redirects=False)
-        if response.next_request is None:
-            return response
-        response.close()
-        request = response.next_request
-    raise DownloadError(f"The server redirected more than {MAX_REDIRECTS} times.")
+    with (
+        egress.client() as client,
+        client.stream("GET", url, headers=headers, timeout=_TIMEOUT) as response,
+    ):
+        yield response
 
 
 def _resumed(response: httpx.Response, offset: int, validator: str) -> Body | None:

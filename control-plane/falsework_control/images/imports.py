@@ -16,7 +16,7 @@ from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.images import catalog, checksums, store
 from falsework_control.images.models import Image, ImageImport
-from falsework_control.images.schemas import ImportIn
+from falsework_control.images.schemas import ImageImportIn
 from falsework_control.images.states import MACHINE, UNFINISHED
 from falsework_control.images.states import ImportState as State
 
@@ -29,7 +29,7 @@ IMPORTS = Quota(
 )
 
 
-def begin(project: Project, wish: ImportIn) -> ImageImport:
+def begin(project: Project, wish: ImageImportIn) -> ImageImport:
     """A new import, or the interrupted upload that the wish describes exactly."""
     if wish.url:
         egress.check_url(wish.url, "url")
@@ -122,6 +122,8 @@ def advance(job: ImageImport, move: str, **values: Any) -> bool:
         return False
     job.update(state=MACHINE.after(before, move), **values)
     if job.state != before:
+        if job.state in UNFINISHED:
+            record(job, job.state, f"It is {job.state}.")
         nudge(job)
     return True
 

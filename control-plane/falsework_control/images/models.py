@@ -1,5 +1,4 @@
 from collections.abc import Collection
-from functools import cached_property
 from uuid import UUID
 
 from django.db import models
@@ -26,6 +25,8 @@ class Image(ProjectResource):
     shared_with = models.ManyToManyField(Project, related_name="+")
     versions_made = models.PositiveIntegerField(default=0)
     """Numbers are never used again, so `NAME@N` cannot come to mean other bytes."""
+    newest = models.ForeignKey("ImageVersion", models.SET_NULL, null=True, related_name="+")
+    """Null only within the transactions that add and delete versions."""
 
     @classmethod
     def visible_to(cls, projects: Collection[UUID]) -> Q:
@@ -35,15 +36,6 @@ class Image(ProjectResource):
             | Q(visibility=Visibility.PUBLIC)
             | Q(visibility=Visibility.SHARED, id__in=shares.values("image"))
         )
-
-    @cached_property
-    def newest_versions(self) -> list["ImageVersion"]:
-        """A list of one, so that a page of images can prefetch it."""
-        return list(self.versions.order_by("-number")[:1])
-
-    @property
-    def newest(self) -> "ImageVersion":
-        return self.newest_versions[0]
 
 
 class ImageVersion(Record):
@@ -55,7 +47,6 @@ class ImageVersion(Record):
     size_bytes = models.BigIntegerField()
     export_bytes = models.BigIntegerField()
     data_bytes = models.BigIntegerField()
-    new_stored_bytes = models.BigIntegerField()
     format = models.CharField(max_length=16)
     compression = models.CharField(max_length=16)
     partition_table = models.CharField(max_length=8)

@@ -1,20 +1,32 @@
 """Moves imports along, and clears up after them."""
 
+import logging
 from datetime import timedelta
 
 from django.db.models import Q
 from django.utils import timezone
 
 from falsework_control.accounts import egress
+from falsework_control.events.models import Event
 from falsework_control.frame.problems import Conflict
 from falsework_control.frame.reconcilers import periodic, reconciler
 from falsework_control.images import checksums, download, imports, store, transfer
-from falsework_control.images.models import ImageImport
+from falsework_control.images.models import ImageImport, ImageVersion
 from falsework_control.images.states import UNFINISHED, ImportState
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 ATTEMPTS_WITHOUT_PROGRESS = 5
 HISTORY = timedelta(days=7)
+COLLECTING_TIME = timedelta(days=1)
+
+_LEAVING_GARBAGE = (
+    "image.deleted",
+    "image.version-deleted",
+    "image-import.cancelled",
+    "image-import.failed",
+)
 
 
 @reconciler(
@@ -99,3 +111,17 @@ def _clear_up(job: ImageImport) -> None:
 @periodic(seconds=3600)
 def forget_old_imports() -> None:
     ImageImport.objects.filter(in_store=False, updated_at__lt=timezone.now() - HISTORY).delete()
+
+
+@periodic(seconds=3600)
+def collect_garbage() -> None:
+    """Only after a deletion: a worker that is given an empty database must not empty the store."""
+    recent = Event.objects.filter(created_at__gt=timezone.now() - COLLECTING_TIME)
+    if not recent.filter(type__in=_LEAVING_GARBAGE).exists():
+        return
+    try:
+        freed = store.collect(lambda: set(ImageVersion.objects.values_list("root", flat=True)))
+    except (store.StoreRefusalError, store.StoreUnavailableError) as error:
+        log.warning("The image store collected no garbage: %s", error)
+    else:
+        log.info("The image store freed %d bytes.", freed)

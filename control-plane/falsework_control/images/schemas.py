@@ -4,6 +4,7 @@ from uuid import UUID
 from ninja import Field, Schema
 from pydantic import model_validator
 
+from falsework_control.accounts.egress import LONGEST_URL
 from falsework_control.accounts.roles import Role
 from falsework_control.frame.schemas import Description, In, Name, Out, Reference
 from falsework_control.images.checksums import MAX_TEXT_BYTES
@@ -13,7 +14,7 @@ from falsework_control.images.states import ImportState
 MAX_FILE_BYTES = 2**50
 
 
-class VersionOut(Out):
+class ImageVersionOut(Out):
     image_id: UUID
     number: int
     root: str = Field(description="The hash that every streamed chunk is checked against.")
@@ -59,9 +60,9 @@ class ImageChange(In):
     shared_with: Annotated[list[Reference], Field(max_length=1000)] | None = None
 
 
-class ImportIn(In):
+class ImageImportIn(In):
     name: Name = Field(description="The image to create, or to add a version to.")
-    url: Annotated[str, Field(min_length=1, max_length=8192)] | None = None
+    url: Annotated[str, Field(min_length=1, max_length=LONGEST_URL)] | None = None
     file_bytes: Annotated[int, Field(ge=1, le=MAX_FILE_BYTES)] | None = Field(
         None, description="In place of `url`: the length of the file that you will upload."
     )
@@ -80,17 +81,17 @@ class ImportIn(In):
         return self
 
 
-class ImportFailure(Schema):
+class ImageImportFailure(Schema):
     code: str
     message: str
 
 
-class ImportOut(Out):
+class ImageImportOut(Out):
     name: str
     project: str = Field(validation_alias="project.name")
     project_id: UUID
     state: ImportState
-    actions: list[str]
+    actions: list[Literal["upload", "cancel"]]
     source: str
     checksum: str
     file_bytes: int | None
@@ -99,7 +100,7 @@ class ImportOut(Out):
     stage_done_bytes: int
     stage_total_bytes: int | None
     warnings: list[str]
-    error: ImportFailure | None
+    error: ImageImportFailure | None
     image_id: UUID | None = Field(None, validation_alias="version.image_id")
     version: int | None = Field(None, validation_alias="version.number")
 
@@ -108,11 +109,11 @@ class ImportOut(Out):
         return {"code": job.error_code, "message": job.error_message} if job.error_code else None
 
 
-class Extent(Schema):
+class ImageExtent(Schema):
     offset: int
     length: int
 
 
-class ExtentsOut(Schema):
-    extents: list[Extent] = Field(description="Everything else reads as zeros.")
+class ImageExtentsOut(Schema):
+    extents: list[ImageExtent] = Field(description="Everything else reads as zeros.")
     next_offset: int | None = Field(description="Null on the last page.")

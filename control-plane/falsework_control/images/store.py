@@ -3,8 +3,9 @@
 import functools
 import hashlib
 import hmac
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Literal
 from uuid import UUID
@@ -18,6 +19,7 @@ from falsework_control.images.checksums import Checksum
 
 _DAY_SECONDS = 24 * 60 * 60
 _BLOCK_BYTES = 1024 * 1024
+_COLLECTION_TIMEOUT = httpx.Timeout(3600, connect=5)
 
 
 class StoreUnavailableError(Unavailable):
@@ -46,7 +48,6 @@ class Disk(BaseModel):
     size_bytes: int
     export_bytes: int
     data_bytes: int
-    new_stored_bytes: int
     format: str
     compression: str | None
     partition_table: str
@@ -115,9 +116,19 @@ def stream(root: str, offset: int, length: int) -> Iterator[bytes]:
 def extents(root: str, offset: int) -> tuple[list[dict[str, int]], int | None]:
     """One page of a disk's runs of data, and the offset at which the next page begins."""
     with _call("GET", f"/disks/{root}/extents", params={"offset": offset}) as response:
-        response.read()
-        page = response.json()
+        page = json.loads(response.read())
         return page["extents"], page["next"]
+
+
+def collect(roots: Callable[[], Iterable[str]]) -> int:
+    """Frees all that no root and no upload holds, and returns how many bytes that was.
+
+    `roots` is called once the collection has begun: the store spares what it takes in from then on.
+    """
+    with _call("POST", "/collections") as response:
+        path = f"/collections/{json.loads(response.read())['id']}"
+    with _call("PUT", path, json={"roots": list(roots())}, timeout=_COLLECTION_TIMEOUT) as response:
+        return int(json.loads(response.read())["freed_bytes"])
 
 
 def sign_grant(root: str) -> str:

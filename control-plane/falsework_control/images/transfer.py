@@ -8,7 +8,6 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from falsework_control.accounts import egress
 from falsework_control.frame.locks import try_lock
 from falsework_control.images import catalog, checksums, download, imports, store
 from falsework_control.images.models import ImageImport
@@ -36,8 +35,7 @@ def turn(job: ImageImport) -> Iterator[bool]:
 
 def fetch_checksum(job: ImageImport, url: str) -> None:
     try:
-        with egress.client() as client:
-            content = download.fetch_small(client, url, checksums.MAX_TEXT_BYTES)
+        content = download.fetch_small(url, checksums.MAX_TEXT_BYTES)
     except download.DownloadError as error:
         raise type(error)(f"The checksum file cannot be fetched. {error}") from error
     checksum = checksums.find(checksums.decode(content), imports.file_path(job))
@@ -50,8 +48,8 @@ def fetch_file(job: ImageImport, url: str) -> None:
     if held and held == job.file_bytes:
         imports.advance(job, "import", received_bytes=held)
         return
-    with egress.client() as client, download.fetch(client, url, held, job.validator) as body:
-        if body.offset < held:
+    with download.fetch(url, held, job.validator) as body:
+        if body.offset == 0:
             # Before the new validator is saved, or a crash could splice two files.
             store.drop(job.id)
         received, total = body.offset, body.total_bytes

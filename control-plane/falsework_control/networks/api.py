@@ -9,10 +9,10 @@ from falsework_control.frame.problems import Conflict, Forbidden, Invalid, NotFo
 from falsework_control.networks import addresses, attachments, catalog, ports
 from falsework_control.networks.models import Address, AddressKind, Network, Subnet
 from falsework_control.networks.schemas import (
+    AddressAttachIn,
     AddressChange,
     AddressIn,
     AddressOut,
-    AttachIn,
     NetworkChange,
     NetworkIn,
     NetworkOut,
@@ -56,7 +56,7 @@ def create_network(request: Request, body: NetworkIn) -> Network:
 
 
 @router.get("/networks/{network}", response=NetworkOut)
-def get_network(request: Request, network: str) -> Network:
+def show_network(request: Request, network: str) -> Network:
     return request.caller.find(_networks(), network)
 
 
@@ -89,7 +89,7 @@ def create_subnet(request: Request, body: SubnetIn) -> Subnet:
 
 
 @router.get("/subnets/{subnet}", response=SubnetOut)
-def get_subnet(request: Request, subnet: str) -> Subnet:
+def show_subnet(request: Request, subnet: str) -> Subnet:
     return request.caller.find(_subnets(), subnet)
 
 
@@ -136,7 +136,7 @@ def create_address(request: Request, body: AddressIn) -> Address:
 
 
 @router.get("/addresses/{address}", response=AddressOut)
-def get_address(request: Request, address: str) -> Address:
+def show_address(request: Request, address: str) -> Address:
     """`address` is an id, a name, or the address itself."""
     matches = list(request.caller.visible(Address).filter(addresses.named(address))[:2])
     if not matches:
@@ -149,7 +149,7 @@ def get_address(request: Request, address: str) -> Address:
 @router.patch("/addresses/{address}", response=AddressOut)
 @policy(role=Role.MEMBER)
 def update_address(request: Request, address: str, body: AddressChange) -> Address:
-    found = get_address(request, address)
+    found = show_address(request, address)
     if body.kind:
         addresses.keep(found)
     if body.name:
@@ -160,14 +160,14 @@ def update_address(request: Request, address: str, body: AddressChange) -> Addre
 @router.delete("/addresses/{address}", response={204: None})
 @policy(role=Role.MEMBER)
 def delete_address(request: Request, address: str) -> None:
-    addresses.release(get_address(request, address))
+    addresses.release(show_address(request, address))
 
 
 @router.post("/addresses/{address}/attach", response=AddressOut)
 @policy(role=Role.MEMBER)
-def attach_address(request: Request, address: str, body: AttachIn) -> Address:
+def attach_address(request: Request, address: str, body: AddressAttachIn) -> Address:
     """A running guest is not reconfigured: the address reaches its config drive at a reinstall."""
-    found = get_address(request, address)
+    found = show_address(request, address)
     attachments.attach_address(found, body.instance_id)
     return found
 
@@ -176,14 +176,14 @@ def attach_address(request: Request, address: str, body: AttachIn) -> Address:
 @policy(role=Role.MEMBER)
 def detach_address(request: Request, address: str) -> Address:
     """A running guest is not reconfigured: take the address off it first."""
-    found = get_address(request, address)
+    found = show_address(request, address)
     attachments.detach_address(found)
     return found
 
 
 @router.get("/nodes/{node}/ports", response=PortsOut)
 @policy(role=Role.OPERATOR)
-def get_node_ports(request: Request, node: str) -> PortsOut:
+def show_node_ports(request: Request, node: str) -> PortsOut:
     return PortsOut(ports=ports.describe(request.caller.find(Node, node)))
 
 

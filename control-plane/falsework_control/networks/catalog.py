@@ -26,9 +26,8 @@ def find(project: Project, reference: str, field: str) -> Network:
     """The network that a name or id means in a project. Its own come before shared ones."""
     found_id = parse_id(reference)
     usable = _usable_by(project)
-    if network := (
-        usable.filter(id=found_id) if found_id else usable.filter(name=reference)
-    ).first():
+    matches = usable.filter(id=found_id) if found_id else usable.filter(name=reference)
+    if network := matches.first():
         return network
     raise NotFound(f"There is no network {reference!r}.", field=field)
 
@@ -93,6 +92,7 @@ def change(network: Network, wish: NetworkChange) -> None:
     if wish.default:
         _clear_default(network.project)
     network.update(**wish.changes())
+    record(network, "updated", "It was changed.", fields=sorted(wish.changes()))
 
 
 def delete(network: Network) -> None:
@@ -127,6 +127,7 @@ def change_subnet(subnet: Subnet, wish: SubnetChange) -> None:
     if subnet.gateway and subnet.addresses.filter(address=subnet.gateway).exists():
         raise Conflict(f"{subnet.gateway} is in use.", code="address-taken", field="gateway")
     subnet.save()
+    record(subnet.network, "subnet-updated", f"The subnet {subnet} was changed.", cidr=subnet.cidr)
 
 
 def delete_subnet(subnet: Subnet) -> None:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from uuid import UUID
 
 
-class Role(StrEnum):
+class PortRole(StrEnum):
     BOOT = "boot"
     DATA = "data"
     UNUSED = "unused"
@@ -30,7 +30,7 @@ class PortSetting:
     """What one NIC is for. A data port with no network takes whichever the instance asks for."""
 
     mac: str
-    role: Role
+    role: PortRole
     network_id: UUID | None = None
     bond: str = ""
     bond_mode: str = ""
@@ -71,11 +71,11 @@ def settle(boot_mac: str, macs: Sequence[str], chosen: Sequence[PortSetting]) ->
     """
     others = [mac for mac in macs if mac != boot_mac]
     settings = {port.mac: port for port in chosen if port.mac in others}
-    if others and not any(p.role == Role.DATA and not p.network_id for p in settings.values()):
-        settings.setdefault(others[0], PortSetting(others[0], Role.DATA))
+    if others and not any(p.role == PortRole.DATA and not p.network_id for p in settings.values()):
+        settings.setdefault(others[0], PortSetting(others[0], PortRole.DATA))
     return [
-        PortSetting(boot_mac, Role.BOOT),
-        *(settings.get(mac, PortSetting(mac, Role.UNUSED)) for mac in others),
+        PortSetting(boot_mac, PortRole.BOOT),
+        *(settings.get(mac, PortSetting(mac, PortRole.UNUSED)) for mac in others),
     ]
 
 
@@ -85,7 +85,7 @@ def plan(
     """The node's data links, with every segment placed on one of them."""
     links = _data_links(ports)
     if not links and not uses_vmm:
-        links = [Link([port.mac]) for port in ports if port.role == Role.BOOT]
+        links = [Link([port.mac]) for port in ports if port.role == PortRole.BOOT]
     if segments and not links:
         raise WiringError("The node has no data port, and its boot port is the VMM's.")
     # Untagged segments go first, since each needs a link to itself.
@@ -97,7 +97,7 @@ def plan(
 def _data_links(ports: Sequence[PortSetting]) -> list[Link]:
     links: dict[str, Link] = {}
     for port in ports:
-        if port.role == Role.DATA:
+        if port.role == PortRole.DATA:
             link = Link([], port.bond, port.bond_mode, port.network_id)
             links.setdefault(port.bond or port.mac, link).macs.append(port.mac)
     return list(links.values())

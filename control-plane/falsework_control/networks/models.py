@@ -9,7 +9,7 @@ from falsework_control.accounts.models import Project, ProjectRecord
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
 from falsework_control.networks.allocation import Pool
-from falsework_control.networks.links import PortSetting, Role, Segment
+from falsework_control.networks.links import PortRole, PortSetting, Segment
 from falsework_control.nodes.models import Node
 
 
@@ -146,7 +146,9 @@ class Port(Record):
 
     @property
     def setting(self) -> PortSetting:
-        return PortSetting(self.mac, Role(self.role), self.network_id, self.bond, self.bond_mode)
+        return PortSetting(
+            self.mac, PortRole(self.role), self.network_id, self.bond, self.bond_mode
+        )
 
 
 class SwitchChange(models.Model):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from falsework_control.events.timeline import record
 from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.networks import links
-from falsework_control.networks.links import BondMode, PortSetting, Role
+from falsework_control.networks.links import BondMode, PortRole, PortSetting
 from falsework_control.networks.models import Network, Port
 from falsework_control.networks.schemas import PortIn, PortOut
 from falsework_control.nodes.models import Node
@@ -69,7 +69,7 @@ def replace(node: Node, wishes: Sequence[PortIn], find: Callable[[str, str], Net
 
 
 def _fault(node: Node, port: Port, earlier: list[Port]) -> str | None:
-    if (port.mac == node.mac) != (port.role == Role.BOOT):
+    if (port.mac == node.mac) != (port.role == PortRole.BOOT):
         return f"The node boots by {node.mac}: that port, and no other, has the role boot."
     if node.inventory and port.mac not in (node.mac, *_inspected_macs(node)):
         return f"The node has no NIC {port.mac}; inspect it again if one was added."

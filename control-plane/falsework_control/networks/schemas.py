@@ -7,8 +7,9 @@ from ninja import Field, Schema
 from pydantic import AfterValidator, model_validator
 
 from falsework_control.frame.schemas import Description, In, Name, Out, Reference
-from falsework_control.networks.links import BondMode, Role
+from falsework_control.networks.links import BondMode, PortRole
 from falsework_control.networks.models import AddressKind, Network
+from falsework_control.nodes import values
 
 
 def canonical_ip(text: str) -> str:
@@ -34,12 +35,12 @@ Domain = Annotated[str, Field(max_length=253, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_
 Mtu = Annotated[int, Field(ge=1280, le=9216)]
 
 
-class Route(In):
+class SubnetRoute(In):
     destination: Cidr
     gateway: IP
 
 
-class Range(In):
+class AddressRange(In):
     first: IP
     last: IP
 
@@ -50,8 +51,8 @@ class SubnetChange(In):
     gateway: IP | None = Field(None, description="Null for none.")
     dns_servers: list[IP] = Field(default_factory=list, max_length=8)
     dns_search: list[Domain] = Field(default_factory=list, max_length=6)
-    routes: list[Route] = Field(default_factory=list, max_length=64)
-    reserved_ranges: list[Range] = Field(
+    routes: list[SubnetRoute] = Field(default_factory=list, max_length=64)
+    reserved_ranges: list[AddressRange] = Field(
         default_factory=list, max_length=256, description="Never given out unless asked for."
     )
 
@@ -72,8 +73,8 @@ class SubnetOut(Out):
     gateway: str | None
     dns_servers: list[str]
     dns_search: list[str]
-    routes: list[Route]
-    reserved_ranges: list[Range]
+    routes: list[SubnetRoute]
+    reserved_ranges: list[AddressRange]
 
 
 class NetworkIn(In):
@@ -133,7 +134,7 @@ class AddressChange(In):
     )
 
 
-class AttachIn(In):
+class AddressAttachIn(In):
     instance_id: UUID
 
 
@@ -148,7 +149,7 @@ class AddressOut(Out):
     network_id: UUID = Field(validation_alias="subnet.network_id")
     subnet: str = Field(validation_alias="subnet.cidr")
     instance_id: UUID | None = Field(None, validation_alias="attachment.instance_id")
-    actions: list[str]
+    actions: list[Literal["attach", "detach", "delete"]]
 
 
 class InstanceAddress(Schema):
@@ -159,8 +160,8 @@ class InstanceAddress(Schema):
 
 
 class PortIn(In):
-    mac: str = Field(max_length=32)
-    role: Role = Role.DATA
+    mac: Annotated[str, Field(max_length=64), AfterValidator(values.mac)]
+    role: PortRole = PortRole.DATA
     network: Reference | None = Field(None, description="Null: whichever an instance asks for.")
     bond: Name | None = Field(None, description="Ports with the same name form one bond.")
     bond_mode: BondMode | None = Field(None, description="By default 802.3ad.")
@@ -168,7 +169,7 @@ class PortIn(In):
 
     @model_validator(mode="after")
     def fits_its_role(self) -> Self:
-        if self.role != Role.DATA and (self.network or self.bond):
+        if self.role != PortRole.DATA and (self.network or self.bond):
             raise ValueError("Only a data port has a network or a bond")
         if self.bond_mode and not self.bond:
             raise ValueError("A bond mode needs a bond")
@@ -181,7 +182,7 @@ class PortsIn(In):
 
 class PortOut(Schema):
     mac: str
-    role: Role
+    role: PortRole
     network: str | None
     network_id: UUID | None
     bond: str | None

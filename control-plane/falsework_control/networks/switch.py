@@ -18,7 +18,7 @@ from django.utils import timezone
 from falsework_control.events.timeline import record
 from falsework_control.frame.environment import PREFIX
 from falsework_control.networks import ports, wiring
-from falsework_control.networks.links import Link, Role
+from falsework_control.networks.links import Link, PortRole
 from falsework_control.networks.models import SwitchChange
 from falsework_control.nodes.models import Node
 
@@ -85,7 +85,7 @@ def _request(node: Node, instance_id: UUID, stage: Stage, uses_vmm: bool) -> dic
     carried = {mac: link.segments for link in links for mac in link.macs}
     described = []
     for port in ports.describe(node):
-        provisioning = port.role == Role.BOOT and stage != "bare-metal"
+        provisioning = port.role == PortRole.BOOT and stage != "bare-metal"
         segments = [] if provisioning else carried.get(port.mac, [])
         described.append(
             {

@@ -54,7 +54,7 @@ def add_image(name="debian", project=None, **facts):
     disk = {
         "root": hashlib.sha256(f"{name} {facts}".encode()).hexdigest(),
         **dict.fromkeys(("size_bytes", "export_bytes"), 64 * MIB),
-        **dict.fromkeys(("data_bytes", "new_stored_bytes"), MIB),
+        "data_bytes": MIB,
         "format": "raw",
         "compression": None,
         "partition_table": "mbr",

@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 from falsework_control.networks import links, network_data
-from falsework_control.networks.links import PortSetting, Role, Segment, WiringError
+from falsework_control.networks.links import PortRole, PortSetting, Segment, WiringError
 
 BOOT, A, B, C = MACS = [f"52:54:00:00:00:0{n}" for n in range(4)]
 FRONT, BACK = Segment(uuid4(), "front"), Segment(uuid4(), "back")
@@ -22,12 +22,12 @@ def test_the_first_port_after_the_boot_port_carries_the_network_by_default():
 
 
 def test_a_port_for_one_network_leaves_the_default_port_in_place():
-    chosen = [PortSetting(C, Role.DATA, BACK.id)]
+    chosen = [PortSetting(C, PortRole.DATA, BACK.id)]
     assert carried(chosen, [BACK, FRONT]) == {"back": [C], "front": [A]}
 
 
 def test_a_bond_replaces_the_default_port_and_carries_vlans_too():
-    chosen = [PortSetting(mac, Role.DATA, None, "uplink", "802.3ad") for mac in (B, C)]
+    chosen = [PortSetting(mac, PortRole.DATA, None, "uplink", "802.3ad") for mac in (B, C)]
     assert carried(chosen, [STORAGE, FRONT]) == {"front": [B, C], "storage": [B, C]}
 
 
@@ -37,7 +37,7 @@ def test_two_untagged_networks_never_share_a_port():
 
 
 def test_a_port_that_has_left_the_node_is_not_used():
-    assert carried([PortSetting(C, Role.DATA)], [FRONT], macs=[BOOT, A]) == {"front": [A]}
+    assert carried([PortSetting(C, PortRole.DATA)], [FRONT], macs=[BOOT, A]) == {"front": [A]}
 
 
 def test_a_lone_port_carries_the_network_only_without_the_vmm():
@@ -52,7 +52,7 @@ def test_no_setting_makes_the_config_drive_name_the_vmms_port():
         chosen = [
             PortSetting(
                 mac,
-                rng.choice([Role.DATA, Role.UNUSED]),
+                rng.choice([PortRole.DATA, PortRole.UNUSED]),
                 rng.choice([None, FRONT.id, STORAGE.id]),
                 rng.choice(["", "uplink"]),
             )

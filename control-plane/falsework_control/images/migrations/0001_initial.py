@@ -81,7 +81,6 @@ class Migration(migrations.Migration):
                 ("size_bytes", models.BigIntegerField()),
                 ("export_bytes", models.BigIntegerField()),
                 ("data_bytes", models.BigIntegerField()),
-                ("new_stored_bytes", models.BigIntegerField()),
                 ("format", models.CharField(max_length=16)),
                 ("compression", models.CharField(max_length=16)),
                 ("partition_table", models.CharField(max_length=8)),
@@ -171,16 +170,26 @@ class Migration(migrations.Migration):
                 "abstract": False,
             },
         ),
-        migrations.AddConstraint(
+        migrations.AddField(
             model_name="image",
-            constraint=models.UniqueConstraint(
-                fields=("name", "project"), name="images_image_name"
+            name="newest",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="images.imageversion",
             ),
         ),
         migrations.AddConstraint(
             model_name="imageversion",
             constraint=models.UniqueConstraint(
                 fields=("image", "number"), name="images_version_number"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="image",
+            constraint=models.UniqueConstraint(
+                fields=("name", "project"), name="images_image_name"
             ),
         ),
     ]
