@@ -1,0 +1,86 @@
+//! The local APIC's interrupt command register (AMD64 manual, volume 2, 16.5).
+
+const VECTOR: u32 = 0xff;
+const LOGICAL: u32 = 1 << 11;
+const ASSERT: u32 = 1 << 14;
+const LEVEL_TRIGGERED: u32 = 1 << 15;
+
+/// What a command does to the CPUs that get it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Resets them, and they then wait for a startup.
+    Init,
+    /// Starts those that wait, in real mode at the page with this number.
+    Startup(u8),
+    /// Leaves them running what they run.
+    Other,
+}
+
+/// One interrupt command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ipi {
+    /// The register's low half.
+    pub command: u32,
+    /// An APIC id, or all ones for every CPU.
+    pub destination: u32,
+}
+
+impl Ipi {
+    /// From the two registers of an xAPIC.
+    pub fn from_xapic(command: u32, high: u32) -> Self {
+        let destination = match high >> 24 {
+            0xff => u32::MAX,
+            id => id,
+        };
+        Self {
+            command,
+            destination,
+        }
+    }
+
+    /// From the one register of an x2APIC.
+    pub fn from_x2apic(value: u64) -> Self {
+        Self {
+            command: value as u32,
+            destination: (value >> 32) as u32,
+        }
+    }
+
+    /// An ordinary interrupt for one CPU.
+    pub fn fixed(vector: u8, destination: u32) -> Self {
+        Self {
+            command: u32::from(vector) | ASSERT,
+            destination,
+        }
+    }
+
+    /// What it does.
+    pub fn kind(self) -> Kind {
+        let is_deassert = self.command & (ASSERT | LEVEL_TRIGGERED) == LEVEL_TRIGGERED;
+        match self.command >> 8 & 7 {
+            5 if !is_deassert => Kind::Init,
+            6 => Kind::Startup(self.command as u8),
+            _ => Kind::Other,
+        }
+    }
+
+    /// The same command with another vector.
+    pub fn with_vector(self, vector: u8) -> Self {
+        Self {
+            command: self.command & !VECTOR | u32::from(vector),
+            ..self
+        }
+    }
+
+    /// Whether the CPU `id` may get it from the CPU `sender`. Only each CPU knows its own logical
+    /// address, so a logical destination may be any other CPU.
+    pub fn may_reach(self, id: u32, sender: u32) -> bool {
+        match self.command >> 18 & 3 {
+            0 if self.command & LOGICAL != 0 => id != sender,
+            0 => self.destination == id || self.destination == u32::MAX,
+            1 => id == sender,
+            2 => true,
+            _ => id != sender,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Known encodings and tables, and noise.
+
+use std::collections::HashMap;
+
+use falsework_vmm_guest::{
+    instruction::{Access, MAX_BYTES, Registers, Transfer, decode},
+    ipi::{Ipi, Kind},
+    paging::{LARGE, PRESENT, index, translate},
+};
+
+fn registers() -> Registers {
+    std::array::from_fn(|number| 0x1122_3344_5566_7700 + number as u64)
+}
+
+#[test]
+fn stores_carry_their_value_at_their_width() {
+    let cases: [(&[u8], usize, u64); 7] = [
+        (&[0x89, 0x08], 4, 0x5566_7701),                 // mov [rax], ecx
+        (&[0x4c, 0x89, 0x38], 8, 0x1122_3344_5566_770f), // mov [rax], r15
+        (&[0x66, 0x89, 0x10], 2, 0x7702),                // mov [rax], dx
+        (&[0x88, 0x38], 1, 0x77),                        // mov [rax], bh
+        (&[0x40, 0x88, 0x38], 1, 0x07),                  // mov [rax], dil
+        (&[0xc7, 0, 0xff, 0xff, 0xff, 0xff], 4, 0xffff_ffff), // mov dword [rax], -1
+        (&[0x48, 0xc7, 0, 0xff, 0xff, 0xff, 0xff], 8, !0), // mov qword [rax], -1
+    ];
+    for (code, bytes, value) in cases {
+        let (length, transfer) = (code.len(), Transfer::Store(value));
+        let expected = Access {
+            length,
+            bytes,
+            transfer,
+        };
+        assert_eq!(decode(code, 64, &registers()), Some(expected), "{code:x?}");
+    }
+}
+
+#[test]
+fn loads_change_what_the_cpu_would() {
+    let cases: [(&[u8], usize, u64); 5] = [
+        (&[0x8b, 0x08], 1, 0xab),                        // mov ecx, [rax]
+        (&[0x66, 0x8b, 0x08], 1, 0x1122_3344_5566_00ab), // mov cx, [rax]
+        (&[0x8a, 0x28], 1, 0x1122_3344_5566_ab01),       // mov ch, [rax]
+        (&[0x44, 0x8a, 0x08], 9, 0x1122_3344_5566_77ab), // mov r9b, [rax]
+        (&[0x44, 0x0f, 0xb6, 0x20], 12, 0xab),           // movzx r12d, byte [rax]
+    ];
+    for (code, number, value) in cases {
+        let (mut actual, mut expected) = (registers(), registers());
+        let Transfer::Load(into) = decode(code, 64, &actual).unwrap().transfer else {
+            panic!("{code:x?} is a load");
+        };
+        into.set(&mut actual, 0xab);
+        expected[number] = value;
+        assert_eq!(actual, expected, "{code:x?}");
+    }
+}
+
+#[test]
+fn other_instructions_are_not_guessed_at() {
+    // rep movsb; or [rax], ecx; mov ds, [rax]; mov eax, ecx; a move that is cut short.
+    for code in [
+        &[0xf3, 0xa4][..],
+        &[0x09, 0x08],
+        &[0x8e, 0x18],
+        &[0x89, 0xc8],
+        &[0x89],
+    ] {
+        assert_eq!(decode(code, 64, &registers()), None, "{code:x?}");
+    }
+}
+
+#[test]
+fn noise_decodes_to_a_sound_access_or_to_nothing() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut decoded = 0;
+    for _ in 0..200_000 {
+        let code: Vec<u8> = (0..random.usize(..=MAX_BYTES))
+            .map(|_| random.u8(..))
+            .collect();
+        let Some(access) = decode(&code, 16 << random.u32(..3), &registers()) else {
+            continue;
+        };
+        decoded += 1;
+        assert!((1..=code.len()).contains(&access.length));
+        match access.transfer {
+            Transfer::Load(into) => into.set(&mut registers(), !0),
+            Transfer::Store(value) => assert_eq!(u128::from(value) >> (8 * access.bytes), 0),
+        }
+    }
+    assert!(decoded > 1000);
+}
+
+#[test]
+fn pages_of_every_size_translate_at_both_depths() {
+    let (linear, page) = (0xffff_8123_4567_89ab, 0x80_0000_0000);
+    for levels in [4, 5] {
+        for (leaf, offset) in [(1, 0x9ab), (2, 0x7_89ab), (3, 0x567_89ab)] {
+            let table = |level: u32| u64::from(level) << 12;
+            // Bit 12 of a large page's entry picks its memory type, and is no part of its address.
+            let entry = |level| match level {
+                1 => page,
+                _ if level == leaf => page | LARGE | 1 << 12,
+                _ => table(level - 1),
+            };
+            let memory: HashMap<u64, u64> = (leaf..=levels)
+                .map(|at| {
+                    (
+                        table(at) + 8 * index(linear, at) as u64,
+                        entry(at) | PRESENT | 1 << 63,
+                    )
+                })
+                .collect();
+            let read = |address| memory.get(&address).copied().unwrap_or(0);
+            let root = table(levels) | 5;
+            assert_eq!(translate(root, levels, linear, read), Some(page + offset));
+            assert_eq!(translate(root, levels, linear ^ 1 << 30, read), None);
+        }
+    }
+    assert_eq!(translate(0, 0, 0x7c00, |_| 0), Some(0x7c00));
+}
+
+#[test]
+fn the_commands_that_start_a_cpu_are_recognized() {
+    let to_third = |command| Ipi::from_xapic(command, 3 << 24);
+    assert_eq!(to_third(0xc500).kind(), Kind::Init);
+    assert_eq!(to_third(0x8500).kind(), Kind::Other);
+    assert_eq!(to_third(0x069a).kind(), Kind::Startup(0x9a));
+    assert_eq!(to_third(0x069a).with_vector(7).kind(), Kind::Startup(7));
+
+    let reached = |ipi: Ipi| {
+        (0..4)
+            .filter(|&id| ipi.may_reach(id, 0))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(reached(to_third(0xc500)), [3]);
+    assert_eq!(reached(to_third(0xc_4500)), [1, 2, 3]);
+    assert_eq!(reached(Ipi::from_xapic(0x4500, !0)), [0, 1, 2, 3]);
+    assert_eq!(reached(Ipi::from_x2apic(2 << 32 | 0x4500)), [2]);
+}

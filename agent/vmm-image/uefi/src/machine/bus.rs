@@ -1,0 +1,170 @@
+//! The guest's accesses to trapped addresses and ports.
+
+use core::{arch::asm, ops::Range};
+
+use falsework_vmm_devices::Mediator;
+use falsework_vmm_guest::{instruction::mask, paging::PAGE_BYTES};
+
+use super::{Attachment, Machine, cpus::Cpu};
+use crate::cpu::{
+    apic,
+    instructions::{port_read, port_write},
+};
+
+/// The window through which PCI configuration space is reached without ECAM.
+pub const CONFIGURATION_PORTS: Range<u16> = 0xcfc..0xd00;
+const CONFIGURATION_ADDRESS_PORT: u16 = 0xcf8;
+const CONFIGURATION_ENABLED: u32 = 1 << 31;
+
+/// What lies at an address.
+enum Target {
+    /// A register of the disk controller's, at this offset.
+    Mediated(usize),
+    /// A configuration register that can move or silence the disk controller.
+    ControllerDecoding,
+    InterruptCommand,
+    /// Reads as ones and ignores writes, as an empty slot does.
+    Nothing,
+    /// A neighbour of something trapped.
+    Untouched,
+}
+
+impl Machine {
+    /// Where every access must exit.
+    pub fn trapped(&self) -> [Range<u64>; 3] {
+        let page =
+            |function: Attachment| function.configuration..function.configuration + PAGE_BYTES;
+        let (controller, card) = (self.layout.controller, self.layout.card);
+        [self.mediated(), page(controller), page(card)]
+    }
+
+    /// The page where writes must exit, if the guest has CPUs to start.
+    pub fn write_trapped(&self) -> Option<u64> {
+        (self.cpus.all().len() > 1).then_some(self.apic_page)
+    }
+
+    pub fn read(&self, address: u64, bytes: usize) -> u64 {
+        match self.target(address, bytes) {
+            Target::Mediated(offset) => self.access_controller(|engine| {
+                let words = words(offset, bytes).rev();
+                let read = |value: u128, register| {
+                    value << 32 | u128::from(engine.mediator.read(register))
+                };
+                (words.fold(0, read) >> (offset % 4 * 8)) as u64 & mask(bytes)
+            }),
+            Target::Nothing => mask(bytes),
+            // SAFETY: the address is the guest's, which asked for this access.
+            _ => unsafe { read_device(address, bytes) },
+        }
+    }
+
+    pub fn write(&self, cpu: &Cpu, address: u64, bytes: usize, value: u64) {
+        // SAFETY: as above.
+        let write = |value| unsafe { write_device(address, bytes, value) };
+        match self.target(address, bytes) {
+            Target::Mediated(offset) => self.access_controller(|engine| {
+                let shift = offset % 4 * 8;
+                let (value, mask) = (u128::from(value) << shift, u128::from(mask(bytes)) << shift);
+                for (register, at) in words(offset, bytes).zip([0, 32, 64]) {
+                    engine
+                        .mediator
+                        .write(register, (value >> at) as u32, (mask >> at) as u32);
+                }
+            }),
+            Target::ControllerDecoding => self.turns.lock().reconfigure_controller(|| write(value)),
+            Target::InterruptCommand => {
+                self.send_ipi(cpu, apic::pending(value as u32), |command| {
+                    write(command.into())
+                });
+            }
+            Target::Nothing => {}
+            Target::Untouched => write(value),
+        }
+    }
+
+    /// The guest reads one of the [`CONFIGURATION_PORTS`].
+    pub fn read_configuration(&self, port: u16, bytes: usize) -> u64 {
+        match self.selected(port) {
+            Some(address) => self.read(address, bytes),
+            // SAFETY: the function is the guest's, which asked for this access.
+            None => unsafe { port_read(port, bytes) }.into(),
+        }
+    }
+
+    /// The guest writes one of the [`CONFIGURATION_PORTS`].
+    pub fn write_configuration(&self, cpu: &Cpu, port: u16, bytes: usize, value: u64) {
+        match self.selected(port) {
+            Some(address) => self.write(cpu, address, bytes, value),
+            // SAFETY: as above.
+            None => unsafe { port_write(port, bytes, value as u32) },
+        }
+    }
+
+    /// Where in memory the register behind `port` is, if it belongs to one of the VMM's functions.
+    fn selected(&self, port: u16) -> Option<u64> {
+        // SAFETY: reading the address register changes nothing.
+        let selection = unsafe { port_read(CONFIGURATION_ADDRESS_PORT, 4) };
+        let id = (selection & CONFIGURATION_ENABLED != 0).then_some((selection >> 8) as u16)?;
+        let functions = [self.layout.controller, self.layout.card];
+        let function = functions
+            .iter()
+            .find(|function| function.legacy_id == Some(id))?;
+        // AMD keeps the offset's high bits in bits 24 to 27.
+        let offset = selection >> 16 & 0xf00 | selection & 0xfc | u32::from(port % 4);
+        Some(function.configuration + u64::from(offset))
+    }
+
+    fn mediated(&self) -> Range<u64> {
+        let start = self.layout.controller.registers;
+        start..start + self.mediated_bytes
+    }
+
+    fn target(&self, address: u64, bytes: usize) -> Target {
+        let (controller, card) = (&self.layout.controller, &self.layout.card);
+        let (page, offset) = (address & !(PAGE_BYTES - 1), address % PAGE_BYTES);
+        if self.mediated().contains(&address) {
+            Target::Mediated((address - controller.registers) as usize)
+        } else if page == controller.configuration && controller.is_decoding_register(offset) {
+            Target::ControllerDecoding
+        } else if address == self.apic_page + apic::COMMAND {
+            Target::InterruptCommand
+        } else if page == card.configuration || !self.layout.is_guest_memory(address, bytes) {
+            Target::Nothing
+        } else {
+            Target::Untouched
+        }
+    }
+}
+
+/// The aligned 32-bit registers that an access touches.
+fn words(offset: usize, bytes: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (offset / 4..(offset + bytes).div_ceil(4)).map(|word| word * 4)
+}
+
+/// In assembly, because the guest's access may be unaligned, and because AMD wants configuration
+/// space read through RAX.
+unsafe fn read_device(address: u64, bytes: usize) -> u64 {
+    let mut value = 0;
+    // SAFETY: the caller vouches for the address.
+    unsafe {
+        match bytes {
+            1 => asm!("mov al, [{}]", in(reg) address, inout("rax") value),
+            2 => asm!("mov ax, [{}]", in(reg) address, inout("rax") value),
+            4 => asm!("mov eax, [{}]", in(reg) address, inout("rax") value),
+            _ => asm!("mov rax, [{}]", in(reg) address, inout("rax") value),
+        }
+    }
+    value
+}
+
+unsafe fn write_device(address: u64, bytes: usize, value: u64) {
+    // SAFETY: the caller vouches for the address.
+    unsafe {
+        match bytes {
+            1 => asm!("mov [{}], al", in(reg) address, in("rax") value),
+            2 => asm!("mov [{}], ax", in(reg) address, in("rax") value),
+            4 => asm!("mov [{}], eax", in(reg) address, in("rax") value),
+            _ => asm!("mov [{}], rax", in(reg) address, in("rax") value),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Which CPUs run under the VMM, and how the others are brought under it.
+//!
+//! A CPU that the guest started by itself would run unvirtualized, and reach the disk unmediated.
+//! So every interrupt command is looked at, and a startup is pointed at the VMM's trampoline.
+
+use alloc::vec::Vec;
+use core::{
+    sync::atomic::{AtomicU8, Ordering::SeqCst},
+    time::Duration,
+};
+
+use falsework_vmm_guest::{
+    ipi::{Ipi, Kind},
+    paging::PAGE_BYTES,
+};
+
+use super::{Machine, engine::Stage};
+use crate::{
+    clock::Deadline,
+    cpu::{apic, features},
+    heap,
+};
+
+/// The trampoline tells CPUs apart by eight bits, and all ones is the broadcast address.
+pub const MAX_APIC_ID: u32 = 254;
+
+const STACK_BYTES: usize = 128 << 10;
+/// An OS whose timer interrupt offers no way out must not be flooded with them.
+const MOST_ROUSINGS: u8 = 32;
+const INIT_DELIVERY: Duration = Duration::from_micros(200);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Presence {
+    /// Not started, parked, or gone for good.
+    Absent,
+    Running,
+    /// Waiting for an interrupt.
+    Idle,
+}
+
+pub struct Cpu {
+    pub apic_id: u32,
+    pub stack_top: u64,
+    presence: AtomicU8,
+    /// Where the guest last asked for it to start.
+    startup_page: AtomicU8,
+    rousings_left: AtomicU8,
+}
+
+impl Cpu {
+    pub fn set(&self, presence: Presence) {
+        self.presence.store(presence as u8, SeqCst);
+    }
+
+    pub fn startup_page(&self) -> u8 {
+        self.startup_page.load(SeqCst)
+    }
+
+    /// Makes the guest's kernel run on this CPU, which might otherwise sleep for minutes. An early
+    /// timer interrupt is the one kind that every OS takes without complaint.
+    pub fn rouse(&self) {
+        if let Some(vector) = apic::timer_vector()
+            && self
+                .rousings_left
+                .fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1))
+                .is_ok()
+        {
+            apic::send(Ipi::fixed(vector, self.apic_id));
+        }
+    }
+
+    fn is(&self, presence: Presence) -> bool {
+        self.presence.load(SeqCst) == presence as u8
+    }
+}
+
+pub struct Cpus(Vec<Cpu>);
+
+impl Cpus {
+    pub fn new(apic_ids: &[u32]) -> Self {
+        let cpu = |&apic_id| Cpu {
+            apic_id,
+            stack_top: heap::pages(STACK_BYTES) + STACK_BYTES as u64,
+            presence: AtomicU8::new(Presence::Absent as u8),
+            startup_page: AtomicU8::new(0),
+            rousings_left: AtomicU8::new(MOST_ROUSINGS),
+        };
+        Self(apic_ids.iter().map(cpu).collect())
+    }
+
+    pub fn all(&self) -> &[Cpu] {
+        &self.0
+    }
+
+    /// The place in [`Self::all`] of the CPU that calls.
+    pub fn own_number(&self) -> usize {
+        let id = features::apic_id();
+        self.0
+            .iter()
+            .position(|cpu| cpu.apic_id == id)
+            .expect("only listed CPUs enter the VMM")
+    }
+
+    pub fn present(&self) -> usize {
+        self.0
+            .iter()
+            .filter(|cpu| !cpu.is(Presence::Absent))
+            .count()
+    }
+
+    pub fn rouse_idle(&self) {
+        self.0
+            .iter()
+            .filter(|cpu| cpu.is(Presence::Idle))
+            .for_each(Cpu::rouse);
+    }
+}
+
+impl Machine {
+    /// Has `send` carry out an interrupt command of the guest's, changed if it would start a CPU.
+    pub fn send_ipi<T>(&self, sender: &Cpu, ipi: Ipi, send: impl FnOnce(u32) -> T) -> T {
+        let targets = self
+            .cpus
+            .all()
+            .iter()
+            .filter(|cpu| ipi.may_reach(cpu.apic_id, sender.apic_id));
+        match ipi.kind() {
+            Kind::Init => {
+                // QEMU lets an INIT strike inside the VMM, where it must not find the engine held.
+                let _engine = self.turns.lock();
+                let result = send(ipi.command);
+                Deadline::after(INIT_DELIVERY).wait();
+                for cpu in targets {
+                    cpu.set(Presence::Absent);
+                    self.turns.release_worker(cpu);
+                }
+                result
+            }
+            Kind::Startup(page) if self.turns.is_at(Stage::Mediating) => {
+                targets.for_each(|cpu| cpu.startup_page.store(page, SeqCst));
+                send(
+                    ipi.with_vector((self.layout.trampoline / PAGE_BYTES) as u8)
+                        .command,
+                )
+            }
+            _ => send(ipi.command),
+        }
+    }
+}

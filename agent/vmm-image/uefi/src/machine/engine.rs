@@ -1,0 +1,131 @@
+//! The disk logic, with the mediator on one side of it and the network on the other.
+
+use alloc::boxed::Box;
+
+use falsework_aoe_wire::Client;
+use falsework_orders::{Failure, FailureCode};
+use falsework_vmm_devices::{Mediator, Urgency, ahci::Ahci, e1000e::E1000e};
+use falsework_vmm_disk::{Guest, Need, Stream};
+
+use super::{Layout, Registers, layout::Decoding};
+use crate::{clock, console::say};
+
+/// How far the VMM is from gone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Stage {
+    /// The guest needs the mediator.
+    Mediating,
+    /// The disk and its controller are the guest's alone. One CPU must stay to say so.
+    Leaving,
+    /// The control plane knows, and the network card is stopped.
+    Dismissed,
+}
+
+pub struct Engine {
+    layout: &'static Layout,
+    stream: Box<Stream>,
+    pub mediator: Ahci<Registers>,
+    client: Client,
+    card: E1000e<Registers>,
+    stage: Stage,
+}
+
+impl Engine {
+    pub fn new(
+        layout: &'static Layout,
+        stream: Box<Stream>,
+        mediator: Ahci<Registers>,
+        client: Client,
+        card: E1000e<Registers>,
+    ) -> Self {
+        Self {
+            layout,
+            stream,
+            mediator,
+            client,
+            card,
+            stage: Stage::Mediating,
+        }
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    pub fn mediated_bytes(&self) -> u64 {
+        self.mediator.trapped_bytes() as u64
+    }
+
+    /// Does one slice of work.
+    pub fn poll(&mut self, guest: Guest) -> Need {
+        if self.stage == Stage::Dismissed {
+            return Need::Nothing;
+        }
+        self.mediator.poll();
+        let need = self.stream.poll(
+            &mut self.mediator,
+            &mut self.client,
+            &mut self.card,
+            clock::now(),
+            guest,
+        );
+        self.mediator.poll();
+
+        if self.stage == Stage::Mediating && self.stream.is_complete() && self.mediator.hand_back()
+        {
+            self.stage = Stage::Leaving;
+        }
+        if self.stream.is_dismissed() {
+            // A card that will not reset is silenced all the same, by losing the bus.
+            let _ = self.card.stop();
+            self.layout.card.disable();
+            self.stage = Stage::Dismissed;
+        }
+        match (need, self.mediator.urgency()) {
+            (Need::Urgent, _) | (_, Urgency::Blocking) => Need::Urgent,
+            // The background copy would wait for that command anyway.
+            (_, Urgency::Interrupt) => Need::Nothing,
+            (_, Urgency::Background) => Need::Background,
+            (need, Urgency::None) => need,
+        }
+    }
+
+    /// Tells the control plane that the last CPU is leaving.
+    pub fn say_farewell(&mut self) {
+        self.stream.say_farewell();
+    }
+
+    pub fn report_failure(&mut self, code: FailureCode, message: &str) {
+        self.stream.report_failure(Failure {
+            code,
+            message: message.into(),
+        });
+    }
+
+    /// Carries out the guest's `write` to a register that says where the disk controller answers.
+    pub fn reconfigure_controller(&mut self, write: impl FnOnce()) {
+        if self.stage != Stage::Mediating {
+            return write();
+        }
+        self.mediator.suspend();
+        write();
+        match self.layout.controller.decoding() {
+            Decoding::Working => self.mediator.resume(),
+            Decoding::Paused => {}
+            Decoding::Moved => self.stop_the_guest(
+                "the OS moved the disk controller's registers, which the VMM cannot follow",
+            ),
+        }
+    }
+
+    /// An OS that reached the disk unmediated would read what is not there yet.
+    fn stop_the_guest(&mut self, reason: &str) -> ! {
+        self.layout.controller.disable();
+        say!("stopped: {reason}");
+        self.report_failure(FailureCode::UnsupportedHardware, reason);
+        loop {
+            self.poll(Guest::Busy);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Where the VMM and its two devices lie in physical memory.
+
+use alloc::boxed::Box;
+use core::ops::Range;
+
+use falsework_vmm_devices::e1000e;
+use falsework_vmm_guest::paging::PAGE_BYTES;
+
+use crate::cpu::features;
+
+const COMMAND: Range<u64> = 4..6;
+const COMMAND_MEMORY_AND_BUS_MASTER: u16 = 0b110;
+const COMMAND_NO_LINE_INTERRUPT: u16 = 1 << 10;
+const FIRST_BAR: u64 = 0x10;
+/// A BAR that is being sized holds ones down to its size, and is not meant as an address.
+const SIZING: u32 = 0xfff0_0000;
+
+/// A PCI function that the VMM uses.
+#[derive(Clone, Copy)]
+pub struct Attachment {
+    /// The page that holds its configuration space.
+    pub configuration: u64,
+    /// Its bus, device and function, if ports 0xCF8 and 0xCFC reach it too.
+    pub legacy_id: Option<u16>,
+    /// The BAR that holds its registers.
+    pub bar: u8,
+    /// Where firmware put those.
+    pub registers: u64,
+}
+
+/// What a function's configuration lets it do.
+#[derive(PartialEq, Eq)]
+pub enum Decoding {
+    /// It answers at its first address, and masters the bus.
+    Working,
+    /// It does not, for now.
+    Paused,
+    /// It answers at another address.
+    Moved,
+}
+
+impl Attachment {
+    /// Lets it answer and master the bus, and never interrupt.
+    pub fn enable(&self) {
+        self.set_command(COMMAND_MEMORY_AND_BUS_MASTER | COMMAND_NO_LINE_INTERRUPT);
+    }
+
+    pub fn disable(&self) {
+        self.set_command(0);
+    }
+
+    /// Whether a write at `offset` of the configuration space could change [`Self::decoding`].
+    pub fn is_decoding_register(&self, offset: u64) -> bool {
+        COMMAND.contains(&offset) || offset & !3 == self.bar_offset()
+    }
+
+    pub fn decoding(&self) -> Decoding {
+        // SAFETY: both are registers of the function's header.
+        let read =
+            |offset| unsafe { ((self.configuration + offset) as *const u32).read_volatile() };
+        let (command, address) = (read(COMMAND.start) as u16, read(self.bar_offset()) & !0xf);
+        match (command & COMMAND_MEMORY_AND_BUS_MASTER, address) {
+            (COMMAND_MEMORY_AND_BUS_MASTER, _) if address == self.registers as u32 => {
+                Decoding::Working
+            }
+            (0b010 | 0b110, 1..SIZING) if address != self.registers as u32 => Decoding::Moved,
+            _ => Decoding::Paused,
+        }
+    }
+
+    fn bar_offset(&self) -> u64 {
+        FIRST_BAR + 4 * u64::from(self.bar)
+    }
+
+    fn set_command(&self, command: u16) {
+        // SAFETY: the function is the VMM's, and transfers only to where its driver has pointed it.
+        unsafe { ((self.configuration + COMMAND.start) as *mut u16).write_volatile(command) };
+    }
+}
+
+pub struct Layout {
+    memory: Range<u64>,
+    address_limit: u64,
+    pub trampoline: u64,
+    pub controller: Attachment,
+    pub card: Attachment,
+}
+
+impl Layout {
+    pub fn settle(
+        memory: Range<u64>,
+        trampoline: u64,
+        controller: Attachment,
+        card: Attachment,
+    ) -> &'static Self {
+        let address_limit = features::address_limit();
+        Box::leak(Box::new(Self {
+            memory,
+            address_limit,
+            trampoline,
+            controller,
+            card,
+        }))
+    }
+
+    /// What the guest must never reach.
+    pub fn hidden(&self) -> [Range<u64>; 3] {
+        [
+            self.memory.clone(),
+            self.trampoline..self.trampoline + PAGE_BYTES,
+            self.card.registers..self.card.registers + e1000e::BAR_BYTES,
+        ]
+    }
+
+    pub fn is_guest_memory(&self, address: u64, length: usize) -> bool {
+        let end = address.saturating_add(length as u64);
+        end <= self.address_limit
+            && self
+                .hidden()
+                .iter()
+                .all(|hidden| end <= hidden.start || hidden.end <= address)
+    }
+
+    /// Reads the guest's memory. A range that is not the guest's leaves `into` as it was.
+    pub fn read_guest(&self, address: u64, into: &mut [u8]) {
+        if self.is_guest_memory(address, into.len()) {
+            // SAFETY: the range is mapped, and holds nothing of the VMM's.
+            unsafe { copy(address, into.as_mut_ptr() as u64, into.len()) };
+        }
+    }
+
+    /// Writes the guest's memory. A range that is not the guest's is left as it was.
+    pub fn write_guest(&self, address: u64, data: &[u8]) {
+        if self.is_guest_memory(address, data.len()) {
+            // SAFETY: as above.
+            unsafe { copy(data.as_ptr() as u64, address, data.len()) };
+        }
+    }
+}
+
+/// In assembly, because the guest's memory may start at zero and may change during the copy.
+unsafe fn copy(from: u64, to: u64, length: usize) {
+    // SAFETY: the caller vouches for both ranges.
+    unsafe {
+        core::arch::asm!(
+            "rep movsq",
+            "mov ecx, {rest:e}",
+            "rep movsb",
+            rest = in(reg) length % 8,
+            inout("rsi") from => _,
+            inout("rdi") to => _,
+            inout("rcx") length / 8 => _,
+            options(nostack, preserves_flags),
+        );
+    }
+}

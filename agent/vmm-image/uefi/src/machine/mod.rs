@@ -1,0 +1,54 @@
+//! The machine that the guest sees, and the work that goes on beneath it.
+//!
+//! Nothing here knows which maker's virtualization is in use. The exit handlers call in with what
+//! the guest did: it touched a trapped address ([`bus`]), it was interrupted or fell idle
+//! ([`turns`]), or it started a CPU ([`cpus`]).
+
+mod bus;
+pub mod cpus;
+mod engine;
+mod layout;
+mod registers;
+mod turns;
+
+use spin::Once;
+
+pub use self::{
+    bus::CONFIGURATION_PORTS,
+    engine::Engine,
+    layout::{Attachment, Layout},
+    registers::Registers,
+    turns::Idle,
+};
+use self::{cpus::Cpus, turns::Turns};
+use crate::cpu::{apic, host::Host};
+
+static MACHINE: Once<Machine> = Once::new();
+
+pub struct Machine {
+    pub layout: &'static Layout,
+    pub host: Host,
+    pub cpus: Cpus,
+    /// How much of the disk controller's registers the mediator must see.
+    mediated_bytes: u64,
+    apic_page: u64,
+    turns: Turns,
+}
+
+/// Puts the machine together, once.
+pub fn assemble(layout: &'static Layout, apic_ids: &[u32], engine: Engine) {
+    MACHINE.call_once(|| Machine {
+        layout,
+        host: Host::new(),
+        cpus: Cpus::new(apic_ids),
+        mediated_bytes: engine.mediated_bytes(),
+        apic_page: apic::page(),
+        turns: Turns::new(engine),
+    });
+}
+
+pub fn get() -> &'static Machine {
+    MACHINE
+        .get()
+        .expect("the machine is assembled before the guest starts")
+}

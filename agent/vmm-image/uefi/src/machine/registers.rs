@@ -1,0 +1,100 @@
+//! The real machine, as the drivers and mediators see it.
+
+use core::{
+    sync::atomic::{Ordering, fence},
+    time::Duration,
+};
+
+use falsework_vmm_devices::{Dma, Platform};
+
+use super::{Attachment, Layout};
+use crate::{clock, heap};
+
+/// One PCI function's registers.
+pub struct Registers {
+    base: u64,
+    layout: &'static Layout,
+}
+
+impl Registers {
+    pub fn new(function: &Attachment, layout: &'static Layout) -> Self {
+        Self {
+            base: function.registers,
+            layout,
+        }
+    }
+
+    fn pointer(&self, register: usize) -> *mut u32 {
+        (self.base + register as u64) as *mut u32
+    }
+}
+
+impl Platform for Registers {
+    type Dma = Pages;
+
+    fn read(&self, register: usize) -> u32 {
+        // SAFETY: a driver names only registers of its own device.
+        let value = unsafe { self.pointer(register).read_volatile() };
+        fence(Ordering::Acquire);
+        value
+    }
+
+    fn write(&self, register: usize, value: u32) {
+        fence(Ordering::Release);
+        // SAFETY: as above, and it points the device only at memory that is its own or the guest's.
+        unsafe { self.pointer(register).write_volatile(value) };
+    }
+
+    fn allocate(&self, length: usize) -> Pages {
+        Pages {
+            address: heap::pages(length),
+            length,
+        }
+    }
+
+    fn address_of(&self, buffer: &[u8]) -> u64 {
+        buffer.as_ptr() as u64
+    }
+
+    fn is_guest_memory(&self, address: u64, length: usize) -> bool {
+        self.layout.is_guest_memory(address, length)
+    }
+
+    fn read_guest(&self, address: u64, into: &mut [u8]) {
+        self.layout.read_guest(address, into);
+    }
+
+    fn write_guest(&self, address: u64, data: &[u8]) {
+        self.layout.write_guest(address, data);
+    }
+
+    fn now(&self) -> Duration {
+        clock::now()
+    }
+}
+
+/// Heap memory that is shared with a device.
+pub struct Pages {
+    address: u64,
+    length: usize,
+}
+
+impl Dma for Pages {
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    fn load(&self, at: usize) -> u32 {
+        assert!(at.is_multiple_of(4) && at + 4 <= self.length);
+        // SAFETY: the field is aligned, and inside the allocation.
+        let value = unsafe { ((self.address + at as u64) as *const u32).read_volatile() };
+        fence(Ordering::Acquire);
+        value
+    }
+
+    fn bytes(&mut self, at: usize, length: usize) -> &mut [u8] {
+        assert!(at + length <= self.length);
+        // SAFETY: the range is inside the allocation, and the device is not using it.
+        unsafe { core::slice::from_raw_parts_mut((self.address + at as u64) as *mut u8, length) }
+    }
+}

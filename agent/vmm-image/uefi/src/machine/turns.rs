@@ -1,0 +1,180 @@
+//! When the engine runs. The VMM has no CPU or interrupt of its own, so it works in the guest's
+//! exits: a little at each interrupt, and without limit while a CPU has nothing else to do.
+
+use core::{
+    sync::atomic::{
+        AtomicBool, AtomicU8, AtomicU32,
+        Ordering::{Relaxed, SeqCst},
+    },
+    time::Duration,
+};
+
+use falsework_orders::FailureCode;
+use falsework_vmm_devices::Mediator;
+use falsework_vmm_disk::{Guest, Need};
+use spin::{Mutex, MutexGuard};
+
+use super::{
+    Engine, Machine,
+    cpus::{Cpu, Presence},
+    engine::Stage,
+};
+use crate::clock::Deadline;
+
+/// How long an interrupt may be kept waiting while a command of the guest's is held.
+const INTERRUPT_SLICE: Duration = Duration::from_millis(2);
+/// How long an idle CPU works before it looks for an interrupt.
+const IDLE_SLICE: Duration = Duration::from_micros(250);
+const NOBODY: u32 = u32::MAX;
+
+/// What an idle CPU is to do next.
+#[derive(PartialEq, Eq)]
+pub enum Idle {
+    /// Look for an interrupt, and come back.
+    Work,
+    /// Sleep until the next interrupt.
+    Sleep,
+}
+
+pub struct Turns {
+    engine: Mutex<Engine>,
+    /// A CPU needs the engine to go on with the guest, so the others are to let go of it.
+    is_wanted: AtomicBool,
+    /// The APIC id of the one idle CPU that works. More would only fight over the lock.
+    worker: AtomicU32,
+    /// The engine's stage, for those who do not hold it.
+    stage: AtomicU8,
+}
+
+impl Turns {
+    pub fn new(engine: Engine) -> Self {
+        Self {
+            stage: AtomicU8::new(engine.stage() as u8),
+            engine: Mutex::new(engine),
+            is_wanted: AtomicBool::new(false),
+            worker: AtomicU32::new(NOBODY),
+        }
+    }
+
+    /// Waits for the engine. The lock has no queue, since an INIT may take any waiter away.
+    pub fn lock(&self) -> MutexGuard<'_, Engine> {
+        loop {
+            if let Some(engine) = self.engine.try_lock() {
+                self.is_wanted.store(false, Relaxed);
+                return engine;
+            }
+            self.is_wanted.store(true, Relaxed);
+            core::hint::spin_loop();
+        }
+    }
+
+    fn lock_if_unwanted(&self) -> Option<MutexGuard<'_, Engine>> {
+        (!self.is_wanted.load(Relaxed)).then(|| self.engine.try_lock())?
+    }
+
+    pub fn is_at(&self, stage: Stage) -> bool {
+        self.stage.load(SeqCst) == stage as u8
+    }
+
+    pub fn release_worker(&self, cpu: &Cpu) {
+        let _ = self
+            .worker
+            .compare_exchange(cpu.apic_id, NOBODY, Relaxed, Relaxed);
+    }
+}
+
+impl Machine {
+    /// The guest has touched the disk controller, and may have issued a command.
+    pub(super) fn access_controller<T>(&self, access: impl FnOnce(&mut Engine) -> T) -> T {
+        let mut engine = self.turns.lock();
+        let result = access(&mut engine);
+        self.poll(&mut engine, Guest::Busy);
+        while engine.mediator.is_guest_spinning() {
+            self.poll(&mut engine, Guest::Busy);
+        }
+        result
+    }
+
+    /// An interrupt is about to reach the guest.
+    pub fn interrupted(&self) {
+        if let Some(mut engine) = self.turns.lock_if_unwanted() {
+            let slice = Deadline::after(INTERRUPT_SLICE);
+            while self.poll(&mut engine, Guest::Busy) == Need::Urgent && !self.must_stop(slice) {}
+        }
+    }
+
+    /// The guest has nothing for `cpu` to do until its next interrupt.
+    pub fn idle(&self, cpu: &Cpu) -> Idle {
+        // First, so that a change of stage is either seen below or rouses this CPU.
+        cpu.set(Presence::Idle);
+        if self.may_leave() {
+            cpu.rouse();
+            return Idle::Sleep;
+        }
+        let claim = self
+            .turns
+            .worker
+            .compare_exchange(NOBODY, cpu.apic_id, Relaxed, Relaxed);
+        if claim.is_err_and(|worker| worker != cpu.apic_id) {
+            return Idle::Sleep;
+        }
+        let Some(mut engine) = self.turns.lock_if_unwanted() else {
+            return Idle::Work;
+        };
+        let slice = Deadline::after(IDLE_SLICE);
+        while self.poll(&mut engine, Guest::Idle) != Need::Nothing {
+            if self.must_stop(slice) {
+                return Idle::Work;
+            }
+        }
+        self.turns.release_worker(cpu);
+        Idle::Sleep
+    }
+
+    /// `cpu` has work of the guest's again.
+    pub fn woke(&self, cpu: &Cpu) {
+        cpu.set(Presence::Running);
+        self.turns.release_worker(cpu);
+    }
+
+    /// Whether a CPU should look for a chance to leave.
+    pub fn may_leave(&self) -> bool {
+        self.turns.is_at(Stage::Dismissed)
+            || (self.turns.is_at(Stage::Leaving) && self.cpus.present() > 1)
+    }
+
+    /// Strikes `cpu` off, unless it has meanwhile become the one that must stay.
+    pub fn try_leave(&self, cpu: &Cpu) -> bool {
+        let _engine = self.turns.lock();
+        let may_leave = self.may_leave();
+        if may_leave {
+            cpu.set(Presence::Absent);
+            self.cpus.rouse_idle();
+        }
+        may_leave
+    }
+
+    pub fn report_no_loader(&self) {
+        let message = "the image's EFI partition has no boot loader that firmware would start";
+        self.turns
+            .lock()
+            .report_failure(FailureCode::NoLoader, message);
+    }
+
+    fn must_stop(&self, slice: Deadline) -> bool {
+        slice.has_passed() || self.turns.is_wanted.load(Relaxed)
+    }
+
+    fn poll(&self, engine: &mut Engine, guest: Guest) -> Need {
+        let before = engine.stage();
+        if before == Stage::Leaving && self.cpus.present() == 1 {
+            engine.say_farewell();
+        }
+        let need = engine.poll(guest);
+        if engine.stage() != before {
+            self.turns.stage.store(engine.stage() as u8, SeqCst);
+            self.cpus.rouse_idle();
+        }
+        need
+    }
+}

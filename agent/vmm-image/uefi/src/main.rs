@@ -1,0 +1,56 @@
+//! The Falsework VMM. `docs/vmm.md` tells how it works.
+//!
+//! The OS reclaims an application's memory, so this program first copies itself into reserved
+//! memory. The copy runs the [`preboot`] stage and becomes the hypervisor. The original carries on
+//! as the guest, and starts the image's boot loader.
+#![no_std]
+#![no_main]
+
+extern crate alloc;
+
+mod clock;
+mod console;
+mod cpu;
+mod firmware;
+mod heap;
+mod machine;
+mod preboot;
+mod residence;
+mod svm;
+
+use uefi::{Status, boot};
+
+use crate::{console::say, preboot::Plan, residence::Residence};
+
+#[uefi::entry]
+fn main() -> Status {
+    // Waiting for orders has no time limit. Firmware without a watchdog refuses the call.
+    let _ = boot::set_watchdog_timer(0, 0x1_0000, None);
+    let residence = match Residence::establish().and_then(|made| heap::borrow().map(|()| made)) {
+        Ok(residence) => residence,
+        Err(error) => {
+            say!(
+                "firmware has too little memory below 4 GiB: {}",
+                error.status()
+            );
+            return error.status();
+        }
+    };
+
+    match residence.run(preboot::run) {
+        Plan::Return => Status::INVALID_PARAMETER,
+        Plan::BootAlone { disk } => {
+            residence.release();
+            firmware::loader::start(disk);
+            say!("the disk has no boot loader that firmware would start");
+            Status::NOT_FOUND
+        }
+        Plan::BootAsGuest { disk, launch } => {
+            svm::become_guest(launch);
+            firmware::loader::start(disk);
+            say!("the image has no boot loader that firmware would start");
+            svm::report_no_loader();
+            firmware::wait_for_ever()
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! What the node is made of, and which parts the VMM can use.
+
+use alloc::{
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use falsework_orders as orders;
+use falsework_vmm_devices::{ahci, e1000e};
+use falsework_vmm_disk::BlockDevice;
+use uefi::{Guid, Identify, guid, proto::tcg::v2::Tcg};
+
+use crate::{
+    cpu::features,
+    firmware::{
+        self,
+        disks::{Disk, Drive},
+        network::Card,
+        pci::{self, Function},
+        processors,
+    },
+    machine::{Attachment, cpus::MAX_APIC_ID},
+    svm,
+};
+
+/// EDK II installs this when it has turned an IOMMU on to keep devices out of memory.
+const DMA_PROTECTION: Guid = guid!("4e939de9-d948-4b0f-88ed-e6e1ce517c1e");
+/// Firmware drives every controller of these classes, so one without a disk is merely empty.
+const STANDARD_CLASSES: [u32; 2] = [0x0101, 0x0106];
+
+pub struct Survey {
+    pub disks: Vec<Disk>,
+    pub cards: Vec<Card>,
+    functions: Vec<Function>,
+}
+
+impl Survey {
+    pub fn take() -> Self {
+        let functions = Function::all();
+        for function in &functions {
+            if [pci::CLASS_STORAGE, pci::CLASS_NETWORK].contains(&function.base_class()) {
+                function.connect();
+            }
+        }
+        Self {
+            disks: Disk::all(),
+            cards: Card::all(),
+            functions,
+        }
+    }
+
+    pub fn inventory(&self) -> orders::Inventory {
+        let has_disk = |function: &Function| {
+            let mut controllers = self
+                .disks
+                .iter()
+                .filter_map(|disk| disk.controller.as_ref());
+            controllers.any(|controller| controller.handle == function.handle)
+        };
+        let unreadable = self.functions.iter().filter(|function| {
+            function.base_class() == pci::CLASS_STORAGE
+                && !STANDARD_CLASSES.contains(&(function.class() >> 8))
+                && !has_disk(function)
+        });
+        orders::Inventory {
+            vmm_version: env!("CARGO_PKG_VERSION").into(),
+            cpu: orders::Cpu {
+                model: features::brand(),
+                count: processors::count() as u32,
+                unsupported: usable_cpus().err(),
+            },
+            memory_bytes: firmware::memory_bytes(),
+            tpm: firmware::offers(&Tcg::GUID),
+            disks: self.disks.iter().map(describe_disk).collect(),
+            nics: self.cards.iter().map(describe_card).collect(),
+            unreadable_controllers: unreadable.map(ToString::to_string).collect(),
+        }
+    }
+}
+
+/// The APIC id of each CPU, or why the VMM cannot run on them.
+pub fn usable_cpus() -> Result<Vec<u32>, String> {
+    svm::check()?;
+    if firmware::offers(&DMA_PROTECTION) {
+        return Err(
+            "firmware has turned the IOMMU on: turn its pre-boot DMA protection off".into(),
+        );
+    }
+    let ids = processors::apic_ids().ok_or("firmware does not list the CPUs")?;
+    match ids.iter().find(|&&id| id > MAX_APIC_ID) {
+        Some(id) => Err(format!(
+            "a CPU has the APIC id {id}, and the VMM knows ids up to {MAX_APIC_ID}"
+        )),
+        None => Ok(ids),
+    }
+}
+
+/// A disk's controller and port, or why the VMM cannot stream onto it.
+pub fn usable_disk(disk: &Disk) -> Result<(Attachment, usize), String> {
+    let controller = disk
+        .controller
+        .as_ref()
+        .ok_or("the disk is not on a PCI controller")?;
+    if controller.class() != ahci::PCI_CLASS {
+        return Err(format!("the disk controller {controller} is not AHCI"));
+    }
+    if !matches!(&disk.drive, Drive::Ata(drive) if drive.has_lba48()) {
+        return Err("the disk does not take 48-bit ATA commands".into());
+    }
+    let port = disk.port.ok_or("the disk is behind a port multiplier")?;
+    Ok((attachment(controller, ahci::BAR)?, port))
+}
+
+/// Where a card is, or why the VMM cannot stream through it.
+pub fn usable_card(card: &Card) -> Result<Attachment, String> {
+    let function = card
+        .function
+        .as_ref()
+        .ok_or("the network card is not on PCI")?;
+    if !e1000e::PCI_IDS.contains(&function.id()) {
+        return Err(format!(
+            "the VMM has no driver for the network card {function}"
+        ));
+    }
+    attachment(function, e1000e::BAR)
+}
+
+fn attachment(function: &Function, bar: u8) -> Result<Attachment, String> {
+    let page = function.configuration_page();
+    Ok(Attachment {
+        configuration: page
+            .ok_or_else(|| format!("ACPI's MCFG table does not cover {function}"))?,
+        legacy_id: (function.segment == 0).then_some(function.routing_id),
+        bar,
+        registers: function.bar(bar),
+    })
+}
+
+fn describe_disk(disk: &Disk) -> orders::Disk {
+    let (model, wwn) = match &disk.drive {
+        Drive::Ata(drive) => (drive.model(), drive.wwn()),
+        Drive::Nvme(drive) => (drive.model(), drive.wwn()),
+        Drive::Other { model } => (model.clone(), None),
+    };
+    let controller = match (&disk.drive, &disk.controller) {
+        (Drive::Nvme(_), _) => "nvme".into(),
+        (_, Some(function)) if function.class() == ahci::PCI_CLASS => "ahci".into(),
+        (_, function) => function.as_ref().map(Function::id_text).unwrap_or_default(),
+    };
+    let geometry = disk.geometry();
+    orders::Disk {
+        path: disk.path.clone(),
+        model,
+        serial: disk.serial(),
+        wwn: wwn.unwrap_or_default(),
+        size_bytes: geometry.size_bytes,
+        sector_size: geometry.sector_size,
+        controller,
+        unsupported: usable_disk(disk).err(),
+    }
+}
+
+fn describe_card(card: &Card) -> orders::Nic {
+    orders::Nic {
+        mac: card.mac_text(),
+        model: card
+            .function
+            .as_ref()
+            .map(Function::id_text)
+            .unwrap_or_default(),
+        unsupported: usable_card(card).err(),
+    }
+}

@@ -1,0 +1,261 @@
+//! One CPU's loop: run the guest, and see why it stopped.
+
+use falsework_vmm_guest::{instruction::Registers, paging::PAGE_BYTES};
+
+use super::{
+    NO_LOADER,
+    instructions::{park, run_guest, take_held_events, turn_off, turn_on},
+    permissions::Permissions,
+    vmcb::{EFER_SVM, Vmcb, event, exit, intercepts},
+};
+use crate::{
+    cpu::{
+        departure::{self, Gangway},
+        instructions::{PAT, read_msr, timestamp, triple_fault},
+        state::{FLAGS_INTERRUPTS, State},
+    },
+    machine::{
+        Idle, Machine,
+        cpus::{Cpu, Presence},
+    },
+};
+
+pub const RAX: usize = 0;
+pub const RCX: usize = 1;
+pub const RDX: usize = 2;
+const RSP: usize = 4;
+
+const TSC_AUX: u32 = 0xc000_0103;
+const FLUSH_EVERYTHING: u32 = 1;
+
+/// The guest may use SVM itself once it is on bare metal. Until then these instructions fault.
+const NESTED_SVM: u64 = intercepts(&[
+    exit::VMRUN,
+    exit::VMMCALL,
+    exit::VMLOAD,
+    exit::VMSAVE,
+    exit::STGI,
+    exit::CLGI,
+    exit::SKINIT,
+    exit::INVLPGA,
+]);
+const ALWAYS: u64 = NESTED_SVM
+    | intercepts(&[
+        exit::PORT,
+        exit::MSR,
+        exit::SMI,
+        exit::SHUTDOWN,
+        exit::MWAIT,
+    ]);
+
+/// The pages that are one CPU's alone. All zeros is a valid value.
+#[repr(C)]
+pub struct Frames {
+    pub vmcb: Vmcb,
+    host_save_area: [u8; PAGE_BYTES as usize],
+    gangway: Gangway,
+}
+
+/// What the guest is doing about interrupts. They stay pending across an exit and the guest takes
+/// them itself, so the VMM must look away each time to let one through.
+#[derive(Clone, Copy)]
+enum Activity {
+    Running,
+    /// Taking an interrupt, until its next IRET.
+    Handling,
+    /// Waiting for one, at the HLT at this address. The VMM keeps it there and works meanwhile.
+    Waiting(u64),
+    /// The same, but the VMM has no work either, so the HLT is let through.
+    Sleeping(u64),
+}
+
+pub struct Vcpu {
+    pub machine: &'static Machine,
+    pub cpu: &'static Cpu,
+    pub permissions: &'static Permissions,
+    pub frames: &'static mut Frames,
+    pub registers: Registers,
+    /// What the guest believes of EFER.SVME and of its host save area.
+    pub guest_svm: u64,
+    pub guest_save_area: u64,
+    activity: Activity,
+}
+
+impl Vcpu {
+    pub fn new(
+        machine: &'static Machine,
+        cpu: &'static Cpu,
+        permissions: &'static Permissions,
+        frames: &'static mut Frames,
+        guest: &State,
+    ) -> Self {
+        let vmcb = &mut frames.vmcb;
+        vmcb.reset(guest);
+        vmcb.pat = read_msr(PAT);
+        vmcb.port_permissions = permissions.port_map;
+        vmcb.msr_permissions = permissions.msr_map;
+        (vmcb.nested_paging, vmcb.nested_root) = (1, permissions.nested_root);
+        (vmcb.address_space, vmcb.flush_tlb) = (1, FLUSH_EVERYTHING);
+        Self {
+            machine,
+            cpu,
+            permissions,
+            frames,
+            registers: [0; _],
+            guest_svm: 0,
+            guest_save_area: 0,
+            activity: Activity::Running,
+        }
+    }
+
+    pub fn run(mut self) -> ! {
+        // SAFETY: the page is in this CPU's frames.
+        unsafe { turn_on(self.frames.host_save_area.as_mut_ptr() as u64) };
+        self.cpu.set(Presence::Running);
+        loop {
+            self.enter();
+            self.handle_exit();
+        }
+    }
+
+    /// Gives the guest an exception or an NMI, from [`event`].
+    pub fn inject(&mut self, event: u64) {
+        self.frames.vmcb.injected_event = event;
+    }
+
+    /// Puts a value in EDX and EAX.
+    pub fn set_halves(&mut self, value: u64) {
+        (self.registers[RDX], self.registers[RAX]) = (value >> 32, value & u64::from(u32::MAX));
+    }
+
+    /// The guest idles by an instruction that may end at any time, and here ends at once.
+    pub fn idle_briefly(&mut self) {
+        self.machine.idle(self.cpu);
+        self.machine.woke(self.cpu);
+    }
+
+    fn enter(&mut self) {
+        let for_turns = match self.activity {
+            Activity::Running => const { intercepts(&[exit::INTERRUPT, exit::HLT]) },
+            Activity::Handling => const { intercepts(&[exit::IRET, exit::HLT]) },
+            Activity::Waiting(_) => const { intercepts(&[exit::INTERRUPT, exit::NMI, exit::HLT]) },
+            Activity::Sleeping(_) => const { intercepts(&[exit::INTERRUPT, exit::NMI]) },
+        };
+        let for_leaving = match self.machine.may_leave() {
+            true => const { intercepts(&[exit::RDTSC, exit::RDTSCP]) },
+            false => 0,
+        };
+        let vmcb = &mut self.frames.vmcb;
+        vmcb.set_intercepts(ALWAYS | for_turns | for_leaving);
+        (vmcb.rax, vmcb.rsp) = (self.registers[RAX], self.registers[RSP]);
+        // SAFETY: SVM is on, and the nested tables hide the VMM.
+        unsafe { run_guest(&mut self.registers, vmcb) };
+        (self.registers[RAX], self.registers[RSP]) = (vmcb.rax, vmcb.rsp);
+        vmcb.flush_tlb = 0;
+
+        // An INT instruction runs again by itself. Any other event that was cut short must be repeated.
+        let cut_short = vmcb.interrupted_event;
+        let is_owed =
+            cut_short & event::VALID != 0 && cut_short & event::KIND != event::KIND_SOFTWARE;
+        vmcb.injected_event = if is_owed { cut_short } else { 0 };
+    }
+
+    fn handle_exit(&mut self) {
+        let vmcb = &self.frames.vmcb;
+        match vmcb.exit_code {
+            exit::NESTED_PAGE_FAULT => self.access_memory(),
+            exit::PORT => self.access_port(),
+            exit::MSR => self.access_msr(),
+            exit::INTERRUPT => {
+                self.wake();
+                self.activity = Activity::Handling;
+                self.machine.interrupted();
+            }
+            exit::IRET => self.activity = Activity::Running,
+            exit::NMI => self.wake(),
+            // Firmware's handler knows nothing of guests, so it is run on top of the host.
+            exit::SMI => {
+                self.wake();
+                if take_held_events() {
+                    self.inject(event::NMI);
+                }
+            }
+            exit::HLT => self.halt(),
+            exit::MWAIT => {
+                self.idle_briefly();
+                self.frames.vmcb.skip(3);
+            }
+            exit::RDTSC | exit::RDTSCP => self.read_timestamp(),
+            exit::VMMCALL if vmcb.ring == 0 && vmcb.rax == NO_LOADER => {
+                self.machine.report_no_loader();
+                self.frames.vmcb.skip(3);
+            }
+            exit::VMRUN..=exit::SKINIT | exit::INVLPGA => self.inject(event::INVALID_OPCODE),
+            exit::SHUTDOWN => triple_fault(),
+            code => panic!(
+                "the exit {code:#x} with {:x?} at {:#x}",
+                vmcb.exit_info, vmcb.rip
+            ),
+        }
+    }
+
+    fn halt(&mut self) {
+        let vmcb = &mut self.frames.vmcb;
+        if vmcb.flags & FLAGS_INTERRUPTS == 0 {
+            // The guest has taken this CPU offline, so the VMM need not wait for it to leave.
+            self.cpu.set(Presence::Absent);
+            park();
+            self.cpu.set(Presence::Running);
+            vmcb.skip(1);
+            return self.inject(event::NMI);
+        }
+        // An interrupt must be able to strike before the HLT runs again.
+        vmcb.interrupt_shadow = 0;
+        self.activity = match self.machine.idle(self.cpu) {
+            Idle::Work => Activity::Waiting(vmcb.rip),
+            Idle::Sleep => Activity::Sleeping(vmcb.rip),
+        };
+    }
+
+    /// Ends the guest's HLT, if it is in one.
+    fn wake(&mut self) {
+        if let Activity::Waiting(at) | Activity::Sleeping(at) = self.activity {
+            if self.frames.vmcb.rip == at {
+                self.frames.vmcb.skip(1);
+            }
+            self.activity = Activity::Running;
+            self.machine.woke(self.cpu);
+        }
+    }
+
+    /// Leaves here if that can be done, and otherwise carries the instruction out.
+    fn read_timestamp(&mut self) {
+        let guest = self.frames.vmcb.state();
+        if departure::is_possible(&guest) {
+            // An NMI that came during this exit would strike in the midst of the last steps.
+            if take_held_events() {
+                return self.inject(event::NMI);
+            }
+            if self.machine.try_leave(self.cpu) {
+                let (efer, save_area) = (
+                    guest.efer & !EFER_SVM | self.guest_svm,
+                    self.guest_save_area,
+                );
+                let (host, gangway) = (&self.machine.host, &mut self.frames.gangway);
+                // SAFETY: departure is possible, and RDTSC and RDTSCP overwrite RAX.
+                unsafe {
+                    departure::depart(&guest, &self.registers, host, gangway, || {
+                        turn_off(efer, save_area)
+                    })
+                }
+            }
+        }
+        self.set_halves(timestamp());
+        if self.frames.vmcb.exit_code == exit::RDTSCP {
+            self.registers[RCX] = read_msr(TSC_AUX);
+            self.frames.vmcb.skip(3);
+        } else {
+            self.frames.vmcb.skip(2);
+        }
+    }
+}
