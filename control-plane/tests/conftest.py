@@ -1,5 +1,6 @@
 import json
 import threading
+from datetime import timedelta
 
 import pytest
 from django.conf import settings as django_settings
@@ -11,7 +12,7 @@ from falsework_control.accounts.models import Project
 from falsework_control.frame import reconcilers
 from falsework_control.frame.worker import Clock
 from falsework_control.server import asgi
-from harness import servers
+from harness import ironic, servers
 from harness.clients import Api, api_as
 from harness.fleet import Fleet
 from harness.mirror import mirroring
@@ -157,6 +158,26 @@ def falsework(live_url, operator, tmp_path):
         return json.loads(result.stdout) if "--json" in words and status == 0 else result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def real_ironic(tmp_path_factory):
+    service = ironic.Ironic(tmp_path_factory.mktemp("ironic"))
+    try:
+        service.start()
+        yield service
+    finally:
+        service.kill()
+
+
+@pytest.fixture
+def rack(real_ironic, operator, settings, monkeypatch):
+    """Servers with Redfish BMCs, which the real Ironic drives."""
+    settings.IRONIC_URL, settings.IRONIC_SECRET = real_ironic.url, ironic.SECRET
+    settings.AOE_PUBLIC_KEY, settings.RATE_LIMIT = ironic.AOE_PUBLIC_KEY, 0
+    monkeypatch.setattr("falsework_control.nodes.ironic.driver.FIRST_PAUSE", timedelta(0))
+    with ironic.Rack(real_ironic, operator) as rack:
+        yield rack
 
 
 @pytest.fixture

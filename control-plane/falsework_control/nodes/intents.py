@@ -25,7 +25,9 @@ def commission(node: Node, *, confirm: bool, erase: bool, as_is: bool) -> None:
         message = f"Node {node} is {condition}. Confirm that its OS and its data may be lost."
         raise Conflict(message, code="needs-confirmation", field="confirm")
     if node.needs_erase and (as_is or not erase):
-        raise Conflict(f"Node {node} may hold a tenant's data, so it must be erased.", code="dirty")
+        raise Conflict(
+            f"Node {node} may hold a tenant's data, so it must be erased.", code="needs-erase"
+        )
     if as_is:
         work = [S.PREPARING]
     else:
