@@ -133,7 +133,7 @@ def show(shell: Shell, name: str) -> None:
     """Show one instance."""
     instance = shell.api.get("instances", name)
     if not shell.json and instance["progress"]:
-        del instance["progress"]["map"]
+        del instance["progress"]["map"], instance["progress"]["map_fill"]
     shell.show(instance)
 
 

@@ -18,12 +18,12 @@ from falsework_control.instances import inputs, intents, scheduler, statistics
 from falsework_control.instances.models import IN_PHASE, NEEDS_ATTENTION, Flavor, Instance, Sample
 from falsework_control.instances.schemas import (
     CapacityOut,
+    FillSampleOut,
     InstanceBatchOut,
     InstanceOut,
-    SampleOut,
     shown,
 )
-from falsework_control.instances.states import InstanceState, Phase
+from falsework_control.instances.states import InstancePhase, InstanceState
 from falsework_control.nodes.models import Node
 
 router = Router(tags=["instances"])
@@ -33,7 +33,7 @@ router = Router(tags=["instances"])
 def list_instances(
     request: Request,
     state: InstanceState | None = None,
-    phase: Phase | None = None,
+    phase: InstancePhase | None = None,
     image: str | None = None,
     flavor: str | None = None,
     node: str | None = None,
@@ -83,7 +83,7 @@ def show_instance(request: Request, instance: str) -> Instance:
 
 
 @router.patch("/instances/{instance}", response=InstanceOut)
-def update_instance(request: Request, instance: str, body: inputs.InstanceChanges) -> Instance:
+def update_instance(request: Request, instance: str, body: inputs.InstanceChange) -> Instance:
     found = request.caller.find(Instance, instance)
     if changes := {key: new for key, new in body.changes().items() if getattr(found, key) != new}:
         found.update(**changes)
@@ -120,9 +120,12 @@ def reboot_instance(
 
 @router.post("/instances/{instance}/reinstall", response={202: InstanceOut})
 @policy(max_body_bytes=inputs.MAX_BODY_BYTES)
-def reinstall_instance(request: Request, instance: str, body: inputs.ReinstallIn) -> Instance:
+def reinstall_instance(
+    request: Request, instance: str, body: inputs.ReinstallIn | None = None
+) -> Instance:
     """Replaces the OS disk's content. The node, the addresses and every other disk are kept."""
     found = request.caller.find(Instance, instance)
+    body = body or inputs.ReinstallIn()
     columns: dict[str, Any] = {"force": body.force}
     if body.method:
         columns["requested_method"] = _requested_method(body.method)
@@ -151,7 +154,7 @@ def list_instance_events(request: Request, instance: str) -> QuerySet[Event]:
     return timeline.timeline(request.caller.find(Instance, instance))
 
 
-@router.get("/instances/{instance}/samples", response=list[SampleOut])
+@router.get("/instances/{instance}/samples", response=list[FillSampleOut])
 def list_instance_samples(
     request: Request, instance: str, since: Moment | None = None
 ) -> QuerySet[Sample]:

@@ -8,7 +8,7 @@ from falsework_control.accounts import usage
 from falsework_control.events import timeline
 from falsework_control.instances import disks, moves, scheduler
 from falsework_control.instances.failures import Failure, Remedy, remedy
-from falsework_control.instances.models import Deployment, Instance, Method
+from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.power import POLL_SECONDS, shut_down
 from falsework_control.instances.vacating import vacate
 from falsework_control.networks import switch
@@ -30,7 +30,7 @@ def assign(instance: Instance) -> None:
         timeline.record(instance, "waiting", message)
 
 
-def begin(instance: Instance, choice: tuple[Method, str] | None = None) -> None:
+def begin(instance: Instance, choice: tuple[DeployMethod, str] | None = None) -> None:
     """Starts a new deployment on the instance's node. Nothing else makes a disk fresh."""
     assert instance.node
     _end_deployment(instance)
@@ -42,7 +42,7 @@ def begin(instance: Instance, choice: tuple[Method, str] | None = None) -> None:
         method=method,
         method_reason=reason,
         requested_at=instance.requested_at,
-        export_open=method == Method.STREAM,
+        export_open=method == DeployMethod.STREAM,
     )
     if deployment.export_open:
         exports.open_stream(instance.node, deployment.id, version.root, version.is_private)
@@ -105,7 +105,7 @@ def recover(seen: Instance, failure: Failure) -> None:
         )
         match chosen:
             case Remedy.DEPLOY_DIRECTLY:
-                begin(instance, (Method.DIRECT, failure.message))
+                begin(instance, (DeployMethod.DIRECT, failure.message))
             case Remedy.TRY_ANOTHER_NODE:
                 _end_deployment(instance)
                 message = f"{failure.message} Trying another node."

@@ -29,7 +29,7 @@ class FlavorIn(In):
     default: StrictBool = Field(False, description="For instances that name no flavor.")
 
 
-class FlavorChanges(In):
+class FlavorChange(In):
     name: Name | None = None
     description: Description | None = None
     cpu_count: CpuCount | None = None
@@ -69,7 +69,7 @@ def show_flavor(request: Request, flavor: str) -> Flavor:
 
 
 @router.patch("/flavors/{flavor}", response=FlavorOut)
-def update_flavor(request: Request, flavor: str, body: FlavorChanges) -> Flavor:
+def update_flavor(request: Request, flavor: str, body: FlavorChange) -> Flavor:
     """Instances stay on the nodes that they have."""
     if body.default:
         _clear_default()

@@ -1,9 +1,10 @@
 """The bodies of requests about instances."""
 
 import base64
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, ValidationInfo, field_validator
 
 from falsework_control.accounts import public_keys
 from falsework_control.frame.schemas import In, Name, Reference
@@ -19,6 +20,24 @@ def _public_key(text: str) -> str:
     return public_keys.parse(text).line
 
 
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        raise ValueError("This is not base64") from None
+
+
+def _fits_config_drive(to_bytes: Callable[[str], bytes]) -> AfterValidator:
+    def check(text: str) -> str:
+        if len(to_bytes(text)) > MAX_USER_DATA_BYTES:
+            raise ValueError(f"User data may have at most {MAX_USER_DATA_BYTES:,} bytes")
+        return text
+
+    return AfterValidator(check)
+
+
+UserText = Annotated[str, _fits_config_drive(str.encode)]
+UserBytes = Annotated[str, _fits_config_drive(_decoded)]
 Label = Annotated[str, Field(min_length=1, max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
 Labels = Annotated[list[Label], Field(max_length=50), AfterValidator(lambda all: sorted(set(all)))]
 PublicKey = Annotated[str, Field(max_length=4096), AfterValidator(_public_key)]
@@ -42,24 +61,20 @@ class SeedIn(In):
     public_keys: Annotated[list[PublicKey], Field(max_length=MAX_SSH_KEYS)] | None = Field(
         None, description="Keys that the project does not hold."
     )
-    user_data: str | None = Field(None, repr=False, description="Text, of at most 1 MiB.")
-    user_data_base64: str | None = Field(None, repr=False, description="Or any bytes.")
+    user_data: UserText | None = Field(None, repr=False, description="Text, of at most 1 MiB.")
+    user_data_base64: UserBytes | None = Field(None, repr=False, description="Or any bytes.")
 
-    @model_validator(mode="after")
-    def _check_user_data(self) -> Self:
-        if self.user_data is not None and self.user_data_base64 is not None:
+    @field_validator("user_data_base64")
+    @classmethod
+    def _only_one(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text is not None and info.data.get("user_data") is not None:
             raise ValueError("Give user_data or user_data_base64, and not both")
-        if len(self.user_data_bytes() or b"") > MAX_USER_DATA_BYTES:
-            raise ValueError(f"user_data may have at most {MAX_USER_DATA_BYTES:,} bytes")
-        return self
+        return text
 
     def user_data_bytes(self) -> bytes | None:
-        if self.user_data_base64 is None:
-            return None if self.user_data is None else self.user_data.encode()
-        try:
-            return base64.b64decode("".join(self.user_data_base64.split()), validate=True)
-        except ValueError:
-            raise ValueError("user_data_base64 is not base64") from None
+        if self.user_data_base64 is not None:
+            return _decoded(self.user_data_base64)
+        return None if self.user_data is None else self.user_data.encode()
 
 
 class SpreadIn(In):
@@ -95,7 +110,7 @@ class InstanceBatchIn(InstanceIn):
     count: int = Field(ge=1, le=MAX_BATCH, description="They are named NAME-1 to NAME-count.")
 
 
-class InstanceChanges(In):
+class InstanceChange(In):
     name: Name | None = Field(None, description="The OS keeps its host name until a reinstall.")
     tags: Labels | None = None
     protected: StrictBool | None = None

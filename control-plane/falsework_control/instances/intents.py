@@ -15,7 +15,7 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.images.models import ImageVersion
 from falsework_control.images.store import StoreUnavailableError
 from falsework_control.instances import deploying, disks, moves, scheduler
-from falsework_control.instances.models import Instance, Method
+from falsework_control.instances.models import DeployMethod, Instance
 from falsework_control.instances.overlay import FitError, disk_bytes_needed
 from falsework_control.instances.states import InstanceState
 from falsework_control.networks import attachments
@@ -33,7 +33,7 @@ def create(
 ) -> None:
     """Saves and places instances that differ only in name: all of them, or none."""
     first = instances[0]
-    _check_image(first.image_version, first.requested_method)
+    check_image(first.image_version, first.requested_method)
     scheduler.take_turn()
     _check_names(first.project, [instance.name for instance in instances])
     _check_group(first)
@@ -63,19 +63,8 @@ def reinstall(instance: Instance, version: ImageVersion, **columns: Any) -> None
     """Refuses what is already known not to fit, while the old OS is still whole."""
     moves.require(instance, "reinstall")
     method = columns.get("requested_method", instance.requested_method)
-    _check_image(version, method)
-    if node := instance.node:
-        if (
-            instance.has_run
-            and version.sector_size != instance.deployment.image_version.sector_size
-        ):
-            raise Invalid("The image was made for another sector size.", field="image")
-        needed = disk_bytes_needed(version.size_bytes)
-        if node.root_disk_bytes and node.root_disk_bytes < needed:
-            message = f"The image needs {needed >> 20:,} MiB, more than the instance's disk has."
-            raise Invalid(message, code="disk-too-small", field="image")
-        if method == Method.STREAM and node.vmm_unsupported:
-            raise Invalid(f"The VMM cannot run on the node: {node.vmm_unsupported}", field="method")
+    check_image(version, method)
+    check_node(instance, version, method)
     moves.move(
         instance,
         "reinstall",
@@ -95,14 +84,28 @@ def delete(instance: Instance) -> None:
         usage.stop(instance)
 
 
-def _check_image(version: ImageVersion, method: str) -> None:
+def check_node(instance: Instance, version: ImageVersion, method: str) -> None:
+    """Refuses an image that the instance's node is known not to take."""
+    if (node := instance.node) is None:
+        return
+    if instance.has_run and version.sector_size != instance.deployment.image_version.sector_size:
+        raise Invalid("The image was made for another sector size.", field="image")
+    needed = disk_bytes_needed(version.size_bytes)
+    if node.root_disk_bytes and node.root_disk_bytes < needed:
+        message = f"The image needs {needed >> 20:,} MiB, more than the instance's disk has."
+        raise Invalid(message, code="disk-too-small", field="image")
+    if method == DeployMethod.STREAM and node.vmm_unsupported:
+        raise Invalid(f"The VMM cannot run on the node: {node.vmm_unsupported}", field="method")
+
+
+def check_image(version: ImageVersion, method: str) -> None:
     if version.partition_table == "none":
         message = "The image has no partition table, so no firmware can boot it."
         raise Invalid(message, code="image-cannot-boot", field="image")
-    if method == Method.STREAM and not version.streamable:
+    if method == DeployMethod.STREAM and not version.streamable:
         message = f"The image cannot be streamed: {version.unstreamable_reason}"
         raise Invalid(message, code="image-cannot-stream", field="image")
-    if version.streamable and method != Method.DIRECT:
+    if version.streamable and method != DeployMethod.DIRECT:
         try:
             # With the store away, the deployment waits for it and finds the same fault later.
             with suppress(StoreUnavailableError):

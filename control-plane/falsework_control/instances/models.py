@@ -13,11 +13,11 @@ from falsework_control.frame.encryption import EncryptedBytesField, EncryptedTex
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
 from falsework_control.images.models import ImageVersion
-from falsework_control.instances.states import TIME_ALLOWED, InstanceState, Phase
+from falsework_control.instances.states import TIME_ALLOWED, InstancePhase, InstanceState
 from falsework_control.nodes.models import Node
 
 
-class Method(models.TextChoices):
+class DeployMethod(models.TextChoices):
     STREAM = "stream"
     DIRECT = "direct"
 
@@ -71,7 +71,7 @@ class Instance(ProjectResource):
     zone = models.TextField(default="")
     node_tags = ArrayField(models.TextField(), default=list)
     requested_node_id = models.UUIDField(null=True)
-    requested_method = models.CharField(max_length=16, choices=Method, default="")
+    requested_method = models.CharField(max_length=16, choices=DeployMethod, default="")
     spread_group = models.CharField(max_length=NAME_LENGTH, default="")
     spread_by = models.CharField(max_length=16, choices=SpreadBy, default=SpreadBy.RACK)
     spread_policy = models.CharField(
@@ -130,16 +130,16 @@ class Instance(ProjectResource):
 
 _REPLACED = Q(state=InstanceState.REINSTALLING)
 IN_PHASE = {
-    Phase.INITIALIZING: Q(deployment__started_at=None) | _REPLACED,
-    Phase.STREAMING: ~_REPLACED
+    InstancePhase.INITIALIZING: Q(deployment__started_at=None) | _REPLACED,
+    InstancePhase.STREAMING: ~_REPLACED
     & Q(
         deployment__started_at__isnull=False,
         deployment__filled_at=None,
         deployment__bare_metal_at=None,
     ),
-    Phase.DEVIRTUALIZING: ~_REPLACED
+    InstancePhase.DEVIRTUALIZING: ~_REPLACED
     & Q(deployment__filled_at__isnull=False, deployment__bare_metal_at=None),
-    Phase.BARE_METAL: ~_REPLACED & Q(deployment__bare_metal_at__isnull=False),
+    InstancePhase.BARE_METAL: ~_REPLACED & Q(deployment__bare_metal_at__isnull=False),
 }
 NEEDS_ATTENTION = Q(state=InstanceState.FAILED) | Q(deployment__warning__isnull=False)
 
@@ -152,7 +152,7 @@ class Deployment(Record):
 
     instance = models.OneToOneField(Instance, models.CASCADE, related_name="deployment")
     image_version = models.ForeignKey(ImageVersion, models.PROTECT, related_name="+")
-    method = models.CharField(max_length=16, choices=Method)
+    method = models.CharField(max_length=16, choices=DeployMethod)
     method_reason = models.TextField()
     requested_at = models.DateTimeField()
     # The part of the VMM's orders that never changes, as JSON. It holds the user data.
@@ -185,20 +185,20 @@ class Deployment(Record):
 
     @property
     def streams(self) -> bool:
-        return self.method == Method.STREAM
+        return self.method == DeployMethod.STREAM
 
     @property
     def needs_vmm(self) -> bool:
         return self.streams and self.vmm_left_at is None
 
     @property
-    def phases(self) -> dict[Phase, datetime]:
+    def phases(self) -> dict[InstancePhase, datetime]:
         """When each phase so far began, in order."""
         times = {
-            Phase.INITIALIZING: self.requested_at,
-            Phase.STREAMING: self.started_at if self.streams else None,
-            Phase.DEVIRTUALIZING: self.filled_at,
-            Phase.BARE_METAL: self.bare_metal_at,
+            InstancePhase.INITIALIZING: self.requested_at,
+            InstancePhase.STREAMING: self.started_at if self.streams else None,
+            InstancePhase.DEVIRTUALIZING: self.filled_at,
+            InstancePhase.BARE_METAL: self.bare_metal_at,
         }
         return {phase: time for phase, time in times.items() if time}
 

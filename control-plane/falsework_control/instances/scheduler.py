@@ -8,7 +8,7 @@ from django.db.models import Case, Count, Q, QuerySet, Value, When
 
 from falsework_control.frame.locks import lock_until_commit
 from falsework_control.frame.problems import Conflict
-from falsework_control.instances.models import Flavor, Instance, Method, SpreadPolicy
+from falsework_control.instances.models import DeployMethod, Flavor, Instance, SpreadPolicy
 from falsework_control.instances.overlay import disk_bytes_needed
 from falsework_control.instances.states import InstanceState
 from falsework_control.networks import wiring
@@ -94,16 +94,16 @@ def explain(instance: Instance) -> list[Remaining]:
     ]
 
 
-def choose_method(instance: Instance, node: Node) -> tuple[Method, str]:
+def choose_method(instance: Instance, node: Node) -> tuple[DeployMethod, str]:
     """The method, and the reason for it."""
     image = instance.image_version
     if instance.requested_method:
-        return Method(instance.requested_method), "It was asked for."
+        return DeployMethod(instance.requested_method), "It was asked for."
     if not image.streamable:
-        return Method.DIRECT, f"The image cannot be streamed: {image.unstreamable_reason}"
+        return DeployMethod.DIRECT, f"The image cannot be streamed: {image.unstreamable_reason}"
     if node.vmm_unsupported:
-        return Method.DIRECT, f"The VMM cannot run on this node: {node.vmm_unsupported}"
-    return Method.STREAM, "Nothing known of the image or the node stands in the VMM's way."
+        return DeployMethod.DIRECT, f"The VMM cannot run on this node: {node.vmm_unsupported}"
+    return DeployMethod.STREAM, "Nothing known of the image or the node stands in the VMM's way."
 
 
 def flavor_condition(flavor: Flavor) -> Q:
@@ -139,7 +139,7 @@ def _filters(instance: Instance) -> Iterator[Filter]:
         needed = disk_bytes_needed(instance.image_version.size_bytes)
         large_enough = Q(root_disk_bytes=None) | Q(root_disk_bytes__gte=needed)
         yield Filter("disk", f"with a disk of at least {needed >> 20:,} MiB", large_enough)
-    if instance.requested_method == Method.STREAM:
+    if instance.requested_method == DeployMethod.STREAM:
         yield Filter("method", "that the VMM supports", Q(vmm_unsupported=""))
     if instance.spread_group and instance.spread_policy == SpreadPolicy.STRICT:
         yield Filter(
@@ -172,14 +172,13 @@ def _candidates(instance: Instance, nodes: QuerySet[Node], misfits: Counter[str]
 
 
 def _preferences(instance: Instance) -> Iterator[Case | str]:
-    if instance.spread_group:
-        crowding = _group_places(instance).items()
-        whens = (When(Q(**{instance.spread_by: place}), Value(n)) for place, n in crowding)
+    if instance.spread_group and (crowding := _group_places(instance)):
+        whens = (When(Q(**{instance.spread_by: place}), Value(n)) for place, n in crowding.items())
         yield Case(*whens, default=Value(0))
     if instance.awaited_node_id:
         yield _first(Q(id=instance.awaited_node_id))
     # Nodes that the VMM supports go to the instances that can use it.
-    streams = instance.image_version.streamable and instance.requested_method != Method.DIRECT
+    streams = instance.image_version.streamable and instance.requested_method != DeployMethod.DIRECT
     yield _first(Q(vmm_unsupported="") if streams else ~Q(vmm_unsupported=""))
     # The smallest that will do, so that large nodes stay free for large flavors.
     yield from ("cpu_count", "memory_bytes", "root_disk_bytes", "name")
@@ -198,4 +197,4 @@ def _misfit(instance: Instance, node: Node) -> str | None:
         if disk.sector_size != instance.image_version.sector_size:
             return f"the image needs {instance.image_version.sector_size}-byte sectors"
     method, _ = choose_method(instance, node)
-    return wiring.unfit_reason(node, instance.id, uses_vmm=method == Method.STREAM)
+    return wiring.unfit_reason(node, instance.id, uses_vmm=method == DeployMethod.STREAM)

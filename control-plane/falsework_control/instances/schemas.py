@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, ValidationInfo, model_validator
 from falsework_control.accounts.callers import Caller
 from falsework_control.accounts.roles import Role
 from falsework_control.instances import moves
-from falsework_control.instances.models import Instance, Method, SpreadBy, SpreadPolicy
-from falsework_control.instances.states import Action, InstanceState, Phase
+from falsework_control.instances.models import DeployMethod, Instance, SpreadBy, SpreadPolicy
+from falsework_control.instances.states import Action, InstancePhase, InstanceState
 from falsework_control.networks import attachments
 from falsework_control.networks.schemas import InstanceAddress
 from falsework_control.nodes.models import Power
@@ -44,12 +44,12 @@ class InstanceFailureOut(BaseModel):
     detail: str | None = Field(description="What the BMC or the switch said. Operators only.")
 
 
-class PhaseOut(BaseModel):
-    phase: Phase
+class InstancePhaseOut(BaseModel):
+    phase: InstancePhase
     began_at: datetime
 
 
-class ProgressOut(BaseModel):
+class FillProgressOut(BaseModel):
     """The VMM's latest report. Counters other than the first two restart with the node."""
 
     filled_bytes: int = Field(description="Bytes of the image on the disk, holes included.")
@@ -68,11 +68,12 @@ class ProgressOut(BaseModel):
         description="The image in at most 1,024 equal cells: `.` missing, `d` fetched on demand, "
         "`b` copied in the background, `g` written by the guest, `0` a hole."
     )
+    map_fill: str = Field(description="A digit for each cell: 0 empty, 1 to 8 eighths, 9 full.")
     reported_at: datetime
 
 
-class SampleOut(Schema):
-    """The fields of `ProgressOut`, as one report had them."""
+class FillSampleOut(Schema):
+    """The fields of `FillProgressOut`, as one report had them."""
 
     reported_at: datetime
     filled_bytes: int
@@ -101,11 +102,11 @@ class InstanceOut(BaseModel):
         description="Trouble that is retried, and harms no data."
     )
     actions: list[Action] = Field(description="What the caller may ask of it now.")
-    phase: Phase
-    phases: list[PhaseOut]
-    progress: ProgressOut | None
+    phase: InstancePhase
+    phases: list[InstancePhaseOut]
+    progress: FillProgressOut | None
     ready_at: datetime | None = Field(description="When the OS called its ready URL.")
-    method: Method | None
+    method: DeployMethod | None
     method_reason: str | None
     node: str | None
     power: Power | None = Field(description="As last seen.")
@@ -138,7 +139,7 @@ class InstanceBatchOut(BaseModel):
     instances: list[InstanceOut]
 
 
-class FilterOut(BaseModel):
+class CapacityFilterOut(BaseModel):
     filter: str
     description: str
     nodes: int = Field(description="The nodes that pass this filter and all before it.")
@@ -146,7 +147,7 @@ class FilterOut(BaseModel):
 
 class CapacityOut(BaseModel):
     free_nodes: int = Field(description="Those that are being erased count too.")
-    filters: list[FilterOut]
+    filters: list[CapacityFilterOut]
 
 
 def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
@@ -158,7 +159,9 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
     deployment, node, version = instance.current, instance.node, instance.image_version
     if deployment and deployment.image_version_id != version.id:
         version = deployment.image_version  # A reinstall failed before it had replaced anything.
-    phases = deployment.phases if deployment else {Phase.INITIALIZING: instance.requested_at}
+    phases = (
+        deployment.phases if deployment else {InstancePhase.INITIALIZING: instance.requested_at}
+    )
     addresses = vars(instance).get("addresses")
     if addresses is None:
         addresses = attachments.addresses_of([instance.id])[instance.id]

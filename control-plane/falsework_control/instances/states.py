@@ -24,7 +24,7 @@ class InstanceState(TextChoices):
     DELETING = "deleting"
 
 
-class Phase(TextChoices):
+class InstancePhase(TextChoices):
     """How far the disk has come, whatever the instance's state."""
 
     INITIALIZING = "initializing"

@@ -12,10 +12,10 @@ from pydantic import BaseModel, Field
 from falsework_control.accounts.callers import Caller
 from falsework_control.events.models import Event
 from falsework_control.instances.models import IN_PHASE, NEEDS_ATTENTION, Instance
-from falsework_control.instances.states import InstanceState, Phase
+from falsework_control.instances.states import InstancePhase, InstanceState
 
 
-class TimesOut(BaseModel):
+class DeployTimesOut(BaseModel):
     """From the request to create or reinstall."""
 
     count: int
@@ -23,10 +23,10 @@ class TimesOut(BaseModel):
     p95_seconds: float
 
 
-class DayOut(BaseModel):
+class DeployDayOut(BaseModel):
     date: dt.date = Field(description="In UTC.")
-    running: TimesOut | None = Field(description="Until the OS was started.")
-    bare_metal: TimesOut | None
+    running: DeployTimesOut | None = Field(description="Until the OS was started.")
+    bare_metal: DeployTimesOut | None
 
 
 class InstanceStatisticsOut(BaseModel):
@@ -34,7 +34,7 @@ class InstanceStatisticsOut(BaseModel):
     attention: int = Field(description="Those that have failed or carry a warning.")
     states: dict[str, int]
     phases: dict[str, int]
-    days: list[DayOut] = Field(description="Every day, oldest first.")
+    days: list[DeployDayOut] = Field(description="Every day, oldest first.")
 
 
 class _Percentile(Aggregate):
@@ -46,7 +46,7 @@ def gather(caller: Caller, days: int) -> InstanceStatisticsOut:
     counts = caller.visible(Instance).aggregate(
         total=Count("id"),
         attention=Count("id", filter=NEEDS_ATTENTION),
-        **{phase: Count("id", filter=IN_PHASE[phase]) for phase in Phase.values},
+        **{phase.value: Count("id", filter=rows) for phase, rows in IN_PHASE.items()},
     )
     by_state = caller.visible(Instance).values_list("state").annotate(Count("id")).order_by()
     today = timezone.now().date()
@@ -56,15 +56,15 @@ def gather(caller: Caller, days: int) -> InstanceStatisticsOut:
         total=counts["total"],
         attention=counts["attention"],
         states=dict.fromkeys(InstanceState.values, 0) | dict(by_state),
-        phases={phase: counts[phase] for phase in Phase.values},
+        phases={phase: counts[phase] for phase in InstancePhase.values},
         days=[
-            DayOut(date=date, running=running.get(date), bare_metal=bare_metal.get(date))
+            DeployDayOut(date=date, running=running.get(date), bare_metal=bare_metal.get(date))
             for date in dates
         ],
     )
 
 
-def _times(caller: Caller, verb: str, first: dt.date) -> dict[dt.date, TimesOut]:
+def _times(caller: Caller, verb: str, first: dt.date) -> dict[dt.date, DeployTimesOut]:
     events = caller.visible(Event).filter(
         type=f"instance.{verb}",
         created_at__gte=dt.datetime.combine(first, dt.time(), dt.UTC),
@@ -76,4 +76,4 @@ def _times(caller: Caller, verb: str, first: dt.date) -> dict[dt.date, TimesOut]
         median_seconds=_Percentile(seconds, fraction=0.5),
         p95_seconds=_Percentile(seconds, fraction=0.95),
     )
-    return {row["date"]: TimesOut.model_validate(row) for row in rows}
+    return {row["date"]: DeployTimesOut.model_validate(row) for row in rows}

@@ -13,11 +13,11 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.instances import disks, finishing, moves, samples
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Deployment, Instance
-from falsework_control.instances.states import InstanceState, Phase
+from falsework_control.instances.states import InstancePhase, InstanceState
 from falsework_control.nodes import documents
 from falsework_control.nodes.models import Export, Node
 
-_PHASES = list(Phase)
+_PHASES = list(InstancePhase)
 
 
 class Streams:
@@ -104,17 +104,17 @@ def _failed(instance: Instance, deployment: Deployment, failure: Failure) -> Non
 
 def _progressed(instance: Instance, deployment: Deployment, report: documents.Progress) -> None:
     """Reports repeat and arrive late, so marks are only ever set, and phases only move forward."""
-    now, phase = timezone.now(), Phase(report.phase)
+    now, phase = timezone.now(), InstancePhase(report.phase)
     changes: dict[str, Any] = {"reported_at": now}
-    is_late = deployment.vmm_left_at or (deployment.filled_at and phase == Phase.STREAMING)
+    is_late = deployment.vmm_left_at or (deployment.filled_at and phase == InstancePhase.STREAMING)
     if not is_late:
         changes["progress"] = report.model_dump(mode="json", exclude={"kind", "phase"})
         samples.keep(deployment, report, now)
     reached = _PHASES[: _PHASES.index(phase) + 1]
     marks = {
-        "started_at": Phase.STREAMING,
-        "filled_at": Phase.DEVIRTUALIZING,
-        "vmm_left_at": Phase.BARE_METAL,
+        "started_at": InstancePhase.STREAMING,
+        "filled_at": InstancePhase.DEVIRTUALIZING,
+        "vmm_left_at": InstancePhase.BARE_METAL,
     }
     new = [mark for mark in marks if marks[mark] in reached and not getattr(deployment, mark)]
     deployment.update(**changes, **dict.fromkeys(new, now))

@@ -73,6 +73,7 @@ class Progress(BaseModel):
     mtu: Count = 0
     vmm_memory_bytes: Count = 0
     map: str = Field("", pattern=r"^[!-~]*$", max_length=1024)
+    map_fill: str = Field("", pattern=r"^[0-9]*$", max_length=1024)
 
 
 class Erasing(BaseModel):

@@ -1,0 +1,64 @@
+from falsework_control.events.models import Event
+from falsework_control.frame.reconcilers import sweep
+from falsework_control.instances import finishing
+from falsework_control.instances.models import Instance
+from falsework_control.networks.models import Address
+from falsework_control.nodes.models import Export
+from harness.cloud import Cloud
+from harness.interruptions import workflow
+
+
+def verbs():
+    events = Event.objects.filter(resource_type="instance").order_by("created_at")
+    return " ".join(event.type.removeprefix("instance.") for event in events)
+
+
+@workflow(Instance)
+def stream_to_bare_metal_and_delete(settle, fleet, member):
+    cloud = Cloud(fleet, member, settle)
+    server = fleet.add()
+
+    cloud.on_bare_metal()
+    assert (cloud.show()["phase"], server.boots, len(server.fills)) == ("bare-metal", "disk", 1)
+    cloud.pass_time(seconds=finishing.EXPORT_LINGER.total_seconds())
+    settle(jobs=[sweep], until=lambda: not Export.objects.exists())
+    member.delete("/instances/web", expect=202)
+    settle()
+
+    assert (server.on, server.node.state, Address.objects.count()) == (False, "erasing", 0)
+    assert verbs() == "created deploying vmm-started running filled bare-metal deleting deleted"
+
+
+@workflow(Instance)
+def move_to_another_node_and_fall_back(settle, fleet, member):
+    cloud = Cloud(fleet, member, settle)
+    broken = fleet.add(inspected=False)
+    broken.faults["boot_vmm"] = "The BMC cannot be reached."
+    server = fleet.add(inspected=False, hardware_has={"unsupported": "the CPU has no SVM"})
+
+    cloud.streaming()
+
+    assert (cloud.show()["method"], len(server.fills)) == ("direct", 1)
+    assert (broken.node.holder, broken.node.plan) == (None, ["failed"])
+    assert verbs() == "created deploying scheduling deploying deploying running bare-metal"
+
+
+@workflow(Instance)
+def reboot_reinstall_stop_and_rescue(settle, fleet, member):
+    cloud = Cloud(fleet, member, settle)
+    fleet.add()
+    server = cloud.streaming()
+
+    for action, fills in (("reboot", 1), ("reinstall", 2)):
+        cloud.act(action)
+        cloud.reach("running")
+        assert len(server.fills) == fills
+    server.report("devirtualizing")
+    cloud.act("stop")
+    assert (cloud.reach("stopped")["phase"], server.on) == ("bare-metal", False)
+    cloud.act("rescue", password="a long password")
+    cloud.reach("rescued")
+    cloud.act("unrescue")
+    cloud.reach("running")
+
+    assert (server.on, server.boots, len(server.fills)) == (True, "disk", 2)
