@@ -128,7 +128,9 @@ impl Function {
 
     /// Stops firmware's drivers for it.
     pub fn disconnect(&self) -> uefi::Result {
-        boot::disconnect_controller(self.handle, None, None)
+        let disconnect = || boot::disconnect_controller(self.handle, None, None);
+        // iPXE stops and then reports a failure. With no driver left, a second call succeeds.
+        disconnect().or_else(|_| disconnect())
     }
 }
 

@@ -96,12 +96,14 @@ impl Vcpu {
         vmcb.msr_permissions = permissions.msr_map;
         (vmcb.nested_paging, vmcb.nested_root) = (1, permissions.nested_root);
         (vmcb.address_space, vmcb.flush_tlb) = (1, FLUSH_EVERYTHING);
+        let mut registers = [0; _];
+        registers[RSP] = guest.rsp;
         Self {
             machine,
             cpu,
             permissions,
             frames,
-            registers: [0; _],
+            registers,
             guest_svm: 0,
             guest_save_area: 0,
             activity: Activity::Running,
