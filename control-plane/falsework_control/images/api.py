@@ -4,7 +4,7 @@ from typing import Annotated
 
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
-from ninja import Path, Query
+from pydantic import Field
 
 from falsework_control.accounts.callers import Request
 from falsework_control.accounts.models import Project
@@ -31,8 +31,9 @@ MAX_PIECE_BYTES = 16 * 1024 * 1024
 _BLOCK_BYTES = 1024 * 1024
 _RAW = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
-Number = Annotated[int, Path(ge=1, lt=2**31)]
-ByteCount = Annotated[int, Query(ge=0, le=MAX_FILE_BYTES)]
+# Not Ninja's `Query`, which would keep one default for every parameter that shares it.
+Number = Annotated[int, Field(ge=1, lt=2**31)]
+ByteCount = Annotated[int, Field(ge=0, le=MAX_FILE_BYTES)]
 
 
 def _images() -> QuerySet[Image]:
@@ -169,7 +170,7 @@ def upload_image_piece(
     request: Request,
     image_import: str,
     offset: ByteCount,
-    zeros: Annotated[int, Query(ge=0, le=MAX_PIECE_BYTES)] = 0,
+    zeros: Annotated[int, Field(ge=0, le=MAX_PIECE_BYTES)] = 0,
 ) -> ImageImport:
     """Adds a piece of at most 16 MiB: the body, followed by `zeros` zero bytes. Safe to repeat."""
     job = request.caller.find(_imports(), image_import)

@@ -11,6 +11,7 @@ from itertools import chain
 import httpx
 
 from falsework_control.accounts import egress
+from falsework_control.frame.problems import Invalid
 
 SMALL_FILE_SECONDS = 60
 
@@ -55,8 +56,10 @@ def fetch(url: str, offset: int = 0, validator: str = "") -> Iterator[Body]:
                     return
         with _get(url, {}) as response:
             yield _whole(response)
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
-        raise DownloadError(f"The address cannot be fetched: {error}") from error
+    except egress.RefusedTarget:
+        raise
+    except (Invalid, httpx.InvalidURL) as error:
+        raise DownloadError(f"The server redirected to a bad address. {error}") from error
     except httpx.TooManyRedirects as error:
         raise DownloadError(f"The server redirected over {egress.MOST_REDIRECTS} times.") from error
     except httpx.TimeoutException as error:

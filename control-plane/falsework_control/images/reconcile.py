@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from falsework_control.accounts import egress
+from falsework_control.accounts.egress import RefusedTarget
 from falsework_control.events.models import Event
 from falsework_control.frame.problems import Conflict
 from falsework_control.frame.reconcilers import periodic, reconciler
@@ -48,11 +48,9 @@ def step(job: ImageImport) -> float | None:
         imports.fail(job, "download-failed", f"{error} It was tried {attempts} times.")
     except download.DownloadError as error:
         imports.fail(job, "download-failed", str(error))
-    except egress.RefusedTarget as error:
-        imports.fail(job, "refused-target", str(error))
     except checksums.ChecksumError as error:
         imports.fail(job, "bad-checksum", str(error))
-    except (store.StoreRefusalError, Conflict) as error:
+    except (store.StoreRefusalError, Conflict, RefusedTarget) as error:
         imports.fail(job, error.code, str(error))
     except store.OffsetGapError:
         return 0

@@ -40,7 +40,8 @@ class Store:
 
     def kill(self):
         self._process.kill()
-        self._process.communicate()
+        self._process.wait()
+        self._process.stdout.close()
 
     def bytes_on_disk(self):
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
