@@ -93,6 +93,32 @@ impl Disk {
         }))
     }
 
+    /// Names each object of the tree, parents first and chunks in the disk's order. Reads no chunk.
+    pub fn each_name(&mut self, visit: &mut dyn FnMut(&Hash) -> Result<()>) -> Result<()> {
+        visit(&self.name)?;
+        self.each_name_from(self.root.height(), 0, visit)
+    }
+
+    fn each_name_from(
+        &mut self,
+        level: u8,
+        index: u64,
+        visit: &mut dyn FnMut(&Hash) -> Result<()>,
+    ) -> Result<()> {
+        let name = self.name_at(level, index)?;
+        if name == HOLE {
+            return Ok(());
+        }
+        visit(&name)?;
+        let Some(below) = level.checked_sub(1) else {
+            return Ok(());
+        };
+        let fanout = u64::from(self.root.fanout);
+        (index * fanout..self.root.object_count(below))
+            .take(fanout as usize)
+            .try_for_each(|child| self.each_name_from(below, child, visit))
+    }
+
     /// The hash at an address that the tree has.
     fn name_at(&mut self, level: u8, index: u64) -> Result<Hash> {
         if level == ROOT_LEVEL {

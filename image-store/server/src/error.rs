@@ -87,6 +87,10 @@ pub enum Error {
     UploadClosed,
     #[error("object {} is missing or damaged; importing the image again repairs it", hex::encode(.0))]
     DamagedObject(falsework_disk_tree::Hash),
+    #[error("another collection is running")]
+    CollectionRunning,
+    #[error("nothing was collected, because disk {} is missing or damaged; import its image again, or delete it", hex::encode(.0))]
+    IncompleteDisk(falsework_disk_tree::Hash),
     #[error("the image store failed: {0}")]
     Internal(String),
 }
@@ -137,6 +141,8 @@ impl Error {
             Self::OffsetGap(_) => (409, "offset-gap"),
             Self::UploadConflict => (409, "upload-conflict"),
             Self::UploadClosed => (409, "upload-closed"),
+            Self::CollectionRunning => (409, "collection-running"),
+            Self::IncompleteDisk(_) => (409, "incomplete-disk"),
             Self::DamagedObject(_) => (500, "damaged-object"),
             Self::Internal(_) => (500, "internal"),
         }

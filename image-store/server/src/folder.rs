@@ -4,13 +4,17 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FlockOperation, flock, statvfs};
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
 const FORMAT: &str = "falsework-store 1\n";
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Folder {
     pub packs: PathBuf,
@@ -30,9 +34,7 @@ impl Folder {
         let mut private = DirBuilder::new();
         private.recursive(true).mode(0o700).create(dir)?;
         let dir = &dir.canonicalize()?;
-        let lock = File::open(dir)?;
-        flock(&lock, FlockOperation::NonBlockingLockExclusive)
-            .map_err(|error| io::Error::other(format!("another store is using it ({error})")))?;
+        let lock = lock(dir)?;
         claim(dir)?;
 
         let subfolder = |name| private.create(dir.join(name)).map(|()| dir.join(name));
@@ -73,6 +75,21 @@ impl Folder {
     /// Starts a file for [`publish`].
     pub fn draft(&self) -> io::Result<NamedTempFile> {
         NamedTempFile::new_in(&self.scratch)
+    }
+}
+
+/// A store that was just killed may hold its lock for a moment yet, so this waits a little.
+fn lock(dir: &Path) -> io::Result<File> {
+    let (file, started) = (File::open(dir)?, Instant::now());
+    loop {
+        match flock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => return Ok(file),
+            Err(Errno::WOULDBLOCK) if started.elapsed() < LOCK_PATIENCE => {
+                thread::sleep(Duration::from_millis(20));
+            }
+            Err(Errno::WOULDBLOCK) => return Err(io::Error::other("another store is using it")),
+            Err(error) => return Err(error.into()),
+        }
     }
 }
 

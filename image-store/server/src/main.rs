@@ -1,10 +1,12 @@
 //! The image store: a content-addressed service that knows hashes, never names.
 //!
 //! [`http`] receives a file into [`uploads`]; [`import`] turns it into a tree of [`objects`];
-//! [`disk`] reads that tree back. There is no orderly shutdown: the store may be killed at any
-//! instant, and every start tidies up. `docs/image-store.md` has the formats and the API.
+//! [`disk`] reads that tree back, until a [`collection`] drops it. There is no orderly shutdown:
+//! the store may be killed at any instant, and every start tidies up. `docs/image-store.md` has the
+//! formats and the API.
 
 mod access;
+mod collection;
 mod config;
 mod disk;
 mod error;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::collection::Collector;
 use crate::config::Config;
 use crate::folder::Folder;
 use crate::import::Importer;
@@ -75,6 +78,7 @@ fn serve() -> Result<(), Box<dyn std::error::Error>> {
         objects,
         uploads,
         importer,
+        collector: Collector::default(),
     });
 
     let runtime = tokio::runtime::Runtime::new()?;

@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers only translate: all work on files is done on blocking threads.
 
+mod collections;
 mod disks;
 mod problem;
 mod range;
@@ -7,15 +8,16 @@ mod uploads;
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, State};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::{HeaderMap, header, request::Parts};
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::access::Secret;
+use crate::collection::Collector;
 use crate::error::{Error, Result};
 use crate::folder::{Folder, allocated_bytes};
 use crate::import::Importer;
@@ -29,6 +31,7 @@ pub struct Store {
     pub objects: Arc<Objects>,
     pub uploads: Arc<Uploads>,
     pub importer: Importer,
+    pub collector: Collector,
 }
 
 pub fn routes(store: Store) -> Router {
@@ -47,6 +50,11 @@ pub fn routes(store: Store) -> Router {
         .route(
             "/v1/disks/{root}/objects/{level}/{index}",
             get(disks::objects),
+        )
+        .route("/v1/collections", post(collections::begin))
+        .route(
+            "/v1/collections/{id}",
+            put(collections::run).layer(DefaultBodyLimit::max(collections::MAX_BODY_BYTES)),
         )
         .fallback(async || Error::NotFound("address"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::partitions::{Scheme, Table};
+use super::partitions::{Partition, Scheme, Table};
 use super::source::Fields;
 use super::{Source, truncated};
 use crate::error::{Refusal, Result};
@@ -82,6 +82,8 @@ fn is_iso(head: &Fields, table: &Table) -> bool {
 }
 
 fn obstacle(head: &Fields, table: &Table) -> Option<String> {
+    let is_misplaced =
+        |Partition { bytes, .. }: &Partition| bytes.is_empty() || bytes.start < table.table_bytes;
     let reason = match table.scheme {
         Scheme::None => match FILE_SYSTEMS
             .iter()
@@ -95,6 +97,9 @@ fn obstacle(head: &Fields, table: &Table) -> Option<String> {
             None => "it has no partition table, and so no EFI system partition to boot from",
         },
         _ if table.is_damaged => "both copies of its GPT are damaged",
+        _ if table.partitions.iter().any(is_misplaced) => {
+            "one of its partitions overlaps the partition table, or ends before it starts"
+        }
         _ if !table.partitions.iter().any(|partition| partition.is_efi) => {
             "it has no EFI system partition, so UEFI firmware cannot boot it"
         }

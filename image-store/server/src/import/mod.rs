@@ -7,6 +7,8 @@ mod checksum;
 mod container;
 mod convert;
 mod decompress;
+#[cfg(test)]
+mod fuzz;
 mod job;
 mod layout;
 mod partitions;
@@ -28,7 +30,7 @@ use self::layout::Layout;
 pub use self::queue::{Importer, Task};
 use self::source::Source;
 use crate::error::{Refusal, Result};
-use crate::objects::{Objects, Transaction};
+use crate::objects::Transaction;
 use crate::sparse;
 
 #[derive(Clone, Copy)]
@@ -69,7 +71,7 @@ pub struct Imported {
 }
 
 fn import(
-    objects: &Objects,
+    mut transaction: Transaction,
     job: &Job,
     upload: Source,
     checksum: Option<&Checksum>,
@@ -83,11 +85,10 @@ fn import(
     let compression = Compression::of(&upload.head()?);
     let image = decompress::decompress(job, upload, compression)?;
     sniff::refuse_foreign(&image.head()?)?;
-    let (format, size) = container::examine(&image, job.limits.disk_bytes)?;
+    let (format, size) = container::examine(job, &image)?;
     let disk = convert::to_raw(job, image, format, size)?;
     let layout = Layout::of(&disk)?;
 
-    let mut transaction = Transaction::begin(objects)?;
     let (root, Root { size_bytes, .. }, data_bytes) = store(job, &disk, &mut transaction)?;
     job.check()?;
     let new_stored_bytes = transaction.commit()?;

@@ -31,6 +31,8 @@ pub struct Table {
     pub partitions: Vec<Partition>,
     /// Whether a GPT is announced, and neither copy of it can be read.
     pub is_damaged: bool,
+    /// Where the table at the disk's start ends.
+    pub table_bytes: u64,
     /// The size that the disk must have, to hold all that the table describes.
     pub needed_bytes: u64,
 }
@@ -79,6 +81,7 @@ impl Table {
             sector_size,
             partitions,
             is_damaged: false,
+            table_bytes: sector_size,
             needed_bytes,
         }
     }
@@ -148,6 +151,7 @@ fn gpt_copy(disk: &Source, sector_size: u64, lba: u64) -> Result<Option<Table>> 
         || crc32(&[&covered[..16], &[0; 4], &covered[20..]].concat()) != header.le(16, 4)
         || header.le(24, 8) != lba
         || entry_bytes < 128
+        || !entry_bytes.is_power_of_two()
         || array_bytes > MAX_GPT_ARRAY_BYTES
     {
         return Ok(None);
@@ -169,6 +173,11 @@ fn gpt_copy(disk: &Source, sector_size: u64, lba: u64) -> Result<Option<Table>> 
             is_efi: entry.has(0, &GPT_EFI.to_bytes_le()),
         });
     let mut table = Table::new(Scheme::Gpt, sector_size, partitions.collect());
+    // The backup does not say where the primary's entries lie, and a repair puts them at LBA 2.
+    let array_lba = if lba == 1 { header.le(72, 8) } else { 2 };
+    table.table_bytes = array_lba
+        .saturating_mul(sector_size)
+        .saturating_add(array_bytes);
     let other_copy_end = header
         .le(32, 8)
         .saturating_add(1)
@@ -181,7 +190,7 @@ fn scale(sectors: Range<u64>, sector_size: u64) -> Range<u64> {
     sectors.start.saturating_mul(sector_size)..sectors.end.saturating_mul(sector_size)
 }
 
-fn crc32(bytes: &[u8]) -> u64 {
+pub fn crc32(bytes: &[u8]) -> u64 {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
     crc.sum().into()

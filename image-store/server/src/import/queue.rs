@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{Checksum, Imported, Job, Limits, Monitor, Source, import, truncated};
 use crate::error::{Error, Result};
 use crate::folder::Folder;
-use crate::objects::Objects;
+use crate::objects::{Objects, Transaction};
 
 const WORKERS: usize = 2;
 
@@ -37,12 +37,12 @@ impl Importer {
             let next = move || queue.lock().recv();
             thread::spawn(move || {
                 while let Ok(task) = next() {
-                    let outcome =
-                        catch_unwind(AssertUnwindSafe(|| task.run(&folder, &objects, limits)));
-                    (task.finish)(
-                        outcome
-                            .unwrap_or_else(|_| Err(Error::Internal("the import crashed".into()))),
-                    );
+                    // The writer shields the new disk from collection until the upload does.
+                    let writer = objects.writer();
+                    let run = || task.run(&folder, Transaction::begin(&objects, &writer)?, limits);
+                    let outcome = catch_unwind(AssertUnwindSafe(run))
+                        .unwrap_or_else(|_| Err(Error::Internal("the import crashed".into())));
+                    (task.finish)(outcome);
                 }
             });
         }
@@ -57,7 +57,7 @@ impl Importer {
 }
 
 impl Task {
-    fn run(&self, folder: &Folder, objects: &Objects, limits: Limits) -> Result<Imported> {
+    fn run(&self, folder: &Folder, transaction: Transaction, limits: Limits) -> Result<Imported> {
         let upload = Source::new(self.file.try_clone()?)?;
         if let Some(declared) = self
             .declared_bytes
@@ -69,6 +69,6 @@ impl Task {
             )));
         }
         let job = Job::new(folder, &self.monitor, limits, upload.len);
-        import(objects, &job, upload, self.checksum.as_ref())
+        import(transaction, &job, upload, self.checksum.as_ref())
     }
 }

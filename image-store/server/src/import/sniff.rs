@@ -6,6 +6,8 @@ use crate::error::Refusal;
 
 /// Longer plain text is taken for a disk that was filled with a pattern.
 const MAX_PLAIN_TEXT_BYTES: usize = 64 << 10;
+/// Text may have a colour code or a closing NUL. The header of any real image has many more.
+const MAX_STRAY_CONTROLS: usize = 8;
 const EXCERPT_CHARACTERS: usize = 100;
 
 /// Refuses what is neither a raw disk nor a container of one. The file is already decompressed.
@@ -38,8 +40,9 @@ pub fn refuse_foreign(head: &Fields) -> Result<(), Refusal> {
         (0, b"MSWIM\0\0\0", Archive("a WIM archive")),
         (0, b"LUKS\xba\xbe", Encrypted("LUKS")),
         (0, b"\x04\x22\x4d\x18", Unsupported("an LZ4 file")),
+        (0, b"\x89LZO\0", Unsupported("an lzop file")),
         (0, b"LZIP\x01", Unsupported("an lzip file")),
-        (0, b"\x5d\0\0\x80\0", Unsupported("an LZMA file")),
+        (0, b"\x5d\0\0", Unsupported("an LZMA file")),
         (0, b"QED\0", Unsupported("a QED image")),
         (0, b"COWD", Unsupported("an ESX sparse extent")),
         (
@@ -87,10 +90,7 @@ pub fn refuse_text(head: &[u8]) -> Result<(), Refusal> {
             "an XML document"
         }
         [b'{' | b'[', ..] if text.contains('"') => "a JSON document",
-        // Too little text to be sure of may be the stump of a magic number.
-        _ if (9..MAX_PLAIN_TEXT_BYTES).contains(&head.len()) && !head.len().is_multiple_of(512) => {
-            "text"
-        }
+        _ if head.len() < MAX_PLAIN_TEXT_BYTES && !head.len().is_multiple_of(512) => "text",
         _ => return Ok(()),
     };
     let title = lower
@@ -135,9 +135,9 @@ fn as_text(bytes: &[u8]) -> Option<String> {
     } else {
         &text
     };
-    let is_binary =
-        text.contains(|letter: char| letter.is_ascii_control() && !letter.is_whitespace());
-    (!is_binary).then(|| text.into())
+    let is_control = |letter: char| letter.is_ascii_control() && !letter.is_whitespace();
+    let controls = text.matches(is_control).count();
+    (controls <= MAX_STRAY_CONTROLS.min(text.len() / 16)).then(|| text.replace(is_control, ""))
 }
 
 /// The oldest tar format has no magic number, but every one has a checksum, in octal.

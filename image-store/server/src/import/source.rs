@@ -55,8 +55,11 @@ impl Source {
     }
 
     /// Visits a table's entries with their numbers, without holding the table in memory.
+    ///
+    /// Tables that name each other can make a walk of any length, so the job may stop it.
     pub fn each_entry<const N: usize>(
         &self,
+        job: &Job,
         offset: u64,
         count: u64,
         what: &str,
@@ -65,6 +68,7 @@ impl Source {
         const BATCH: u64 = 8192;
         self.require(offset, count.saturating_mul(N as u64), what)?;
         for first in (0..count).step_by(BATCH as usize) {
+            job.check()?;
             let entries = self.peek(
                 offset + first * N as u64,
                 BATCH.min(count - first) * N as u64,

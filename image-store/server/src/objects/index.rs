@@ -1,19 +1,20 @@
 //! The index: a folder of runs, merged so that their number is logarithmic in the store's size.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io, iter};
 
 use falsework_disk_tree::Hash;
 use parking_lot::Mutex;
+use uuid::Uuid;
 
 use super::pack::Location;
 use super::run::{self, Entry, Run};
 use crate::folder::{self, Folder};
 
-/// Any thread may search. One at a time may reload or merge.
+/// Any thread may search. One at a time may change it.
 pub struct Index {
     dir: PathBuf,
     /// Smallest first. A search keeps its runs open, so a merge may delete them beneath it.
@@ -36,7 +37,7 @@ impl Index {
     pub fn find(&self, hash: &Hash) -> io::Result<Vec<Location>> {
         let mut locations = Vec::new();
         for run in self.runs().iter() {
-            locations.extend(run.find(hash)?);
+            locations.extend(run.find(hash)?.into_iter().map(|(_, location)| location));
         }
         Ok(locations)
     }
@@ -56,22 +57,36 @@ impl Index {
     /// Merges the smaller runs, if they have caught up with a larger one.
     ///
     /// A crash between the new run and the removal of the old leaves each entry twice. That does
-    /// no harm, and the next merge takes them all in and drops the repeats.
+    /// no harm, and a later merge drops the repeats.
     pub fn merge(&self, folder: &Folder) -> io::Result<()> {
         let runs = self.runs();
         let runs = &runs[..due_for_merging(runs.iter().map(|run| run.len))];
         if runs.len() < 2 {
             return Ok(());
         }
-        Run::write(folder, &self.dir, merged(runs)?)?;
+        self.rewrite(folder, runs, &HashSet::new())
+    }
+
+    /// Durably drops every entry that names one of these packs.
+    pub fn forget(&self, folder: &Folder, packs: &HashSet<Uuid>) -> io::Result<()> {
+        // A merge that failed may have left a run that is in the folder, but was not taken up.
+        self.reload()?;
+        self.rewrite(folder, &self.runs(), packs)?;
+        folder::sync(&self.dir)
+    }
+
+    pub fn runs(&self) -> Arc<[Run]> {
+        self.runs.lock().clone()
+    }
+
+    fn rewrite(&self, folder: &Folder, runs: &[Run], without: &HashSet<Uuid>) -> io::Result<()> {
+        let entries = merged(runs)?
+            .filter(|entry| !matches!(entry, Ok(entry) if without.contains(&entry.location.pack)));
+        Run::write(folder, &self.dir, entries)?;
         for run in runs {
             fs::remove_file(&run.path)?;
         }
         self.reload()
-    }
-
-    fn runs(&self) -> Arc<[Run]> {
-        self.runs.lock().clone()
     }
 }
 

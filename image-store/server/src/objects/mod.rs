@@ -1,11 +1,13 @@
 //! Immutable objects, named by their hashes. This layer knows nothing of what they mean.
 //!
 //! Objects lie in [`pack`]s, and an [`index`] of sorted [`run`]s finds them. They arrive by
-//! [`Transaction`], all at once or not at all.
+//! [`Transaction`], all at once or not at all, and leave by a [`sweep`].
 
 mod index;
+mod leases;
 mod pack;
 mod run;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -19,7 +21,11 @@ use falsework_disk_tree::Hash;
 use parking_lot::Mutex;
 
 use self::index::Index;
+use self::leases::Leases;
+pub use self::leases::{Horizon, Writer};
+use self::pack::Location;
 pub use self::pack::Stored;
+pub use self::sweep::Swept;
 pub use self::transaction::Transaction;
 use crate::error::{Error, Result};
 use crate::folder::{self, Folder};
@@ -27,6 +33,7 @@ use crate::folder::{self, Folder};
 pub struct Objects {
     folder: Arc<Folder>,
     index: Index,
+    leases: Leases,
     /// Held while files move into the store, or runs are merged.
     landing: Mutex<()>,
 }
@@ -37,6 +44,7 @@ impl Objects {
         let objects = Self {
             folder,
             index,
+            leases: Leases::default(),
             landing: Mutex::default(),
         };
         objects.land()?;
@@ -45,26 +53,42 @@ impl Objects {
 
     /// Reads an object and checks it against its name. Of several copies, any sound one will do.
     pub fn get(&self, hash: &Hash) -> Result<Option<Stored>> {
-        let mut outcome = Ok(None);
-        for location in self.index.find(hash)? {
-            match pack::read(&self.folder.packs, hash, location) {
-                Ok(stored) => return Ok(Some(stored)),
-                Err(error) => {
-                    eprintln!(
-                        "object {} in pack {}: {error}",
-                        hex::encode(hash),
-                        location.pack.simple()
-                    );
-                    outcome = Err(Error::DamagedObject(*hash));
-                }
-            }
-        }
-        outcome
+        self.get_where(hash, |_| true)
+    }
+
+    pub fn writer(&self) -> Writer<'_> {
+        self.leases.writer()
+    }
+
+    pub fn horizon(&self) -> Horizon {
+        self.leases.horizon()
     }
 
     /// The number of objects, with each copy counted.
     pub fn count(&self) -> u64 {
         self.index.len()
+    }
+
+    fn get_where(&self, hash: &Hash, accept: impl Fn(&Location) -> bool) -> Result<Option<Stored>> {
+        let mut failed = Vec::new();
+        // The index is asked anew after a failure, since a sweep may just have moved the object.
+        while let Some(location) = (self.index.find(hash)?.into_iter())
+            .find(|location| !failed.contains(location) && accept(location))
+        {
+            match pack::read(&self.folder.packs, hash, location) {
+                Ok(stored) => return Ok(Some(stored)),
+                Err(error) => {
+                    let (object, pack) = (hex::encode(hash), location.pack.simple());
+                    eprintln!("object {object} in pack {pack}: {error}");
+                    failed.push(location);
+                }
+            }
+        }
+        if failed.is_empty() {
+            Ok(None)
+        } else {
+            Err(Error::DamagedObject(*hash))
+        }
     }
 
     /// Moves committed transactions into place. A commit ends with this, and a start begins with it.

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use falsework_disk_tree::{self as tree, Codec, HASH_BYTES, Hash};
 use uuid::Uuid;
 
+use crate::folder;
+
 pub const EXTENSION: &str = "pack";
 const HEADER: &[u8; 12] = b"FWPACK\r\n\x01\0\0\0";
 /// The hash, the object's length, the body's length, and the codec.
@@ -32,7 +34,7 @@ pub struct Stored {
 }
 
 pub struct Writer {
-    id: Uuid,
+    pub id: Uuid,
     file: BufWriter<File>,
     length: u64,
 }
@@ -104,6 +106,20 @@ pub fn read(dir: &Path, hash: &Hash, location: Location) -> io::Result<Stored> {
     })
 }
 
-fn path(dir: &Path, id: Uuid) -> PathBuf {
+/// The id and the length of each pack in a folder.
+pub fn list(dir: &Path) -> io::Result<Vec<(Uuid, u64)>> {
+    let mut packs = Vec::new();
+    for file in folder::list(dir)? {
+        let id = file
+            .file_stem()
+            .and_then(|stem| stem.to_str()?.parse().ok());
+        if let Some(id) = id.filter(|&id| file == path(dir, id)) {
+            packs.push((id, file.metadata()?.len()));
+        }
+    }
+    Ok(packs)
+}
+
+pub fn path(dir: &Path, id: Uuid) -> PathBuf {
     dir.join(format!("{}.{EXTENSION}", id.simple()))
 }

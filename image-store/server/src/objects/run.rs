@@ -83,12 +83,13 @@ impl Run {
         Ok(Self { path, len, file })
     }
 
-    /// Every location that this run has for a hash.
-    pub fn find(&self, hash: &Hash) -> io::Result<Vec<Location>> {
+    /// Every location that this run has for a hash, each after the position of its entry.
+    pub fn find(&self, hash: &Hash) -> io::Result<Vec<(u64, Location)>> {
         let mut locations = Vec::new();
-        for entry in self.entries(self.approach(hash)?) {
+        let start = self.approach(hash)?;
+        for (position, entry) in (start..).zip(self.entries(start)) {
             match entry? {
-                entry if entry.hash == *hash => locations.push(entry.location),
+                entry if entry.hash == *hash => locations.push((position, entry.location)),
                 entry if entry.hash > *hash => break,
                 _ => {}
             }

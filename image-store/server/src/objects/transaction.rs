@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::index::Index;
 use super::run::{Entry, Run};
-use super::{Objects, pack};
+use super::{Objects, Writer, pack};
 use crate::error::{Error, Result};
 use crate::folder;
 
@@ -22,6 +22,7 @@ const PACK_OBJECTS: usize = if cfg!(test) { 50 } else { 1 << 16 };
 
 pub struct Transaction<'a> {
     objects: &'a Objects,
+    writer: &'a Writer<'a>,
     dir: TempDir,
     /// What is in the sealed packs.
     index: Index,
@@ -32,11 +33,12 @@ pub struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    pub fn begin(objects: &'a Objects) -> io::Result<Self> {
+    pub fn begin(objects: &'a Objects, writer: &'a Writer) -> io::Result<Self> {
         let dir = TempDir::new_in(&objects.folder.scratch)?;
         let index = Index::new(dir.path().into());
         Ok(Self {
             objects,
+            writer,
             dir,
             index,
             pack: None,
@@ -85,7 +87,10 @@ impl<'a> Transaction<'a> {
             return Ok(true);
         }
         // An old copy is read, not taken on trust: a new image must not inherit damage.
-        match self.objects.get(hash) {
+        match self
+            .objects
+            .get_where(hash, |at| self.writer.lease(at.pack))
+        {
             Err(Error::DamagedObject(_)) => Ok(false),
             found => Ok(found?.is_some()),
         }
@@ -95,6 +100,7 @@ impl<'a> Transaction<'a> {
         let Some(pack) = self.pack.take() else {
             return Ok(());
         };
+        self.writer.lease(pack.id);
         self.stored_bytes += pack.len();
         pack.seal()?;
         let entries = mem::take(&mut self.entries).into_iter();

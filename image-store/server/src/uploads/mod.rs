@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use falsework_disk_tree::Hash;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -18,7 +19,7 @@ use crate::folder::{self, Folder};
 
 /// An upload that has not changed for this long was abandoned.
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
-const SWEEP_INTERVAL: Duration = Duration::from_secs(10 * 60);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 pub struct Uploads {
     folder: Arc<Folder>,
@@ -27,7 +28,7 @@ pub struct Uploads {
 }
 
 impl Uploads {
-    /// Takes up the uploads of an earlier run, and starts to sweep away abandoned ones.
+    /// Takes up the uploads of an earlier run, and starts to remove abandoned ones.
     pub fn open(folder: Arc<Folder>, max_bytes: u64) -> io::Result<Arc<Self>> {
         let mut by_id = HashMap::new();
         for dir in folder::list(&folder.uploads)? {
@@ -48,9 +49,9 @@ impl Uploads {
             max_bytes,
             by_id: Mutex::new(by_id),
         });
-        uploads.sweep();
+        uploads.expire();
         let weak = Arc::downgrade(&uploads);
-        thread::spawn(move || Self::keep_sweeping(&weak));
+        thread::spawn(move || Self::keep_expiring(&weak));
         Ok(uploads)
     }
 
@@ -72,6 +73,11 @@ impl Uploads {
         Ok(upload)
     }
 
+    /// The disks that the present uploads have become.
+    pub fn roots(&self) -> impl Iterator<Item = Hash> {
+        self.all().into_iter().filter_map(|upload| upload.root())
+    }
+
     /// Drops an upload if it exists, and stops its import.
     pub fn remove(&self, id: Uuid) -> io::Result<()> {
         // The lock is held until the files are gone, since a new upload may take the same id.
@@ -79,9 +85,13 @@ impl Uploads {
         by_id.remove(&id).map_or(Ok(()), |upload| upload.remove())
     }
 
-    fn sweep(&self) {
-        let uploads: Vec<_> = self.by_id.lock().values().cloned().collect();
-        for upload in uploads
+    fn all(&self) -> Vec<Arc<Upload>> {
+        self.by_id.lock().values().cloned().collect()
+    }
+
+    fn expire(&self) {
+        for upload in self
+            .all()
             .iter()
             .filter(|upload| upload.idle_time() > LIFETIME)
         {
@@ -94,13 +104,13 @@ impl Uploads {
         }
     }
 
-    fn keep_sweeping(uploads: &Weak<Self>) {
+    fn keep_expiring(uploads: &Weak<Self>) {
         loop {
-            thread::sleep(SWEEP_INTERVAL);
+            thread::sleep(EXPIRY_INTERVAL);
             let Some(uploads) = uploads.upgrade() else {
                 return;
             };
-            uploads.sweep();
+            uploads.expire();
         }
     }
 }

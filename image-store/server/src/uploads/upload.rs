@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use falsework_disk_tree::Hash;
 use parking_lot::{Mutex, MutexGuard};
 use uuid::Uuid;
 
@@ -138,6 +139,10 @@ impl Upload {
             finish: Box::new(move |outcome| upload.finish(outcome)),
         });
         Ok(())
+    }
+
+    pub(super) fn root(&self) -> Option<Hash> {
+        Some(self.state.lock().record.result.as_ref()?.root)
     }
 
     /// How long nothing has happened to it.

@@ -11,7 +11,7 @@ mod vmdk;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Source, corrupt, truncated};
+use super::{Job, Source, corrupt, truncated};
 use crate::error::{Refusal, Result};
 
 const SECTOR: u64 = 512;
@@ -29,14 +29,14 @@ pub enum Format {
     Vhdx,
 }
 
-/// Tells an image's format by its content. Also returns the size of its disk, at most `limit`.
-pub fn examine(image: &Source, limit: u64) -> Result<(Format, u64)> {
+/// Tells an image's format by its content. Also returns the size of its disk.
+pub fn examine(job: &Job, image: &Source) -> Result<(Format, u64)> {
     let head = image.peek(0, 8)?;
     let (format, size) = match &head[..] {
-        [b'Q', b'F', b'I', 0xfb, ..] => (Format::Qcow2, qcow2::examine(image, limit)?),
-        [b'K', b'D', b'M', b'V', ..] => (Format::Vmdk, vmdk::examine(image, limit)?),
-        vhd::COOKIE => (Format::DynamicVhd, vhd::examine_dynamic(image, limit)?),
-        b"vhdxfile" => (Format::Vhdx, vhdx::examine(image, limit)?),
+        [b'Q', b'F', b'I', 0xfb, ..] => (Format::Qcow2, qcow2::examine(job, image)?),
+        [b'K', b'D', b'M', b'V', ..] => (Format::Vmdk, vmdk::examine(job, image)?),
+        vhd::COOKIE => (Format::DynamicVhd, vhd::examine_dynamic(job, image)?),
+        b"vhdxfile" => (Format::Vhdx, vhdx::examine(job, image)?),
         _ => match vhd::examine_fixed(image)? {
             Some(size) => (Format::FixedVhd, size),
             None => (Format::Raw, image.len),
@@ -47,7 +47,7 @@ pub fn examine(image: &Source, limit: u64) -> Result<(Format, u64)> {
             "its disk has {size} bytes, which is less than one sector"
         )));
     }
-    Refusal::if_too_large(size, limit)?;
+    Refusal::if_too_large(size, job.limits.disk_bytes)?;
     Ok((format, size))
 }
 

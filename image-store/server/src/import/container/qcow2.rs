@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::{SECTOR, Source, corrupt, truncated, used_bytes};
+use super::{Job, SECTOR, Source, corrupt, truncated, used_bytes};
 use crate::error::{Refusal, Result};
 
 // Incompatible features.
@@ -20,6 +20,7 @@ const COMPRESSED: u64 = 1 << 62;
 const MAX_L1_ENTRIES: u64 = 4 << 20;
 
 struct Qcow2<'a> {
+    job: &'a Job<'a>,
     image: &'a Source,
     size: u64,
     cluster_bits: u64,
@@ -27,7 +28,7 @@ struct Qcow2<'a> {
     features: u64,
 }
 
-pub fn examine(image: &Source, limit: u64) -> Result<u64> {
+pub fn examine(job: &Job, image: &Source) -> Result<u64> {
     let header = image.read(0, 104, "the qcow2 header")?;
     let features = match header.be(4, 4) {
         2 => 0,
@@ -54,9 +55,10 @@ pub fn examine(image: &Source, limit: u64) -> Result<u64> {
     if !(9..=21).contains(&cluster_bits) || l1_entries > MAX_L1_ENTRIES {
         return Err(corrupt("its qcow2 header has impossible sizes"));
     }
-    Refusal::if_too_large(size, limit)?;
+    Refusal::if_too_large(size, job.limits.disk_bytes)?;
 
     let qcow2 = Qcow2 {
+        job,
         image,
         size,
         cluster_bits,
@@ -66,6 +68,7 @@ pub fn examine(image: &Source, limit: u64) -> Result<u64> {
     qcow2.check_l1(header.be(40, 8), l1_entries)?;
     let refcount_entries = header.be(56, 4) * qcow2.cluster_bytes / 8;
     image.each_entry(
+        job,
         header.be(48, 8),
         refcount_entries,
         "the refcount table",
@@ -79,34 +82,32 @@ pub fn examine(image: &Source, limit: u64) -> Result<u64> {
 
 impl Qcow2<'_> {
     fn check_l1(&self, offset: u64, entries: u64) -> Result<()> {
+        let Self { job, image, .. } = self;
         let is_extended = self.features & EXTENDED_L2 != 0;
         let per_table = self.cluster_bytes / if is_extended { 16 } else { 8 };
-        self.image
-            .each_entry(offset, entries, "the L1 table", |table, entry| {
-                let (offset, first) = (u64::from_be_bytes(entry) & OFFSET, table * per_table);
-                if offset == 0 || first * self.cluster_bytes >= self.size {
-                    Ok(())
-                } else if is_extended {
-                    self.image
-                        .each_entry(offset, per_table, "an L2 table", |slot, entry| {
-                            let entry = u128::from_be_bytes(entry);
-                            let subclusters = u32::BITS - (entry as u32).leading_zeros();
-                            let stored_bytes = u64::from(subclusters) * self.cluster_bytes / 32;
-                            self.check_cluster(first + slot, (entry >> 64) as u64, stored_bytes)
-                        })
-                } else {
-                    self.image
-                        .each_entry(offset, per_table, "an L2 table", |slot, entry| {
-                            let entry = u64::from_be_bytes(entry);
-                            let stored_bytes = if entry & READS_AS_ZEROS == 0 {
-                                self.cluster_bytes
-                            } else {
-                                0
-                            };
-                            self.check_cluster(first + slot, entry, stored_bytes)
-                        })
-                }
-            })
+        image.each_entry(job, offset, entries, "the L1 table", |table, entry| {
+            let (offset, first) = (u64::from_be_bytes(entry) & OFFSET, table * per_table);
+            if offset == 0 || first * self.cluster_bytes >= self.size {
+                Ok(())
+            } else if is_extended {
+                image.each_entry(job, offset, per_table, "an L2 table", |slot, entry| {
+                    let entry = u128::from_be_bytes(entry);
+                    let subclusters = u32::BITS - (entry as u32).leading_zeros();
+                    let stored_bytes = u64::from(subclusters) * self.cluster_bytes / 32;
+                    self.check_cluster(first + slot, (entry >> 64) as u64, stored_bytes)
+                })
+            } else {
+                image.each_entry(job, offset, per_table, "an L2 table", |slot, entry| {
+                    let entry = u64::from_be_bytes(entry);
+                    let stored_bytes = if entry & READS_AS_ZEROS == 0 {
+                        self.cluster_bytes
+                    } else {
+                        0
+                    };
+                    self.check_cluster(first + slot, entry, stored_bytes)
+                })
+            }
+        })
     }
 
     fn check_cluster(&self, cluster: u64, entry: u64, stored_bytes: u64) -> Result<()> {

@@ -1,6 +1,6 @@
 //! VHD, as Microsoft's "Virtual Hard Disk Image Format Specification" 1.0 describes it.
 
-use super::{SECTOR, Source, block_size, corrupt, truncated, used_bytes};
+use super::{Job, SECTOR, Source, block_size, corrupt, truncated, used_bytes};
 use crate::error::{Refusal, Result};
 use crate::import::source::Fields;
 
@@ -11,10 +11,10 @@ const DIFFERENCING: u64 = 4;
 const UNALLOCATED: u32 = u32::MAX;
 
 /// A dynamic VHD begins with a copy of its footer.
-pub fn examine_dynamic(image: &Source, limit: u64) -> Result<u64> {
+pub fn examine_dynamic(job: &Job, image: &Source) -> Result<u64> {
     let copy = image.read(0, SECTOR, "the VHD header")?;
     let size = disk_size(&copy, DYNAMIC)?;
-    Refusal::if_too_large(size, limit)?;
+    Refusal::if_too_large(size, job.limits.disk_bytes)?;
     if footer(image)?.is_none_or(|(offset, _)| offset == 0) {
         return Err(truncated("its VHD footer is missing"));
     }
@@ -27,6 +27,7 @@ pub fn examine_dynamic(image: &Source, limit: u64) -> Result<u64> {
     let bitmap_bytes = (block_bytes / SECTOR).div_ceil(8).next_multiple_of(SECTOR);
     let blocks = header.be(28, 4).min(size.div_ceil(block_bytes));
     image.each_entry(
+        job,
         header.be(16, 8),
         blocks,
         "the block table",

@@ -2,7 +2,7 @@
 
 use uuid::{Uuid, uuid};
 
-use super::{SECTOR, Source, block_size, corrupt, used_bytes};
+use super::{Job, SECTOR, Source, block_size, corrupt, used_bytes};
 use crate::error::{Refusal, Result};
 use crate::import::source::Fields;
 
@@ -21,7 +21,7 @@ const PARENT_LOCATOR: Uuid = uuid!("a8d35f2d-b30b-454d-abf7-d3d84834ab0c");
 const HAS_PARENT: u64 = 1 << 1;
 const FULLY_PRESENT: u64 = 6;
 
-pub fn examine(image: &Source, limit: u64) -> Result<u64> {
+pub fn examine(job: &Job, image: &Source) -> Result<u64> {
     let regions = image.read(REGION_TABLE, TABLE_BYTES, "the VHDX region table")?;
     let region = |id, what| {
         let entry = find(&regions, 16, regions.le(8, 4), id)
@@ -48,7 +48,7 @@ pub fn examine(image: &Source, limit: u64) -> Result<u64> {
         );
     }
     let size = item(DISK_SIZE)?.le(0, 8);
-    Refusal::if_too_large(size, limit)?;
+    Refusal::if_too_large(size, job.limits.disk_bytes)?;
 
     // After each 2^23 sectors' worth of blocks, the table has one entry for a sector bitmap.
     let block_bytes = block_size(parameters.le(0, 4), "a VHDX block")?;
@@ -56,17 +56,23 @@ pub fn examine(image: &Source, limit: u64) -> Result<u64> {
     let blocks = size.div_ceil(block_bytes);
     let entries = blocks + blocks.saturating_sub(1) / (period - 1);
     let table = region(BLOCK_TABLE, "the VHDX block table")?;
-    image.each_entry(table, entries, "the VHDX block table", |number, entry| {
-        let entry = u64::from_le_bytes(entry);
-        if entry % 8 != FULLY_PRESENT || (number + 1).is_multiple_of(period) {
-            return Ok(());
-        }
-        image.require(
-            entry - entry % MIB,
-            used_bytes(number - number / period, block_bytes, size),
-            "a block",
-        )
-    })?;
+    image.each_entry(
+        job,
+        table,
+        entries,
+        "the VHDX block table",
+        |number, entry| {
+            let entry = u64::from_le_bytes(entry);
+            if entry % 8 != FULLY_PRESENT || (number + 1).is_multiple_of(period) {
+                return Ok(());
+            }
+            image.require(
+                entry - entry % MIB,
+                used_bytes(number - number / period, block_bytes, size),
+                "a block",
+            )
+        },
+    )?;
     Ok(size - size % SECTOR)
 }
 

@@ -1,6 +1,6 @@
 //! Monolithic sparse and stream-optimized VMDK, as VMware's "Virtual Disk Format 5.0" describes them.
 
-use super::{SECTOR, Source, block_size, corrupt, truncated, used_bytes};
+use super::{Job, SECTOR, Source, block_size, corrupt, truncated, used_bytes};
 use crate::error::{Refusal, Result};
 use crate::import::source::Fields;
 
@@ -13,7 +13,7 @@ const MAX_DESCRIPTOR_SECTORS: u64 = 2048;
 /// QEMU's own limit, and the only number that writers use.
 const MAX_TABLE_ENTRIES: u64 = 512;
 
-pub fn examine(image: &Source, limit: u64) -> Result<u64> {
+pub fn examine(job: &Job, image: &Source) -> Result<u64> {
     let mut header = image.read(0, SECTOR, "the VMDK header")?;
     let size = bytes(header.le(12, 8));
     // QEMU reads a header without a capacity as a mere wrapper around a list of other files.
@@ -23,7 +23,7 @@ pub fn examine(image: &Source, limit: u64) -> Result<u64> {
         )
         .into());
     }
-    Refusal::if_too_large(size, limit)?;
+    Refusal::if_too_large(size, job.limits.disk_bytes)?;
     image.require(0, bytes(header.le(64, 8)), "the VMDK's metadata")?;
     let text = |(start, sectors): (u64, u64)| -> Result<String> {
         let area = image.peek(bytes(start), bytes(sectors.min(MAX_DESCRIPTOR_SECTORS)))?;
@@ -41,7 +41,7 @@ pub fn examine(image: &Source, limit: u64) -> Result<u64> {
             return Err(corrupt("its VMDK header and footer give different sizes"));
         }
     }
-    check_grains(image, &header, size)?;
+    check_grains(job, image, &header, size)?;
     Ok(size)
 }
 
@@ -91,7 +91,7 @@ fn footer(image: &Source) -> Result<Fields> {
     Ok(footer)
 }
 
-fn check_grains(image: &Source, header: &Fields, size: u64) -> Result<()> {
+fn check_grains(job: &Job, image: &Source, header: &Fields, size: u64) -> Result<()> {
     let grain_bytes = block_size(bytes(header.le(20, 8)), "a VMDK grain")?;
     let per_table = header.le(44, 4);
     if !(1..=MAX_TABLE_ENTRIES).contains(&per_table) {
@@ -110,6 +110,7 @@ fn check_grains(image: &Source, header: &Fields, size: u64) -> Result<()> {
     };
     let tables = size.div_ceil(grain_bytes * per_table);
     image.each_entry(
+        job,
         bytes(header.le(56, 8)),
         tables,
         "the grain directory",
@@ -117,7 +118,7 @@ fn check_grains(image: &Source, header: &Fields, size: u64) -> Result<()> {
             let Some(offset) = pointer(entry) else {
                 return Ok(());
             };
-            image.each_entry(offset, per_table, "a grain table", |slot, entry| {
+            image.each_entry(job, offset, per_table, "a grain table", |slot, entry| {
                 pointer(entry).map_or(Ok(()), |offset| {
                     check_grain(table * per_table + slot, offset)
                 })

@@ -1,0 +1,61 @@
+//! Collection: keeping the disks that the control plane names, and dropping the rest.
+//!
+//! A list of roots is stale as soon as it is made, so a collection begins before the list is read.
+//! The control plane records a root before it removes the root's upload. So each disk is either in
+//! the list, or had an upload at the beginning, or had a writer then or later. All three are kept.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use falsework_disk_tree::Hash;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::disk::Disk;
+use crate::error::{Error, Result};
+use crate::objects::{Horizon, Objects, Swept};
+use crate::uploads::Uploads;
+
+/// Holds the collection that has begun, and is locked while one runs.
+#[derive(Default)]
+pub struct Collector(Mutex<Option<Collection>>);
+
+struct Collection {
+    id: Uuid,
+    horizon: Horizon,
+    roots: BTreeSet<Hash>,
+}
+
+impl Collector {
+    /// Begins a collection, in the place of any that was begun and never run.
+    pub fn begin(&self, objects: &Objects, uploads: &Uploads) -> Result<Uuid> {
+        let mut begun = self.0.try_lock().ok_or(Error::CollectionRunning)?;
+        // In this order, since an import records its root before it ceases to be a writer.
+        let horizon = objects.horizon();
+        let roots = uploads.roots().collect();
+        let id = Uuid::new_v4();
+        *begun = Some(Collection { id, horizon, roots });
+        Ok(id)
+    }
+
+    /// Runs a collection to its end.
+    pub fn run(&self, objects: &Arc<Objects>, id: Uuid, keep: Vec<Hash>) -> Result<Swept> {
+        let mut begun = self.0.try_lock().ok_or(Error::CollectionRunning)?;
+        let Collection {
+            horizon, mut roots, ..
+        } = begun
+            .take_if(|collection| collection.id == id)
+            .ok_or(Error::NotFound("collection"))?;
+        roots.extend(keep);
+        objects.sweep(horizon, &|visit| {
+            roots.iter().try_for_each(|&root| {
+                let disk = Disk::open(objects.clone(), root);
+                disk.and_then(|mut disk| disk.each_name(visit))
+                    .map_err(|error| match error {
+                        Error::NotFound(_) | Error::DamagedObject(_) => Error::IncompleteDisk(root),
+                        other => other,
+                    })
+            })
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! Keeps a sweep away from the packs that writers depend on, without making either wait.
+//!
+//! A writer leases each pack that it makes, or in which it finds an object that it then need not
+//! store. A sweep condemns only packs that nobody has leased since its [`Horizon`], and a condemned
+//! pack cannot be leased: the writer stores a copy of its own.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+#[derive(Default)]
+pub struct Leases(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    clock: u64,
+    /// When each present writer began.
+    writers: BTreeSet<u64>,
+    last_leased: HashMap<Uuid, u64>,
+    condemned: HashSet<Uuid>,
+}
+
+/// No present or future writer began before this moment.
+#[derive(Clone, Copy)]
+pub struct Horizon(u64);
+
+/// While this lives, its objects are safe from sweeps, although no root may lead to them yet.
+pub struct Writer<'a> {
+    leases: &'a Leases,
+    began: u64,
+}
+
+impl Leases {
+    pub fn writer(&self) -> Writer<'_> {
+        let mut state = self.0.lock();
+        let began = state.tick();
+        state.writers.insert(began);
+        Writer {
+            leases: self,
+            began,
+        }
+    }
+
+    pub fn horizon(&self) -> Horizon {
+        let mut state = self.0.lock();
+        let now = state.tick();
+        Horizon(state.writers.first().copied().unwrap_or(now))
+    }
+
+    /// Closes a pack to writers, unless one may depend on it.
+    pub fn condemn(&self, pack: Uuid, Horizon(horizon): Horizon) -> bool {
+        let mut state = self.0.lock();
+        if state.last_leased.get(&pack) >= Some(&horizon) {
+            return false;
+        }
+        state.last_leased.remove(&pack);
+        state.condemned.insert(pack);
+        true
+    }
+
+    /// Opens the condemned packs to writers again, when their sweep has failed.
+    pub fn pardon(&self, packs: &HashSet<Uuid>) {
+        self.0.lock().condemned.retain(|pack| !packs.contains(pack));
+    }
+}
+
+impl Writer<'_> {
+    /// Whether the pack will stay.
+    pub fn lease(&self, pack: Uuid) -> bool {
+        let mut state = self.leases.0.lock();
+        if state.condemned.contains(&pack) {
+            return false;
+        }
+        let now = state.clock;
+        state.last_leased.insert(pack, now);
+        true
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        self.leases.0.lock().writers.remove(&self.began);
+    }
+}
+
+impl State {
+    fn tick(&mut self) -> u64 {
+        self.clock += 1;
+        self.clock
+    }
+}

@@ -1,0 +1,135 @@
+//! Frees the space of objects that are no longer wanted, beside readers and writers.
+//!
+//! Wanted objects are copied out of wasteful packs, then the index forgets those packs, and only
+//! then do they go. A crash between any two steps leaves waste for the next sweep, and nothing worse.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::sync::Arc;
+
+use falsework_disk_tree::Hash;
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::run::Run;
+use super::{Horizon, Objects, Transaction, pack};
+use crate::error::{Error, Result};
+
+/// A pack is worth rewriting once one part in this many is waste.
+const WASTE_DIVISOR: u64 = 4;
+
+/// Names every wanted object to its visitor. Objects that move are laid down in this order.
+pub type Walk<'a> = &'a dyn Fn(&mut dyn FnMut(&Hash) -> Result<()>) -> Result<()>;
+
+#[derive(Default, Serialize)]
+pub struct Swept {
+    pub freed_bytes: u64,
+    pub moved_bytes: u64,
+}
+
+struct Pack {
+    id: Uuid,
+    bytes: u64,
+    wanted_bytes: u64,
+}
+
+impl Objects {
+    /// Only one sweep may run at a time. If a wanted object is missing, it removes nothing.
+    pub fn sweep(&self, horizon: Horizon, wanted: Walk) -> Result<Swept> {
+        self.land()?;
+        let mut packs = self.weigh(wanted)?;
+        // The emptiest go first, so that a nearly full disk gains the most from the room it has.
+        packs.sort_by_key(|pack| pack.wanted_bytes);
+        let mut room = self.folder.free_bytes()?;
+        let (mut condemned, mut removed_bytes) = (HashSet::new(), 0);
+        for pack in &packs {
+            if pack.bytes.saturating_sub(pack.wanted_bytes) >= pack.bytes / WASTE_DIVISOR
+                && pack.wanted_bytes <= room
+                && self.leases.condemn(pack.id, horizon)
+            {
+                condemned.insert(pack.id);
+                removed_bytes += pack.bytes;
+                room -= pack.wanted_bytes;
+            }
+        }
+        if condemned.is_empty() {
+            return Ok(Swept::default());
+        }
+
+        let moved_bytes = self
+            .rescue(wanted, &condemned)
+            .inspect_err(|_| self.leases.pardon(&condemned))?;
+        {
+            let _alone = self.landing.lock();
+            self.index.forget(&self.folder, &condemned)?;
+        }
+        for &id in &condemned {
+            fs::remove_file(pack::path(&self.folder.packs, id))?;
+        }
+        Ok(Swept {
+            freed_bytes: removed_bytes.saturating_sub(moved_bytes),
+            moved_bytes,
+        })
+    }
+
+    /// Finds how much of each pack is wanted.
+    fn weigh(&self, wanted: Walk) -> Result<Vec<Pack>> {
+        let mut census = Census::new(self.index.runs());
+        wanted(&mut |hash| census.count(hash))?;
+        let packs = pack::list(&self.folder.packs)?.into_iter();
+        Ok(Vec::from_iter(packs.map(|(id, bytes)| Pack {
+            id,
+            bytes,
+            wanted_bytes: census.wanted_bytes.get(&id).copied().unwrap_or(0),
+        })))
+    }
+
+    /// Copies the wanted objects that lie in condemned packs. Returns the size of the copies.
+    fn rescue(&self, wanted: Walk, condemned: &HashSet<Uuid>) -> Result<u64> {
+        let writer = self.writer();
+        let mut transaction = Transaction::begin(self, &writer)?;
+        wanted(&mut |hash| {
+            let locations = self.index.find(hash)?;
+            if locations.iter().any(|at| condemned.contains(&at.pack)) {
+                let stored = self.get(hash)?.ok_or(Error::DamagedObject(*hash))?;
+                transaction.put(hash, &stored.bytes)?;
+            }
+            Ok(())
+        })?;
+        Ok(transaction.commit()?)
+    }
+}
+
+/// Counts each object once, however many disks have it, with one bit for each entry of the index.
+struct Census {
+    runs: Arc<[Run]>,
+    counted: Vec<Vec<u8>>,
+    wanted_bytes: HashMap<Uuid, u64>,
+}
+
+impl Census {
+    fn new(runs: Arc<[Run]>) -> Self {
+        let bits = |run: &Run| vec![0; run.len.div_ceil(8) as usize];
+        Self {
+            counted: runs.iter().map(bits).collect(),
+            runs,
+            wanted_bytes: HashMap::new(),
+        }
+    }
+
+    fn count(&mut self, hash: &Hash) -> Result<()> {
+        let mut outcome = Err(Error::DamagedObject(*hash));
+        for (run, counted) in self.runs.iter().zip(&mut self.counted) {
+            for (position, location) in run.find(hash)? {
+                let (byte, bit) = (&mut counted[position as usize / 8], 1 << (position % 8));
+                if *byte & bit == 0 {
+                    *byte |= bit;
+                    *self.wanted_bytes.entry(location.pack).or_default() +=
+                        u64::from(location.length);
+                }
+                outcome = Ok(());
+            }
+        }
+        outcome
+    }
+}
