@@ -7,6 +7,7 @@ import psycopg
 from django.core.exceptions import ImproperlyConfigured
 from psycopg.conninfo import conninfo_to_dict
 
+from falsework_control.accounts.group_rules import checked_rules
 from falsework_control.frame import environment as env
 
 django_stubs_ext.monkeypatch()
@@ -47,12 +48,13 @@ PASSWORD_HASHERS = ["django.contrib.auth.hashers.Argon2PasswordHasher"]
 ALLOWED_HOSTS = ["*"]
 # Each route states its own limit, which `server.manners` enforces.
 DATA_UPLOAD_MAX_MEMORY_SIZE = None
+LOG_LEVEL = env.choice("LOG_LEVEL", "info", "debug", "warning", "error")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "root": {"handlers": ["stderr"], "level": env.text("LOG_LEVEL", "info").upper()},
+    "root": {"handlers": ["stderr"], "level": LOG_LEVEL.upper()},
     "loggers": {
         "celery": {"level": "WARNING"},
         "django.request": {"level": "CRITICAL"},
@@ -82,7 +84,7 @@ OIDC_CLIENT_ID = env.text("OIDC_CLIENT_ID")
 OIDC_CLIENT_SECRET = env.text("OIDC_CLIENT_SECRET")
 OIDC_SCOPES = env.text("OIDC_SCOPES", "openid profile email")
 OIDC_GROUPS_CLAIM = env.text("OIDC_GROUPS_CLAIM", "groups")
-OIDC_ROLES = env.items("OIDC_ROLES")
+OIDC_ROLES = checked_rules(env.items("OIDC_ROLES"))
 
 AGENT_TOKEN = env.text("AGENT_TOKEN")
 AOE_PUBLIC_KEY = env.text("AOE_PUBLIC_KEY")

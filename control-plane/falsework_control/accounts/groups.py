@@ -1,45 +1,16 @@
 """Turns an identity provider's claims into a user, and its groups into roles."""
 
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
+from falsework_control.accounts.group_rules import rights_of
 from falsework_control.accounts.models import Project, User
 from falsework_control.accounts.roles import Role
 from falsework_control.frame.locks import lock_until_commit
 from falsework_control.frame.problems import Conflict, Forbidden
-
-_RULE = re.compile(r"(.+)=(?:operator|([^:=]+):(viewer|member|admin))")
-
-
-@dataclass
-class Rights:
-    operator: bool
-    roles: dict[str, Role]
-    """By project name."""
-
-
-def rights_of(groups: Collection[str], rules: Iterable[str]) -> Rights:
-    """A rule is `GROUP=operator` or `GROUP=PROJECT:ROLE`. The highest role wins."""
-    rights = Rights(operator=False, roles={})
-    for rule in rules:
-        if not (parsed := _RULE.fullmatch(rule)):
-            raise ImproperlyConfigured(
-                f"FALSEWORK_OIDC_ROLES: {rule!r} is not GROUP=operator or GROUP=PROJECT:ROLE."
-            )
-        group, project, role = parsed.groups()
-        if group not in groups:
-            continue
-        if project is None:
-            rights.operator = True
-        elif Role(role).covers(rights.roles.get(project, Role.VIEWER)):
-            rights.roles[project] = Role(role)
-    return rights
 
 
 def _groups(claims: dict[str, Any]) -> list[str]:

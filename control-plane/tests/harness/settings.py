@@ -4,3 +4,5 @@ SECRET_KEY = "a secret key that is only for the tests"
 AGENT_TOKEN = "agent-token"
 REDIS_URL = ""
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Whatever the shell has exported, a test reaches only the services that it starts.
+IRONIC_URL = OIDC_ISSUER = STORE_URL = SWITCH_HOOK = ""

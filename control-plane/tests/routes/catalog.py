@@ -1,0 +1,211 @@
+"""Every route, with the least role that may call it and a request that is valid.
+
+It is written by hand and not derived from the routes, so that it is a second opinion on them.
+"""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from harness.keys import public_key
+
+LEAST_ROLES = """
+anyone    GET    /health
+anyone    GET    /ready
+anyone    GET    /version
+anyone    GET    /metrics
+anyone    GET    /openapi.json
+anyone    GET    /auth/methods
+anyone    POST   /auth/login
+anyone    POST   /auth/logout
+anyone    POST   /auth/password
+anyone    GET    /auth/oidc/login
+anyone    GET    /auth/oidc/callback
+anyone    POST   /auth/oidc/handoff
+viewer    GET    /caller
+
+viewer    GET    /projects
+operator  POST   /projects
+viewer    GET    /projects/{project}
+admin     PATCH  /projects/{project}
+operator  DELETE /projects/{project}
+viewer    GET    /projects/{project}/members
+viewer    GET    /projects/{project}/members/{user}
+admin     PUT    /projects/{project}/members/{user}
+admin     DELETE /projects/{project}/members/{user}
+viewer    GET    /projects/{project}/quotas
+operator  PATCH  /projects/{project}/quotas
+operator  GET    /users
+operator  POST   /users
+operator  GET    /users/{user}
+operator  PATCH  /users/{user}
+operator  DELETE /users/{user}
+viewer    GET    /tokens
+admin     POST   /tokens
+admin     GET    /tokens/{token}
+admin     DELETE /tokens/{token}
+viewer    GET    /ssh-keys
+member    POST   /ssh-keys
+viewer    GET    /ssh-keys/{key}
+member    DELETE /ssh-keys/{key}
+viewer    GET    /usage
+viewer    GET    /usage/export
+
+viewer    GET    /events
+viewer    GET    /events/stream
+admin     GET    /audit-entries
+admin     GET    /webhooks
+admin     POST   /webhooks
+admin     GET    /webhooks/{webhook}
+admin     PATCH  /webhooks/{webhook}
+admin     DELETE /webhooks/{webhook}
+admin     POST   /webhooks/{webhook}/rotate-secret
+
+viewer    GET    /images
+viewer    GET    /images/{image}
+member    PATCH  /images/{image}
+member    DELETE /images/{image}
+viewer    GET    /images/{image}/versions
+viewer    GET    /images/{image}/versions/{number}
+member    DELETE /images/{image}/versions/{number}
+viewer    GET    /images/{image}/versions/{number}/extents
+viewer    GET    /images/{image}/versions/{number}/content
+viewer    GET    /image-imports
+member    POST   /image-imports
+viewer    GET    /image-imports/{image_import}
+member    PUT    /image-imports/{image_import}/content
+member    POST   /image-imports/{image_import}/cancel
+
+operator  GET    /nodes
+operator  POST   /nodes
+operator  POST   /node-imports
+operator  POST   /node-credentials
+operator  GET    /nodes/{node}
+operator  PATCH  /nodes/{node}
+operator  DELETE /nodes/{node}
+operator  POST   /nodes/{node}/verify
+operator  POST   /nodes/{node}/commission
+operator  POST   /nodes/{node}/adopt
+operator  POST   /nodes/{node}/inspect
+operator  POST   /nodes/{node}/erase
+operator  POST   /nodes/{node}/cancel
+operator  POST   /nodes/{node}/retire
+operator  PUT    /nodes/{node}/maintenance
+operator  DELETE /nodes/{node}/maintenance
+operator  GET    /nodes/{node}/bios
+operator  PUT    /nodes/{node}/bios
+operator  GET    /nodes/{node}/timeline
+operator  GET    /nodes/{node}/ports
+operator  PUT    /nodes/{node}/ports
+
+viewer    GET    /networks
+admin     POST   /networks
+viewer    GET    /networks/{network}
+admin     PATCH  /networks/{network}
+admin     DELETE /networks/{network}
+viewer    GET    /subnets
+admin     POST   /subnets
+viewer    GET    /subnets/{subnet}
+admin     PATCH  /subnets/{subnet}
+admin     DELETE /subnets/{subnet}
+viewer    GET    /addresses
+member    POST   /addresses
+viewer    GET    /addresses/{address}
+member    PATCH  /addresses/{address}
+member    DELETE /addresses/{address}
+member    POST   /addresses/{address}/attach
+member    POST   /addresses/{address}/detach
+
+viewer    GET    /instances
+member    POST   /instances
+member    POST   /instance-batches
+viewer    GET    /instances/{instance}
+member    PATCH  /instances/{instance}
+member    DELETE /instances/{instance}
+member    POST   /instances/{instance}/stop
+member    POST   /instances/{instance}/start
+member    POST   /instances/{instance}/reboot
+member    POST   /instances/{instance}/reinstall
+member    POST   /instances/{instance}/rescue
+member    POST   /instances/{instance}/unrescue
+viewer    GET    /instances/{instance}/timeline
+viewer    GET    /instances/{instance}/samples
+viewer    GET    /instance-statistics
+viewer    GET    /capacity
+viewer    GET    /flavors
+operator  POST   /flavors
+viewer    GET    /flavors/{flavor}
+operator  PATCH  /flavors/{flavor}
+operator  DELETE /flavors/{flavor}
+"""
+
+NODE = {
+    "name": "new",
+    "mac": "52:54:00:ff:ff:ff",
+    "bmc_address": "https://bmc.example/redfish/v1/Systems/1",
+    "bmc_username": "root",
+    "bmc_password": "calvin",
+}
+BODIES = {
+    "POST /projects": {"name": "new"},
+    "PUT /projects/{project}/members/{user}": {"role": "admin"},
+    "PATCH /projects/{project}/quotas": {"limits": {"ssh_keys": 1}},
+    "POST /users": {"name": "new"},
+    "POST /tokens": {"role": "viewer"},
+    "POST /ssh-keys": {"name": "new", "public_key": public_key()},
+    "POST /webhooks": {"name": "new", "url": "https://hooks.example/"},
+    "POST /image-imports": {"name": "new", "file_bytes": 1},
+    "PUT /image-imports/{image_import}/content": b"x",
+    "POST /nodes": NODE,
+    "POST /node-imports": f"{','.join(NODE)}\n{','.join(NODE.values())}\n".encode(),
+    "POST /node-credentials": {"all": True, "bmc_password": "new"},
+    "PUT /nodes/{node}/maintenance": {"reason": "A fan."},
+    "PUT /nodes/{node}/bios": {"settings": {"Turbo": "on"}},
+    "PUT /nodes/{node}/ports": {"ports": []},
+    "POST /networks": {"name": "new"},
+    "POST /subnets": {"network": "{network}", "cidr": "2001:db8::/64"},
+    "POST /addresses": {"network": "{network}"},
+    "POST /addresses/{address}/attach": {"instance_id": "{instance}"},
+    "POST /instances": {"name": "new", "image": "{image}"},
+    "POST /instance-batches": {"name": "new", "image": "{image}", "count": 1},
+    "POST /instances/{instance}/reinstall": {},
+    "POST /instances/{instance}/rescue": {"password": "a rescue password"},
+    "POST /flavors": {"name": "new"},
+}
+"""A PATCH that is not here sends `{}`. Here and in paths, `{noun}` is that specimen's id."""
+
+QUERIES = {"PUT /image-imports/{image_import}/content": {"offset": 0}}
+
+
+@dataclass(frozen=True)
+class Call:
+    role: str
+    method: str
+    path: str
+
+    def __str__(self):
+        return f"{self.method} {self.path}"
+
+    @property
+    def body(self):
+        return BODIES.get(str(self), {} if self.method == "PATCH" else None)
+
+    @property
+    def nouns(self):
+        """The specimens that the request names."""
+        return set(re.findall(r"\{(\w+)\}", f"{self.path} {self.body}"))
+
+    def send(self, api, specimens, **query):
+        def filled(value):
+            return value.format(**specimens) if isinstance(value, str) else value
+
+        body = self.body
+        if isinstance(body, dict):
+            options = {"json": {key: filled(value) for key, value in body.items()}}
+        else:
+            options = {"content": body or b""}
+        path = f"{filled(self.path)}?{urlencode(QUERIES.get(str(self), {}) | query)}"
+        return api.request(self.method, path, **options)
+
+
+CALLS = [Call(*line.split()) for line in LEAST_ROLES.splitlines() if line]

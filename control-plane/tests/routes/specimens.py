@@ -1,0 +1,65 @@
+"""One of everything that a path can name, in the default project."""
+
+from contextlib import contextmanager
+
+from django.db import connection, transaction
+
+from harness.cloud import Cloud
+from harness.keys import public_key
+from harness.workflows import settle
+
+HIDDEN = "hush-hush"
+"""In each secret that no reply may hold."""
+COMMON = {"flavor", "number"}
+"""The specimens that belong to no project, and that anyone may see."""
+
+
+def _settle(until=None):
+    """The import waits for its upload, so not everything comes to rest."""
+    settle(until=until) if until else settle(rounds=3)
+
+
+class Collection:
+    def __init__(self, fleet, operator):
+        self.cloud, self.operator = Cloud(fleet, operator, _settle), operator
+        self.count = 0
+
+    def add(self):
+        """Gives the ids of a new set, by path parameter. Each name holds `specimen`."""
+        self.count += 1
+        name = f"specimen-{self.count}"
+
+        def create(path, **body):
+            return self.operator.post(path, {"name": name, **body}, expect=201).json()["id"]
+
+        bmc = {"bmc_address": f"https://bmc-{name}.example", "bmc_username": f"bmc-{name}"}
+        server = self.cloud.fleet.add(name, **bmc)
+        server.node.update(bmc_password=HIDDEN)
+        ids = {
+            "project": self.operator.get("/projects/default").json()["id"],
+            "user": create("/users", password=f"{HIDDEN} password"),
+            "key": create("/ssh-keys", public_key=public_key()),
+            "webhook": create("/webhooks", url="https://hooks.example/", types=["no.such"]),
+            "image": str(self.cloud.image.image_id),
+            "number": 1,
+            "image_import": create("/image-imports", file_bytes=1),
+            "network": create("/networks", subnets=[{"cidr": "198.51.100.0/24"}]),
+            "flavor": create("/flavors", name=f"flavor-{self.count}"),
+        }
+        self.operator.put(f"/projects/default/members/{name}", {"role": "member"}, expect=200)
+        ids["token"] = create("/tokens", role="member", user=name)
+        ids["subnet"] = self.operator.items("/subnets", network=ids["network"])[0]["id"]
+        ids["address"] = create("/addresses", network=ids["network"])
+        self.cloud.streaming(name, user_data=HIDDEN, flavor=ids["flavor"])
+        ids["instance"] = self.cloud.show(name)["id"]
+        ids["node"] = str(self.cloud.fleet.add(f"{name}-spare", **bmc).node.id)
+        return ids
+
+
+@contextmanager
+def undone():
+    """Whatever a request does, the next one finds the same specimens."""
+    with transaction.atomic():
+        yield
+        connection.check_constraints()
+        transaction.set_rollback(True)

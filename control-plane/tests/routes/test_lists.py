@@ -1,0 +1,31 @@
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from routes.catalog import CALLS
+
+LISTS = [call for call in CALLS if call.method == "GET" and call.path.endswith("s")]
+
+
+def test_no_list_makes_a_query_for_each_row(collection, operator):
+    specimens = collection.add()
+
+    def queries(call):
+        with CaptureQueriesContext(connection) as captured:
+            call.send(operator, specimens)
+        return len(captured)
+
+    few = {str(call): queries(call) for call in LISTS}
+    collection.add()
+    assert {str(call): queries(call) for call in LISTS} == few
+
+
+def test_pages_of_one_add_up_to_the_whole_list(collection, operator):
+    specimens = collection.add()
+    for call in LISTS:
+        reply = call.send(operator, specimens)
+        if reply["Content-Type"].startswith("application/json") and "next_cursor" in reply.json():
+            paged, cursor = [], ""
+            while cursor is not None:
+                page = call.send(operator, specimens, limit=1, cursor=cursor).json()
+                paged, cursor = paged + page["items"], page["next_cursor"]
+            assert paged == reply.json()["items"], call
