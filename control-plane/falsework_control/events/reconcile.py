@@ -1,3 +1,4 @@
+import threading
 import time
 from datetime import timedelta
 
@@ -16,6 +17,9 @@ LONGEST_PAUSE_SECONDS = 600
 FAILURES_UNTIL_DISABLED = 150
 """About a day, at the longest pause."""
 
+# Tenants decide how slow a receiver is, so deliveries get only a few of a worker's threads.
+_turns = threading.Semaphore(3)
+
 
 def _behind() -> QuerySet[Webhook]:
     later = Event.objects.filter(position__gt=OuterRef("position"))
@@ -28,15 +32,23 @@ def deliver_events(webhook: Webhook) -> float | None:
     """At least once, and in order: the position moves only past what the receiver took."""
     if not webhook.enabled:
         return None
-    row = Webhook.objects.filter(id=webhook.id)
     events = Event.objects.filter(stream.of_types(webhook.types))
     if webhook.project_id:
         events = events.filter(project_id=webhook.project_id)
     batch, reached = stream.following(events, webhook.position, EVENTS_PER_STEP)
     if not batch:
-        row.update(position=reached)
+        Webhook.objects.filter(id=webhook.id).update(position=reached)
         return None
+    if not _turns.acquire(blocking=False):
+        return 1
+    try:
+        return _deliver(webhook, batch)
+    finally:
+        _turns.release()
 
+
+def _deliver(webhook: Webhook, batch: list[Event]) -> float | None:
+    row = Webhook.objects.filter(id=webhook.id)
     deadline = time.monotonic() + STEP_SECONDS
     with webhooks.client() as http:
         for event in batch:

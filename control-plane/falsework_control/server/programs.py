@@ -29,7 +29,13 @@ def _configure(*required: str) -> None:
 def pooled_application() -> Any:
     """Each request has a thread of its own, so they share a pool of connections."""
     options: Any = settings.DATABASES["default"]["OPTIONS"]
-    options["pool"] = {"min_size": 2, "max_size": settings.DATABASE_CONNECTIONS, "timeout": 20}
+    options["pool"] = {
+        "min_size": 1,
+        "max_size": settings.DATABASE_CONNECTIONS,
+        "timeout": 20,
+        # Else its pauses would keep doubling, and outlast the outage by minutes.
+        "reconnect_timeout": 5,
+    }
     django.setup()
     from falsework_control.server import asgi
 

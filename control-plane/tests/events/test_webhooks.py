@@ -81,6 +81,15 @@ def test_the_guard_holds_at_creation_and_at_each_delivery(hook, admin, receiver,
     assert "private address" in admin.get("/webhooks/hook").json()["last_error"]
 
 
+def test_a_delivery_waits_its_turn_without_holding_a_thread(hook, receiver, project):
+    record(project, "first", "")
+    with reconcile._turns, reconcile._turns, reconcile._turns:
+        deliver(rounds=2)
+    assert receiver.requests == []
+    deliver()
+    assert types(receiver) == ["project.first"]
+
+
 def test_a_redirect_is_not_followed(hook, admin, receiver, project):
     admin.patch("/webhooks/hook", {"url": f"{receiver.url}?to={receiver.url}"}, expect=200)
     record(project, "first", "")

@@ -176,6 +176,9 @@ BODIES = {
 
 QUERIES = {"PUT /image-imports/{image_import}/content": {"offset": 0}}
 
+SOCKETS = {}
+"""Each WebSocket's path, and the test that tries it as each kind of caller."""
+
 
 @dataclass(frozen=True)
 class Call:

@@ -22,7 +22,7 @@ def _no_request_reaches_out(monkeypatch, settings):
 
 
 @pytest.fixture
-def collection(fleet, operator, settings):
+def collection(fleet, store, operator, settings):
     settings.RATE_LIMIT = 0
     settings.PROJECT_VLANS = "100-199"
     return Collection(fleet, operator)

@@ -6,6 +6,7 @@ from django.db import connection, transaction
 
 from harness.cloud import Cloud
 from harness.keys import public_key
+from harness.store import add_image
 from harness.workflows import settle
 
 HIDDEN = "hush-hush"
@@ -40,7 +41,7 @@ class Collection:
             "user": create("/users", password=f"{HIDDEN} password"),
             "key": create("/ssh-keys", public_key=public_key()),
             "webhook": create("/webhooks", url="https://hooks.example/", types=["no.such"]),
-            "image": str(self.cloud.image.image_id),
+            "image": add_image(self.operator, name)["id"],
             "number": 1,
             "image_import": create("/image-imports", file_bytes=1),
             "network": create("/networks", subnets=[{"cidr": "198.51.100.0/24"}]),
@@ -50,7 +51,7 @@ class Collection:
         ids["token"] = create("/tokens", role="member", user=name)
         ids["subnet"] = self.operator.items("/subnets", network=ids["network"])[0]["id"]
         ids["address"] = create("/addresses", network=ids["network"])
-        self.cloud.streaming(name, user_data=HIDDEN, flavor=ids["flavor"])
+        self.cloud.streaming(name, user_data=HIDDEN, flavor=ids["flavor"], networks=[name])
         ids["instance"] = self.cloud.show(name)["id"]
         ids["node"] = str(self.cloud.fleet.add(f"{name}-spare", **bmc).node.id)
         return ids

@@ -8,7 +8,7 @@ from falsework_control.accounts.roles import Role
 from falsework_control.server import asgi
 from falsework_control.server.manners import ROUTES
 from harness.clients import Api
-from routes.catalog import CALLS
+from routes.catalog import CALLS, SOCKETS
 from routes.specimens import COMMON, HIDDEN, undone
 
 GUARDED = [call for call in CALLS if call.role != "anyone"]
@@ -40,7 +40,7 @@ def test_every_route_gives_each_caller_its_due(
             status, text = answer(call, api)
             if role.covers(Role(call.role)):
                 # That it passes here shows that the others are refused for who they are.
-                assert status < 300 or status in (409, 503), (role, text)
+                assert status < 300 or status == 409, (role, text)
             else:
                 assert status in REFUSALS, (role, text)
 
@@ -82,7 +82,7 @@ def test_no_route_is_left_out():
     assert {(call.method, call.path) for call in CALLS} == set(ROUTES), "Mend routes/catalog.py."
     paths = {path for path in served(get_resolver().url_patterns) if path.startswith("/api/")}
     assert paths == {f"/api/v1{call.path}" for call in CALLS}
-    assert len(asgi.WEBSOCKETS) == 0
+    assert set(asgi.WEBSOCKETS) == set(SOCKETS)
 
 
 def test_only_the_documented_routes_are_public():
