@@ -127,6 +127,11 @@ impl Captured {
         }
     }
 
+    /// Leaves the payload to a controller that may read it at any later time.
+    pub fn abandon_payload(&mut self) {
+        core::mem::take(&mut self.payload).leak();
+    }
+
     fn buffer_fits(&self, platform: &impl Platform) -> bool {
         let outward = self.flags & FLAGS_WRITE != 0;
         let direction_agrees = match self.meaning {

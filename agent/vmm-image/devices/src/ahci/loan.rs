@@ -146,11 +146,12 @@ impl Loan {
         shadow: &mut Shadow<P::Dma>,
         events: &mut VecDeque<Event>,
     ) -> bool {
-        // A command that fails keeps its bit, so one whose bit is clear has succeeded.
+        // Not every controller keeps the bit of a command that fails, so an error fails all that remain.
         let issued = port.read(port::ISSUE);
+        let has_failed = port.read(port::INTERRUPTS) & port::INTERRUPTS_FATAL != 0;
         for done in self
             .running
-            .extract_if(.., |running| issued >> running.slot & 1 == 0)
+            .extract_if(.., |running| !has_failed && issued >> running.slot & 1 == 0)
         {
             events.push_back(Event::Completed(
                 done.id,
@@ -164,9 +165,7 @@ impl Loan {
 
         let mut ours = port::INTERRUPTS_PROGRESS;
         if !self.running.is_empty() {
-            if port.read(port::INTERRUPTS) & port::INTERRUPTS_FATAL == 0
-                && port.platform.now() < self.deadline
-            {
+            if !has_failed && port.platform.now() < self.deadline {
                 return false;
             }
             let stopped = port.restart(shadow.areas()).is_ok();

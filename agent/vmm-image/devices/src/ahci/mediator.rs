@@ -1,15 +1,16 @@
-//! The guest's view of the port, and whose turn it is on the real one.
+//! Whose turn it is on the real port.
+
+mod registers;
 
 use alloc::collections::VecDeque;
 use core::time::Duration;
 
-use falsework_vmm_disk::{Controller, Event, Geometry, Io, IoId, Tag, Verdict};
+use falsework_vmm_disk::{Controller, DiskError, Event, Geometry, Io, IoId, Tag, Verdict};
 
 use super::{
-    capture::Captured,
     loan::{Loan, ZEROS_BYTES},
     port::{self, Areas, Port, StuckPort},
-    shadow::{HEADER_BYTES, HEADER_TRANSFERRED, Region, SLOTS, Shadow},
+    shadow::{HEADER_BYTES, HEADER_TRANSFERRED, Region, Shadow},
     slots::{Slot, Slots, Stage},
 };
 use crate::{
@@ -43,6 +44,8 @@ pub struct Ahci<P: Platform> {
     announced: u32,
     slots: Slots,
     own: VecDeque<(IoId, Io)>,
+    /// The guest's commands went ahead of those in `own`, which therefore go next.
+    passed_over: bool,
     loan: Option<Loan>,
     role: Role,
     started: bool,
@@ -80,6 +83,7 @@ impl<P: Platform> Ahci<P> {
             announced: 0,
             slots: Slots::new(disk, write_cache),
             own: VecDeque::new(),
+            passed_over: false,
             loan: None,
             role: Role::Mediating,
             suspended: false,
@@ -145,8 +149,12 @@ impl<P: Platform> Ahci<P> {
             .iter()
             .position(|slot| slot.is_running() && busy & slot.bit() == 0)
         {
-            let command = self.slots.complete(index).command;
-            self.settled = !command.is_reset() && command.meaning != Meaning::Sleep;
+            // A command that fails should keep its bit, but not every controller sees to that.
+            let has_failed = !self.slots.list[index].is_queued()
+                && self.port.read(port::TASK_FILE) & port::TASK_FILE_ERROR != 0;
+            let result = if has_failed { Err(DiskError) } else { Ok(()) };
+            let command = self.slots.complete(index, result).command;
+            self.settled = !has_failed && !command.is_reset() && command.meaning != Meaning::Sleep;
         }
     }
 
@@ -155,12 +163,9 @@ impl<P: Platform> Ahci<P> {
         if self.loan.is_some() || !self.started || self.suspended || self.role != Role::Mediating {
             return;
         }
-        let idle = !self.any(Slot::is_running);
-        if self.any(Slot::is_ready) {
-            if idle || self.own.is_empty() {
-                self.run_ready();
-            }
-        } else if idle && self.wants_loan() {
+        let (idle, ready) = (!self.any(Slot::is_running), self.any(Slot::is_ready));
+        if idle && self.wants_loan() && (self.passed_over || !ready) {
+            self.passed_over = false;
             self.loan = Loan::begin(
                 &self.port,
                 &mut self.shadow,
@@ -168,6 +173,10 @@ impl<P: Platform> Ahci<P> {
                 self.slots.disk.sector_size,
                 &mut self.own,
             );
+        }
+        if ready && self.loan.is_none() && (idle || self.own.is_empty()) {
+            self.passed_over = !self.own.is_empty();
+            self.run_ready();
         }
     }
 
@@ -221,99 +230,19 @@ impl<P: Platform> Ahci<P> {
         }
     }
 
+    /// Drops the guest's commands. Those that run are not over until the port has stopped.
     fn abort(&mut self) {
         self.collect();
+        if self.any(Slot::is_running) {
+            self.started = false;
+            if self.port.stop().is_err() {
+                let slots = self.slots.list.iter_mut();
+                slots.for_each(|slot| slot.command.abandon_payload());
+            }
+        }
         self.slots.abort();
         self.announced = 0;
         self.settled = false;
-    }
-
-    fn read_port(&mut self, register: usize) -> u32 {
-        let (areas, snapshot) = (
-            self.guest_areas,
-            self.loan.as_ref().map(|loan| &loan.snapshot),
-        );
-        match (register, snapshot) {
-            (port::LIST, _) => areas.list as u32,
-            (port::LIST_HIGH, _) => (areas.list >> 32) as u32,
-            (port::FIS, _) => areas.fis as u32,
-            (port::FIS_HIGH, _) => (areas.fis >> 32) as u32,
-            (port::INTERRUPTS, Some(snapshot)) => snapshot.interrupts,
-            (port::INTERRUPT_MASK, Some(snapshot)) => snapshot.interrupt_mask,
-            (port::TASK_FILE, Some(snapshot)) => snapshot.task_file,
-            (port::COMMAND, Some(snapshot)) => snapshot.command,
-            (port::ISSUE, _) => {
-                self.collect();
-                self.slots
-                    .mask(|slot| !(slot.is_running() && slot.is_queued()))
-            }
-            (port::ACTIVE, _) => {
-                self.collect();
-                self.slots.mask(Slot::is_queued) | self.announced
-            }
-            _ => {
-                let value = self.port.read(register);
-                self.collect();
-                value
-            }
-        }
-    }
-
-    fn write_port(&mut self, register: usize, value: u32) {
-        let set_half = |address: &mut u64, shift: u32, alignment: u64| {
-            *address =
-                (*address & !(0xffff_ffff << shift) | u64::from(value) << shift) & !(alignment - 1);
-        };
-        match (register, &mut self.loan) {
-            (port::LIST, _) => set_half(&mut self.guest_areas.list, 0, 1024),
-            (port::LIST_HIGH, _) => set_half(&mut self.guest_areas.list, 32, 1024),
-            (port::FIS, _) => set_half(&mut self.guest_areas.fis, 0, 256),
-            (port::FIS_HIGH, _) => set_half(&mut self.guest_areas.fis, 32, 256),
-            (port::ACTIVE | port::ISSUE, _) if !self.started => {}
-            (port::ACTIVE, _) => self.announced |= value & !self.slots.mask(Slot::is_running),
-            (port::ISSUE, _) => self.issue(value),
-            (port::INTERRUPTS, Some(loan)) => loan.acknowledge(value),
-            (port::INTERRUPTS | port::LINK_ERRORS | port::NOTIFICATIONS, _) => {
-                self.port.write(register, value)
-            }
-            _ => self.reconfigure(register, value),
-        }
-    }
-
-    fn issue(&mut self, slots: u32) {
-        // Firmware waits for a FIS and not for PxCI, so it may reuse a slot that we still think busy.
-        if slots & self.slots.mask(Slot::is_running) != 0 {
-            self.collect();
-        }
-        let new = slots & !self.slots.mask(|_| true);
-        for slot in (0..SLOTS).filter(|slot| new >> slot & 1 != 0) {
-            let command = Captured::new(
-                &self.port.platform,
-                self.guest_header(slot),
-                slot,
-                self.slots.disk,
-            );
-            self.slots.issue(slot, command);
-        }
-    }
-
-    /// A write that could disturb the VMM's commands waits for them.
-    fn reconfigure(&mut self, register: usize, value: u32) {
-        self.end_loan();
-        match register {
-            port::COMMAND => {
-                self.started = value & port::COMMAND_START != 0;
-                if !self.started {
-                    self.abort();
-                }
-                // Some controllers lose these addresses in a reset.
-                self.port.point_stopped_engines(self.shadow.areas());
-            }
-            port::LINK_CONTROL if value & port::LINK_CONTROL_RESET != 0 => self.abort(),
-            port::INTERRUPT_MASK => self.interrupts_masked = value == 0,
-            _ => {}
-        }
-        self.port.write(register, value);
     }
 
     /// The offset of `register` in the mediated port, if it lies there.

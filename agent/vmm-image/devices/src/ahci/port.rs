@@ -31,6 +31,7 @@ const COMMAND_RECEIVE: u32 = 1 << 4;
 const COMMAND_RECEIVING: u32 = 1 << 14;
 const COMMAND_RUNNING: u32 = 1 << 15;
 pub const LINK_CONTROL_RESET: u32 = 1;
+pub const TASK_FILE_ERROR: u32 = 1;
 /// BSY and DRQ.
 pub const TASK_FILE_BUSY: u32 = 0x88;
 
@@ -100,21 +101,29 @@ impl<P: Platform> Port<P> {
         }
     }
 
-    /// Stops the port, which drops its commands, and starts it again as it was but on `areas`.
+    /// Stops the port, which drops its commands. After that it reaches none of their buffers.
+    pub fn stop(&self) -> Result<(), StuckPort> {
+        self.stop_engine(COMMAND_START, COMMAND_RUNNING)
+    }
+
+    /// Stops the port, and starts it again as it was but on `areas`.
     pub fn restart(&self, areas: Areas) -> Result<(), StuckPort> {
         let command = self.read(COMMAND);
-        let stop = |engines: u32, running: u32| {
-            self.write(COMMAND, command & !engines);
-            self.platform
-                .wait(STOP_LIMIT, || self.read(COMMAND) & running == 0)
-        };
-        let stopped = stop(COMMAND_START, COMMAND_RUNNING)
-            && stop(COMMAND_START | COMMAND_RECEIVE, COMMAND_RECEIVING);
-        if stopped {
+        let stopped = self
+            .stop()
+            .and_then(|()| self.stop_engine(COMMAND_RECEIVE, COMMAND_RECEIVING));
+        if stopped.is_ok() {
             self.point_stopped_engines(areas);
         }
         self.write(COMMAND, command & !COMMAND_START);
         self.write(COMMAND, command);
-        if stopped { Ok(()) } else { Err(StuckPort) }
+        stopped
+    }
+
+    fn stop_engine(&self, enable: u32, running: u32) -> Result<(), StuckPort> {
+        self.write(COMMAND, self.read(COMMAND) & !enable);
+        let has_stopped = || self.read(COMMAND) & running == 0;
+        let stopped = self.platform.wait(STOP_LIMIT, has_stopped);
+        stopped.then_some(()).ok_or(StuckPort)
     }
 }

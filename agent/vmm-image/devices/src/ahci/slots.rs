@@ -106,14 +106,14 @@ impl Slots {
         });
     }
 
-    /// Removes a command that the port has completed without error.
-    pub fn complete(&mut self, index: usize) -> Slot {
+    /// Removes a command that the port has completed.
+    pub fn complete(&mut self, index: usize, result: Result<(), DiskError>) -> Slot {
         let slot = self.list.remove(index);
-        if let Meaning::SetWriteCache(on) = slot.command.meaning {
+        if let (Meaning::SetWriteCache(on), Ok(())) = (slot.command.meaning, result) {
             self.write_cache = on;
         }
         self.events
-            .extend(slot.tag.map(|tag| Event::Finished(tag, Ok(()))));
+            .extend(slot.tag.map(|tag| Event::Finished(tag, result)));
         self.admit();
         slot
     }
