@@ -42,8 +42,8 @@ pub fn candidates(partition: &mut impl Partition) -> Vec<Loader> {
         let csv = ["BOOTX64.CSV", "BOOT.CSV"]
             .into_iter()
             .find_map(|name| partition.read(&format!("{folder}{name}")));
-        // Each line is: file, label, options, description.
-        for line in text::decode(&csv.unwrap_or_default()).split(['\r', '\n', '\0']) {
+        // Each line is: file, label, options, description. Appending to the file may repeat its mark.
+        for line in text::decode(&csv.unwrap_or_default()).split(['\r', '\n', '\0', '\u{feff}']) {
             let mut fields = line.split(',').map(str::trim);
             if let Some(file) = fields.next().filter(|file| !file.is_empty()) {
                 loaders.push(Loader {

@@ -74,7 +74,12 @@ fn sanitize(
         // The pattern, in the low half of the address, is zero.
         Sanitize::Overwrite => (0x14, u64::from(u16::from_be_bytes(*b"OW")) << 32, 1),
     };
-    run(feature, key, SANITIZE_MAY_FAIL | passes)?;
+    // A sanitize outlasts a power cut, and until it ends the drive takes no other command.
+    if run(feature, key, SANITIZE_MAY_FAIL | passes).is_err()
+        && run(0, 0, 0)? & SANITIZE_IN_PROGRESS == 0
+    {
+        return Err(DiskError);
+    }
     let outcome = await_drive(pause, || match run(0, 0, 0)? {
         status if status & SANITIZE_IN_PROGRESS != 0 => Ok(false),
         status if status & SANITIZE_SUCCEEDED != 0 => Ok(true),

@@ -62,9 +62,10 @@ pub fn erase(
     }
 
     let size = disk.geometry().size_bytes;
-    let zeros = vec![0; OVERWRITE_BYTES as usize];
+    let step = OVERWRITE_BYTES - OVERWRITE_BYTES % u64::from(disk.geometry().sector_size);
+    let zeros = vec![0; step as usize];
     for offset in (0..size).step_by(zeros.len()) {
-        let length = OVERWRITE_BYTES.min(size - offset);
+        let length = step.min(size - offset);
         disk.write(offset, &zeros[..length as usize])
             .map_err(at(offset))?;
         watcher.progress(offset + length);
@@ -78,12 +79,14 @@ pub fn erase(
 
 fn samples(disk: Geometry) -> impl Iterator<Item = u64> {
     let sector_size = u64::from(disk.sector_size);
-    let last = disk.size_bytes / sector_size - 1;
-    (0..SAMPLES).map(move |sample| last * sample / (SAMPLES - 1) * sector_size)
+    let sectors = disk.size_bytes / sector_size;
+    let count = SAMPLES.min(sectors);
+    (0..count).map(move |sample| (sectors - 1) * sample / (count - 1).max(1) * sector_size)
 }
 
 fn mark(disk: &mut impl BlockDevice) -> Result<(), DiskError> {
-    let sector: Vec<u8> = MARKER.repeat(disk.geometry().sector_size as usize / MARKER.len());
+    let length = disk.geometry().sector_size as usize;
+    let sector: Vec<u8> = MARKER.iter().copied().cycle().take(length).collect();
     samples(disk.geometry()).try_for_each(|offset| disk.write(offset, &sector))?;
     disk.flush()
 }

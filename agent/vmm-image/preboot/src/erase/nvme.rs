@@ -118,29 +118,18 @@ fn sanitize(
     action: u32,
     pause: &mut dyn FnMut(Duration),
 ) -> Result<(), DiskError> {
-    admin.run(
+    let started = admin.run(
         SANITIZE,
         false,
         action | SANITIZE_MAY_FAIL,
         &mut [],
         COMMAND_LIMIT,
-    )?;
-    let outcome = await_drive(pause, || {
-        let mut log = [0; SANITIZE_LOG_BYTES];
-        let dwords = (SANITIZE_LOG_BYTES / 4 - 1) as u32;
-        admin.run(
-            GET_LOG_PAGE,
-            false,
-            dwords << 16 | SANITIZE_LOG,
-            &mut log,
-            COMMAND_LIMIT,
-        )?;
-        match log[2] & 7 {
-            1 | 4 => Ok(true),
-            2 => Ok(false),
-            _ => Err(DiskError),
-        }
-    });
+    );
+    // A sanitize outlasts a power cut, and until it ends the drive takes no other command.
+    if started.is_err() && is_sanitized(admin) != Ok(false) {
+        return Err(DiskError);
+    }
+    let outcome = await_drive(pause, || is_sanitized(admin));
     if outcome.is_err() {
         admin.run(
             SANITIZE,
@@ -151,4 +140,16 @@ fn sanitize(
         )?;
     }
     outcome
+}
+
+/// False while a sanitize is in progress, and an error if the last one failed or there was none.
+fn is_sanitized(admin: &mut impl NvmeAdmin) -> Result<bool, DiskError> {
+    let mut log = [0; SANITIZE_LOG_BYTES];
+    let page = ((SANITIZE_LOG_BYTES / 4 - 1) as u32) << 16 | SANITIZE_LOG;
+    admin.run(GET_LOG_PAGE, false, page, &mut log, COMMAND_LIMIT)?;
+    match log[2] & 7 {
+        1 | 4 => Ok(true),
+        2 => Ok(false),
+        _ => Err(DiskError),
+    }
 }
