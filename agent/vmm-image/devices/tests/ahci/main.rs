@@ -1,0 +1,9 @@
+//! The real mediator between a model of a guest's driver and a model of a controller and its drive.
+
+mod model;
+
+mod hand_back;
+mod loans;
+mod malformed;
+mod streaming;
+mod verdicts;
