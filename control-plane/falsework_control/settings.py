@@ -37,6 +37,7 @@ INSTALLED_APPS = [
     "falsework_control.nodes",
     "falsework_control.networks",
     "falsework_control.instances",
+    "falsework_control.rollouts",
     "falsework_control.server",
 ]
 ROOT_URLCONF = "falsework_control.server.urls"

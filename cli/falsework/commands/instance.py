@@ -280,13 +280,7 @@ def _times(goal: str, day: Json) -> str | None:
 
 
 def _seed(shell: Shell, ssh_keys: list[str] | None, user_data: str | None) -> Json:
-    body = seed.ssh_keys(ssh_keys) if ssh_keys else {}
-    if user_data:
-        fields, warning = seed.user_data(user_data)
-        body |= fields
-        if warning:
-            shell.say(f"warning: {warning}")
-    return body
+    return (seed.ssh_keys(ssh_keys) if ssh_keys else {}) | seed.user_data(user_data, shell.say)
 
 
 def _fill_rate(text: str | None) -> Json:

@@ -3,6 +3,7 @@
 import base64
 import codecs
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from falsework.client import Json
@@ -26,15 +27,16 @@ def ssh_keys(arguments: list[str]) -> Json:
     return {"ssh_keys": names, "public_keys": keys}
 
 
-def user_data(path: str) -> tuple[Json, str | None]:
-    """The file's bytes, unchanged, and a warning if cloud-init would ignore them."""
+def user_data(path: str | None, say: Callable[[str], None]) -> Json:
+    """The file's bytes, unchanged. Warns if cloud-init would ignore them."""
+    if not path:
+        return {}
     data = _read(path)
-    warning = None
     if data.startswith((codecs.BOM_UTF8, *_UTF16_MARKS)):
-        warning = f"{path} begins with a byte order mark, so cloud-init will ignore it."
+        say(f"warning: {path} begins with a byte order mark, so cloud-init will ignore it.")
     elif data.startswith(b"#!") and data.partition(b"\n")[0].endswith(b"\r"):
-        warning = f"{path} has Windows line endings, so Linux will not find its interpreter."
-    return {"user_data_base64": base64.b64encode(data).decode()}, warning
+        say(f"warning: {path} has Windows line endings, so Linux will not find its interpreter.")
+    return {"user_data_base64": base64.b64encode(data).decode()}
 
 
 def _keys_in(path: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Waits for instances, and shows what their VMMs report meanwhile."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from falsework.client import Client, Json
@@ -32,7 +32,7 @@ def wait(shell: Shell, instances: list[Json], goal: Goal, timeout: float | None)
                 )
             # A pause for each instance keeps a large batch within the rate limit.
             time.sleep(min(POLL_SECONDS * len(pending), 5))
-            with _patience(board):
+            with patience(board.note):
                 for instance_id in list(pending):
                     if fresh := fetch(shell.api, instance_id):
                         latest[instance_id] = fresh
@@ -53,10 +53,11 @@ def fetch(api: Client, reference: str) -> Json | None:
 
 
 @contextmanager
-def _patience(board: Board) -> Iterator[None]:
+def patience(note: Callable[[str], None]) -> Iterator[None]:
+    """Outlasts an API that is away for now."""
     try:
         yield
     except (Unreachable, ApiError) as error:
         if isinstance(error, ApiError) and error.status < 500:
             raise
-        board.note(f"Still waiting. {error}")
+        note(f"Still waiting. {error}")

@@ -52,15 +52,7 @@ FillRate = Annotated[
 Force = Annotated[StrictBool, Field(description="Cut the power without asking the OS first.")]
 
 
-class SeedIn(In):
-    """What goes onto the config drive."""
-
-    ssh_keys: Annotated[list[Reference], Field(max_length=MAX_SSH_KEYS)] | None = Field(
-        None, description="The project's keys to use. With no keys of either kind, all of them."
-    )
-    public_keys: Annotated[list[PublicKey], Field(max_length=MAX_SSH_KEYS)] | None = Field(
-        None, description="Keys that the project does not hold."
-    )
+class UserDataIn(In):
     user_data: UserText | None = Field(None, repr=False, description="Text, of at most 1 MiB.")
     user_data_base64: UserBytes | None = Field(None, repr=False, description="Or any bytes.")
 
@@ -75,6 +67,17 @@ class SeedIn(In):
         if self.user_data_base64 is not None:
             return _decoded(self.user_data_base64)
         return None if self.user_data is None else self.user_data.encode()
+
+
+class SeedIn(UserDataIn):
+    """What goes onto the config drive."""
+
+    ssh_keys: Annotated[list[Reference], Field(max_length=MAX_SSH_KEYS)] | None = Field(
+        None, description="The project's keys to use. With no keys of either kind, all of them."
+    )
+    public_keys: Annotated[list[PublicKey], Field(max_length=MAX_SSH_KEYS)] | None = Field(
+        None, description="Keys that the project does not hold."
+    )
 
 
 class SpreadIn(In):

@@ -29,6 +29,7 @@ ROUTERS = [
     "falsework_control.networks.api.router",
     "falsework_control.instances.api.router",
     "falsework_control.instances.flavors_api.router",
+    "falsework_control.rollouts.api.router",
 ]
 AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",

@@ -10,18 +10,18 @@ from harness.fleet import add_image, add_network
 
 
 def _settle(until=None):
-    assert workflows.settle(until=until or (lambda: False))
+    assert workflows.settle(rounds=60, until=until or (lambda: False))
     assert until is None or until()
 
 
 class Cloud:
     """Has the image `debian` and a default network."""
 
-    def __init__(self, fleet, api, settle=_settle):
+    def __init__(self, fleet, api, settle=_settle, cidr="192.0.2.0/24"):
         self.fleet, self.api, self.settle = fleet, api, settle
         fleet.reset()
         self.image = add_image()
-        self.network = add_network()
+        self.network = add_network(cidr)
 
     def create(self, name="web", expect=201, **body):
         return self.api.post(

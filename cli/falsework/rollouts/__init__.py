@@ -1,0 +1,1 @@
+"""What the `rollout` commands do besides calling the API."""

@@ -1,0 +1,1 @@
+"""Rollouts: one action on many instances, in waves, each of which must prove healthy."""

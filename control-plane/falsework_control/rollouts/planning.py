@@ -1,0 +1,145 @@
+"""From a request to a plan: which instances, in which waves, and which are left out and why."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from falsework_control.accounts.models import Project
+from falsework_control.frame.problems import Conflict, Invalid, NotFound
+from falsework_control.frame.records import parse_id
+from falsework_control.images import catalog
+from falsework_control.images.models import ImageVersion
+from falsework_control.instances import intents
+from falsework_control.instances.models import Instance
+from falsework_control.instances.states import InstanceState
+from falsework_control.rollouts import gates, waves
+from falsework_control.rollouts.models import Target
+from falsework_control.rollouts.schemas import MAX_TARGETS, RolloutIn, SelectionIn
+from falsework_control.rollouts.states import TargetState
+
+# Somebody has put these aside on purpose, and a reinstall would bring them back.
+_SET_ASIDE = (InstanceState.STOPPED, InstanceState.RESCUED, InstanceState.DELETING)
+
+
+@dataclass(frozen=True)
+class Plan:
+    version: ImageVersion
+    targets: list[Target]
+    """Not saved yet, and in order: wave by wave, then those that are left out."""
+    waves: int
+
+
+def plan(project: Project, wish: RolloutIn) -> Plan:
+    version = catalog.pin(project, wish.image)
+    selected = _select(project, wish.selection)
+    for method in {instance.requested_method for instance in selected}:
+        intents.check_image(version, method)
+    changes_nothing = not wish.again and wish.user_data_bytes() is None
+    chosen, left_out = [], []
+    for instance in selected:
+        reason = obstacle(instance, version)
+        if not reason and changes_nothing and _runs(instance, version):
+            reason = f"It has {version} already."
+        if reason:
+            left_out.append(_target(instance, state=TargetState.SKIPPED, message=reason))
+        else:
+            chosen.append(instance)
+    _check_free(chosen)
+    _check_gate(chosen, wish.gate)
+
+    size = wish.wave_size or math.ceil(len(chosen) * (wish.wave_percent or 0) / 100) or 1
+    cut = waves.cut(chosen, _rack, canary=wish.canary, size=size, per_rack=wish.max_per_rack)
+    targets = [
+        _target(instance, state=TargetState.WAITING, wave=number, held=True)
+        for number, wave in enumerate(cut, 1)
+        for instance in wave
+    ]
+    targets += left_out
+    for position, target in enumerate(targets):
+        target.position = position
+    return Plan(version, targets, len(cut))
+
+
+def obstacle(instance: Instance, version: ImageVersion) -> str | None:
+    """Why the instance is to be left alone. It is asked again when the instance's turn comes."""
+    if instance.protected:
+        return "It is protected."
+    if instance.state in _SET_ASIDE:
+        return f"It is {instance.state}."
+    if instance.rescue_password is not None:
+        return "It is in rescue."
+    try:
+        intents.check_node(instance, version, instance.requested_method)
+    except Invalid as refusal:
+        return refusal.detail
+    return None
+
+
+def _runs(instance: Instance, version: ImageVersion) -> bool:
+    return instance.image_version_id == version.id and instance.state != InstanceState.FAILED
+
+
+def _select(project: Project, wish: SelectionIn) -> list[Instance]:
+    rows = Instance.objects.filter(project=project)
+    lookups = {
+        "id__in": wish.instances and _ids(project, wish.instances),
+        "tags__contains": wish.tags,
+        "node__zone": wish.zone,
+        "node__rack": wish.rack,
+        "spread_group": wish.spread_group,
+        f"flavor__{'id' if parse_id(wish.flavor or '') else 'name'}": wish.flavor,
+    }
+    if wish.image:
+        # The image may since have been taken from the project's sight.
+        name, _, number = wish.image.partition("@")
+        lookups[f"image_version__image__{'id' if parse_id(name) else 'name'}"] = name
+        lookups["image_version__number"] = number
+    rows = rows.filter(**{lookup: value for lookup, value in lookups.items() if value})
+    rows = rows.select_related("node").defer("node__inventory", "node__bmc_password")
+    selected = list(
+        rows.prefetch_related("deployment__image_version").order_by("name")[: MAX_TARGETS + 1]
+    )
+    if not selected:
+        raise Invalid("No instance of the project matches.", code="no-match", field="selection")
+    if len(selected) > MAX_TARGETS:
+        raise Invalid(f"A rollout takes at most {MAX_TARGETS:,} instances.", field="selection")
+    return selected
+
+
+def _ids(project: Project, references: Sequence[str]) -> list[str]:
+    known = {}
+    for instance_id, name in Instance.objects.filter(project=project).values_list("id", "name"):
+        known[name] = known[str(instance_id)] = str(instance_id)
+    spelled = [str(parse_id(reference) or reference) for reference in references]
+    if missing := next((each for each in spelled if each not in known), None):
+        raise NotFound(f"There is no instance {missing!r}.", field="selection.instances")
+    return [known[each] for each in spelled]
+
+
+def _check_free(instances: list[Instance]) -> None:
+    held = Target.objects.filter(held=True, instance_id__in=[each.id for each in instances])
+    if other := held.select_related("rollout").first():
+        raise Conflict(
+            f"Rollout {other.rollout}, which is {other.rollout.state}, holds {other.name}. "
+            "Let it finish, or cancel it.",
+            code="held",
+            field="selection",
+        )
+
+
+def _check_gate(instances: list[Instance], gate: gates.HealthGate) -> None:
+    _, refusals = gates.addresses([each.id for each in instances] if gate.probes else [])
+    if refused := next((each for each in instances if each.id in refusals), None):
+        reason = refusals[refused.id]
+        raise Invalid(f"{refused} cannot be probed: {reason}. Use a `call` gate.", field="gate")
+
+
+def _rack(instance: Instance) -> str:
+    return instance.node.rack if instance.node else ""
+
+
+def _target(instance: Instance, **columns: object) -> Target:
+    node = instance.node.name if instance.node else ""
+    return Target(
+        instance_id=instance.id, name=instance.name, node=node, rack=_rack(instance), **columns
+    )
