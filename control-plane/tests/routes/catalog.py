@@ -137,6 +137,16 @@ operator  POST   /flavors
 viewer    GET    /flavors/{flavor}
 operator  PATCH  /flavors/{flavor}
 operator  DELETE /flavors/{flavor}
+
+viewer    GET    /rollouts
+member    POST   /rollouts
+member    POST   /rollout-previews
+viewer    GET    /rollouts/{rollout}
+member    DELETE /rollouts/{rollout}
+viewer    GET    /rollouts/{rollout}/targets
+member    POST   /rollouts/{rollout}/pause
+member    POST   /rollouts/{rollout}/resume
+member    POST   /rollouts/{rollout}/cancel
 """
 
 NODE = {
@@ -146,6 +156,7 @@ NODE = {
     "bmc_username": "root",
     "bmc_password": "calvin",
 }
+ROLLOUT = {"name": "new", "image": "{image}", "selection": {"all": True}, "gate": {"kind": "call"}}
 BODIES = {
     "POST /projects": {"name": "new"},
     "PUT /projects/{project}/members/{user}": {"role": "admin"},
@@ -171,6 +182,8 @@ BODIES = {
     "POST /instances/{instance}/reinstall": {},
     "POST /instances/{instance}/rescue": {"password": "a rescue password"},
     "POST /flavors": {"name": "new"},
+    "POST /rollouts": ROLLOUT,
+    "POST /rollout-previews": ROLLOUT,
 }
 """A PATCH that is not here sends `{}`. Here and in paths, `{noun}` is that specimen's id."""
 

@@ -53,6 +53,9 @@ class Collection:
         ids["address"] = create("/addresses", network=ids["network"])
         self.cloud.streaming(name, user_data=HIDDEN, flavor=ids["flavor"], networks=[name])
         ids["instance"] = self.cloud.show(name)["id"]
+        wish = {"selection": {"instances": [name]}, "gate": {"kind": "call"}, "user_data": HIDDEN}
+        ids["rollout"] = create("/rollouts", image=name, **wish)
+        self.operator.post(f"/rollouts/{name}/pause", expect=200)
         ids["node"] = str(self.cloud.fleet.add(f"{name}-spare", **bmc).node.id)
         return ids
 
