@@ -55,3 +55,10 @@ def pytest_runtest_makereport(item, call):
                 lines = [line for line in text.splitlines() if line.strip()]
                 report.sections.append((node.name, "\n".join(lines[-CONSOLE_LINES:])))
     return report
+
+
+def pytest_collection_modifyitems(items):
+    """Every wait of a boot has its own deadline, and on a busy machine they add up."""
+    for item in items:
+        if {"site", "own_site"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.timeout(3600))

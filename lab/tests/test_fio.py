@@ -1,0 +1,81 @@
+"""fio runs from early in the fill until after the VMM has gone."""
+
+import json
+import random
+import shutil
+import struct
+
+import pytest
+from outside import tiny
+from outside.disks import MIB, SECTOR
+from outside.site import HELD, small
+
+from falsework_lab import images, programs
+
+NOISE = 3
+NOISE_MIB = 96
+# Each write is one sector that holds its own offset, at most one in every 8 KiB.
+FIO = (
+    f"fio --name=sectors --filename=/dev/sda{NOISE} --direct=1 --ioengine=libaio --iodepth=8"
+    " --rw=randwrite --bs=512 --blockalign=8k --offset=1536 --norandommap --rate_iops=,50"
+    " --verify=pattern --verify_pattern=%o --verify_backlog=32 --verify_fatal=1"
+    " --verify_state_save=0 --time_based --runtime=2h"
+    " --write_iolog=/tmp/iolog --output-format=json --output=/tmp/result"
+)
+
+
+@pytest.fixture(scope="module")
+def noisy_image(tmp_path_factory):
+    """`tiny`, with a third partition of random bytes that no boot reads."""
+    path = tmp_path_factory.mktemp("fio") / "noisy.raw"
+    shutil.copyfile(images.image("tiny"), path)
+    start_mib = path.stat().st_size // MIB
+    with path.open("ab") as file:
+        file.write(random.Random(0).randbytes(NOISE_MIB * MIB) + bytes(MIB))
+    programs.run("sgdisk", "--move-second-header", path)
+    programs.run("sgdisk", f"--new={NOISE}:{start_mib}M:+{NOISE_MIB}M", path)
+    return path
+
+
+@pytest.mark.parametrize(
+    "hardware",
+    [
+        pytest.param(small(cpus=2, iommu=True), id="two-cpus-iommu"),
+        pytest.param(small(), id="one-cpu", marks=pytest.mark.long),
+    ],
+)
+def test_small_writes_win_over_the_fill_and_busy_cpus_leave_svm(site, noisy_image, hardware):
+    server = site.deploy(site.add_node(hardware), *HELD, image=noisy_image)
+    noise = server.image.partition(NOISE)
+    server.wait_until("running")
+    boot_id = server.boot_id()
+    assert server.svm() == [True] * hardware.cpus
+    assert server.sh("ls /sys/class/iommu") == ""
+
+    tiny.start(server, "fio", FIO)
+    server.sh(
+        f"until [ $(awk '{{ print $5 }}' /sys/block/sda/sda{NOISE}/stat) -gt 99 ]; do sleep 1; done"
+    )
+    progress = server.record["progress"]
+    assert progress["filled_bytes"] < progress["total_bytes"] / 2
+    assert server.disk.unfilled_share(server.image) > 0.5
+    for cpu in range(hardware.cpus):
+        tiny.start(server, f"spin{cpu}", f"nice taskset {1 << cpu} sh -c 'while :; do :; done'")
+    server.release_fill()
+    server.wait_until("bare-metal")
+    server.wait_for_svm_off()
+
+    assert server.boot_id() == boot_id
+    for cpu in range(hardware.cpus):
+        tiny.stop(server, f"spin{cpu}")
+    tiny.stop(server, "fio")
+    result = server.sh("cat /tmp/result")
+    (job,) = json.loads(result[result.index("{") :])["jobs"]
+    assert job["error"] == 0
+    assert job["read"]["total_ios"] > 0
+    offsets = server.sh("awk '/ write / { print $(NF - 1) }' /tmp/iolog").split()
+    tiny.check_disk(server, {})
+    assert server.disk.differences(server.image, noise) == {
+        noise.start + offset: struct.pack("<Q", offset) * (SECTOR // 8)
+        for offset in map(int, offsets)
+    }
