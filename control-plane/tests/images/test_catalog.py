@@ -131,6 +131,21 @@ def test_nobody_takes_over_a_name_by_sharing_an_image(operator, member, outsider
     assert str(catalog.pin(project, "os").image_id) == own["id"]
 
 
+def test_deleting_an_image_frees_its_space_and_spares_what_others_share(member, store):
+    add_image(member, "kept", FIRST)
+    add_image(member, "twin", FIRST)
+    kept_bytes = store.bytes_on_disk()
+    add_image(member, "gone", SECOND)
+    assert store.bytes_on_disk() > kept_bytes + MIB // 8
+
+    member.delete("/images/twin", expect=204)
+    member.delete("/images/gone", expect=204)
+    reconcile.collect_garbage()
+
+    assert store.bytes_on_disk() < kept_bytes + MIB // 8
+    assert exported(member, "kept") == FIRST
+
+
 def test_an_empty_database_does_not_empty_the_store(member):
     root = add_image(member, "os", FIRST)["root"]
     Image.objects.all().delete()
