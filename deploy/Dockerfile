@@ -1,0 +1,75 @@
+# The images of docker-compose.yml, one target each. The context is the repository's root.
+
+FROM rust:1-bookworm AS rust-build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock ./
+COPY agent agent
+COPY image-store image-store
+RUN cargo build --locked --release --package falsework-store --package falsework-aoe \
+    && install -D --target-directory /programs \
+        target/release/falsework-store target/release/falsework-aoe \
+    && agent/vmm-image/build /programs/falsework-vmm.efi
+
+
+FROM debian:bookworm-slim AS base
+COPY deploy/install-packages deploy/entrypoint /usr/local/bin/
+RUN install-packages ca-certificates curl \
+    && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home falsework
+# A new volume takes its owner from the folder that it is mounted on.
+RUN install --directory --owner falsework --group falsework --mode 700 \
+    /var/lib/falsework/aoe /var/lib/falsework/boot /var/lib/falsework/ironic \
+    /var/lib/falsework/store /secrets/agent /secrets/control /secrets/ironic /secrets/store
+ENV LANG=C.UTF-8 PATH=/opt/falsework/bin:$PATH
+ENTRYPOINT ["entrypoint"]
+
+
+FROM base AS python
+RUN install-packages python3
+
+
+FROM python AS python-build
+RUN install-packages python3-venv && python3 -m venv /opt/falsework
+WORKDIR /source
+
+
+FROM python-build AS control-build
+COPY requirements.txt ./
+COPY cli cli
+COPY control-plane control-plane
+RUN pip install --no-cache-dir --constraint requirements.txt ./cli ./control-plane
+
+
+FROM python-build AS ironic-build
+COPY control-plane/ironic-plugin ./
+RUN pip install --no-cache-dir --constraint requirements.txt .
+
+
+FROM python AS control
+RUN install-packages dnsmasq-base ipxe
+COPY --from=control-build /opt/falsework /opt/falsework
+COPY --from=rust-build /programs/falsework-vmm.efi /usr/share/falsework/
+ENV FALSEWORK_VMM_FILE=/usr/share/falsework/falsework-vmm.efi
+USER falsework
+CMD ["falsework-api"]
+
+
+FROM python AS ironic
+RUN install-packages dosfstools genisoimage ipmitool mtools qemu-utils socat
+COPY --from=ironic-build /opt/falsework /opt/falsework
+USER falsework
+CMD ["falsework-ironic"]
+
+
+FROM base AS store
+RUN install-packages qemu-utils
+COPY --from=rust-build /programs/falsework-store /usr/local/bin/
+USER falsework
+CMD ["falsework-store", "serve"]
+
+
+FROM base AS aoe
+COPY deploy/make-secrets /usr/local/bin/
+COPY --from=rust-build /programs/falsework-aoe /usr/local/bin/
+ENV FALSEWORK_AOE_KEY_FILE=/var/lib/falsework/aoe/key
+USER falsework
+CMD ["falsework-aoe", "agent"]
