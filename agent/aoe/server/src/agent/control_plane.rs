@@ -5,7 +5,7 @@ use std::time::Duration;
 use falsework_aoe_wire::{MAX_REPLY_BYTES, Mac};
 use falsework_disk_tree::Hash;
 use hex::FromHex;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 use ureq::{Body, http::Response};
 
 use crate::{port::parse_mac, rate::complain};
@@ -38,36 +38,39 @@ impl ApiError {
 }
 
 /// One export, as the control plane wants it.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Deserialize)]
 pub struct Listing {
+    #[serde(deserialize_with = "path_segment")]
     pub id: String,
+    #[serde(deserialize_with = "mac")]
     pub mac: Mac,
+    #[serde(with = "hex")]
     pub token_sha256: [u8; 32],
+    #[serde(deserialize_with = "optional_hash")]
     pub root: Option<Hash>,
-    pub grant: String,
+    pub grant: Option<String>,
     pub encrypt_chunks: bool,
 }
 
-impl Listing {
-    fn parse(export: &serde_json::Value) -> Option<Self> {
-        let id = export["id"].as_str()?;
-        // The id becomes part of a path.
+fn path_segment<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let is_plain = |id: &String| {
         id.bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-            .then_some(())?;
-        Some(Self {
-            id: id.into(),
-            mac: parse_mac(export["mac"].as_str()?).ok()?,
-            token_sha256: FromHex::from_hex(export["token_sha256"].as_str()?).ok()?,
-            root: export["root"]
-                .as_str()
-                .map(FromHex::from_hex)
-                .transpose()
-                .ok()?,
-            grant: export["grant"].as_str().unwrap_or_default().into(),
-            encrypt_chunks: export["encrypt_chunks"] != false,
-        })
-    }
+    };
+    Some(String::deserialize(from)?)
+        .filter(is_plain)
+        .ok_or_else(|| D::Error::custom("its id is not a UUID"))
+}
+
+fn mac<'de, D: Deserializer<'de>>(from: D) -> Result<Mac, D::Error> {
+    parse_mac(&String::deserialize(from)?).map_err(D::Error::custom)
+}
+
+fn optional_hash<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Hash>, D::Error> {
+    Option::<String>::deserialize(from)?
+        .map(Hash::from_hex)
+        .transpose()
+        .map_err(D::Error::custom)
 }
 
 pub struct ControlPlane {
@@ -123,11 +126,9 @@ impl ControlPlane {
         }
         *etag = new_etag;
         let listings = list.exports.iter().filter_map(|export| {
-            let listing = Listing::parse(export);
-            if listing.is_none() {
-                complain!("export {} is malformed, and is not served", export["id"]);
-            }
-            listing
+            Listing::deserialize(export)
+                .inspect_err(|error| complain!("export {} is not served: {error}", export["id"]))
+                .ok()
         });
         Ok(Some(listings.collect()))
     }

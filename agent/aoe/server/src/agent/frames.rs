@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     io,
-    os::fd::OwnedFd,
+    os::fd::{AsFd, OwnedFd},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,7 +13,7 @@ use falsework_aoe_wire::{
     server,
 };
 use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::event::{EventfdFlags, eventfd};
 
 use super::{Agent, served::Served};
 use crate::{
@@ -52,26 +52,22 @@ impl Bell {
 
     /// Sleeps until the bell rings or a frame arrives. Waking too soon does no harm.
     fn wait(&self, socket: &Socket) {
-        let mut sources = [
-            PollFd::new(&self.event, PollFlags::IN),
-            PollFd::new(socket, PollFlags::IN),
-        ];
-        if poll(&mut sources, None).is_ok() && !sources[0].revents().is_empty() {
+        if socket.wait(Some(self.event.as_fd())) {
             let _ = rustix::io::read(&self.event, &mut [0; 8]);
         }
     }
 }
 
-pub fn serve(agent: &Agent, socket: &Socket, bell: &Arc<Bell>) {
-    let (mut inbox, mut outgoing) = (Inbox::default(), Outgoing::default());
+pub fn serve(agent: &Agent, socket: &Socket, mut inbox: Inbox, bell: &Arc<Bell>) {
+    let mut outgoing = Outgoing::default();
     let hints = RateLimit::new(Duration::from_millis(1), 1000);
     let mut turns = VecDeque::<Arc<Served>>::new();
     loop {
-        if turns.is_empty() {
+        if inbox.refill() == 0 && turns.is_empty() {
             bell.wait(socket);
         }
         let mut stirred = std::mem::take(&mut *bell.woken.lock());
-        socket.receive_ready(&mut inbox);
+        inbox.extend();
         for frame in inbox.frames() {
             stirred.extend(dispatch(agent, frame, bell, &hints, &mut outgoing));
         }

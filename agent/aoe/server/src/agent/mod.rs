@@ -22,11 +22,16 @@ use self::{
     cache::Cache, calls::Relay, catalog::Catalog, control_plane::ControlPlane, greeter::Greeter,
 };
 use crate::{
-    port::{PortError, Socket, Spread, Watched},
+    port::{PortError, Ring, Socket, Spread, Watched},
     rate::log,
     spawn,
 };
 
+/// Only the server sends large frames.
+const RING: Ring = Ring {
+    mtu: 1500,
+    frames: 4096,
+};
 const RELAY_THREADS: usize = 16;
 /// Some loaders take demands only, so that a demand never queues behind
 /// the background in a slow store.
@@ -67,8 +72,11 @@ struct Agent {
 /// Serves until the interface is removed.
 pub fn run(settings: Settings) -> Result<Infallible, PortError> {
     let interface = Watched::new(&settings.interface)?;
-    let sockets = Socket::open_group(interface.get(), settings.threads, Spread::BySender)?;
-    let sockets: Vec<_> = sockets.into_iter().map(Arc::new).collect();
+    let sockets = Socket::open_group(interface.get(), settings.threads, RING, Spread::BySender)?;
+    let sockets: Vec<_> = sockets
+        .into_iter()
+        .map(|(socket, inbox)| (Arc::new(socket), inbox))
+        .collect();
     let agent = Arc::new(Agent {
         interface,
         catalog: Catalog::default(),
@@ -93,11 +101,13 @@ pub fn run(settings: Settings) -> Result<Infallible, PortError> {
     start("loader", GENERAL_LOADERS, |agent| {
         loader::load(agent, cache::Urgency::ReadAhead)
     });
-    let (greeting, socket) = (agent.clone(), sockets[0].clone());
+    let (greeting, socket) = (agent.clone(), sockets[0].0.clone());
     spawn("greeter", move || greeter::greet(&greeting, &socket));
-    for socket in sockets {
+    for (socket, inbox) in sockets {
         let (agent, bell) = (agent.clone(), frames::Bell::new()?);
-        spawn("frames", move || frames::serve(&agent, &socket, &bell));
+        spawn("frames", move || {
+            frames::serve(&agent, &socket, inbox, &bell)
+        });
     }
     log(format_args!(
         "serving instance disks on {}",

@@ -74,12 +74,10 @@ impl Served {
         }
         state.export.terms.root = listing.root;
         state.export.terms.encrypt_chunks = listing.encrypt_chunks;
-        state.image = listing.root.map(|root| {
-            Arc::new(Image {
-                root,
-                grant: listing.grant,
-            })
-        });
+        state.image = listing
+            .root
+            .zip(listing.grant)
+            .map(|(root, grant)| Arc::new(Image { root, grant }));
     }
 
     pub fn end(&self) {

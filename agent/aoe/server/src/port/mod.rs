@@ -1,8 +1,10 @@
-//! Raw Ethernet on Linux, a batch of frames to each system call.
+//! Raw Ethernet on Linux, a batch of frames at a time. All of the server's unsafe code is here.
 
-mod batch;
+#[allow(unsafe_code)]
+mod inbox;
 mod interface;
 mod moderator;
+mod outgoing;
 #[allow(unsafe_code)]
 mod socket;
 mod spread;
@@ -12,15 +14,16 @@ use std::io;
 use falsework_aoe_wire::Mac;
 
 pub use self::{
-    batch::{Inbox, Outgoing},
+    inbox::{Inbox, Ring},
     interface::{Interface, Watched},
     moderator::Moderator,
+    outgoing::Outgoing,
     socket::{Congestion, Socket},
     spread::Spread,
 };
 
 /// The largest MTU that is used, whatever the interface allows.
-pub const MAX_MTU: usize = 16_384;
+pub const MAX_MTU: usize = 9216;
 
 /// Why an interface cannot be served on.
 #[derive(Debug, thiserror::Error)]

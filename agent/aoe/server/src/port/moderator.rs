@@ -1,8 +1,8 @@
 //! Receiving in batches under load, as a network card moderates its interrupts.
 //!
 //! Waking for each frame costs more than answering it. So while frames keep coming, the thread
-//! naps and takes them together. A client that waits for each reply would only be slowed by that,
-//! and it shows itself by a nap that gathers little.
+//! naps and takes them together. A client that waits for its replies would only be slowed by that,
+//! and it shows itself by a nap that gathers little, or that ends in silence.
 
 use std::{thread, time::Duration};
 
@@ -27,34 +27,32 @@ pub struct Moderator {
 }
 
 impl Moderator {
-    /// Waits for a frame, and takes it with those behind it.
-    pub fn receive(&mut self, socket: &Socket, inbox: &mut Inbox) {
-        let naps = self.naps_after(inbox.lengths.len());
-        if naps {
+    /// Gives the inbox's batch back, and waits for the next.
+    pub fn refill(&mut self, socket: &Socket, inbox: &mut Inbox) {
+        let waiting = inbox.refill();
+        if self.naps_with(waiting) {
             thread::sleep(NAP);
+            let frames = inbox.extend();
+            let kept_coming = inbox.silence().is_some_and(|silence| silence < NAP / 2);
+            self.judge_nap(kept_coming && frames >= WORTHWHILE_FRAMES);
         }
-        socket.receive(inbox);
-        if naps {
-            self.judge_nap(inbox.lengths.len());
+        while inbox.extend() == 0 {
+            socket.wait(None);
         }
     }
 
-    fn naps_after(&mut self, frames: usize) -> bool {
+    fn naps_with(&mut self, frames: usize) -> bool {
         self.countdown = self.countdown.saturating_sub(1);
         self.countdown == 0 && frames < FULL_BATCH_FRAMES
     }
 
-    fn judge_nap(&mut self, frames: usize) {
-        self.pause = if frames >= WORTHWHILE_FRAMES {
-            self.pause / 2
+    fn judge_nap(&mut self, worthwhile: bool) {
+        if worthwhile {
+            self.pause /= 2;
         } else {
-            (self.pause * 2).clamp(1, MAX_PAUSE)
-        };
-        self.countdown = if frames >= WORTHWHILE_FRAMES {
-            0
-        } else {
-            self.pause
-        };
+            self.pause = (self.pause * 2).clamp(1, MAX_PAUSE);
+            self.countdown = self.pause;
+        }
     }
 }
 
@@ -64,9 +62,9 @@ mod tests {
 
     fn naps(moderator: &mut Moderator, frames_in_a_nap: usize, receives: usize) -> usize {
         let napped = (0..receives).filter(|_| {
-            let naps = moderator.naps_after(frames_in_a_nap);
+            let naps = moderator.naps_with(frames_in_a_nap);
             if naps {
-                moderator.judge_nap(frames_in_a_nap);
+                moderator.judge_nap(frames_in_a_nap >= WORTHWHILE_FRAMES);
             }
             naps
         });

@@ -1,4 +1,4 @@
-//! Packet sockets (packet(7)). All of the server's unsafe code is here.
+//! Packet sockets (packet(7)).
 
 use std::{
     io, mem,
@@ -8,13 +8,18 @@ use std::{
 
 use falsework_aoe_wire::frame::ETHER_TYPE;
 use libc::{c_int, iovec, mmsghdr};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt},
+};
 
-use super::{Inbox, Interface, Outgoing, Spread, batch::BATCH_FRAMES};
+use super::{Inbox, Interface, Outgoing, Ring, Spread};
 use crate::rate::complain;
 
 /// Room for every client's window. Without CAP_NET_ADMIN the kernel's own limit applies.
-const BUFFER_BYTES: c_int = 16 << 20;
+const SEND_BUFFER_BYTES: c_int = 16 << 20;
+/// The most frames that one system call takes (UIO_MAXIOV).
+const MAX_SEND_FRAMES: usize = 1024;
 /// Has the kernel pick a fanout group's id (linux/if_packet.h).
 const FANOUT_FLAG_UNIQUE_ID: u32 = 0x2000;
 
@@ -28,34 +33,22 @@ pub enum Congestion {
 }
 
 /// A socket for the AoE frames of one interface.
-pub struct Socket {
-    fd: OwnedFd,
-    receive_buffer_bytes: usize,
-}
+pub struct Socket(OwnedFd);
 
 impl Socket {
     /// A socket that receives every AoE frame.
-    pub fn open(interface: Interface) -> io::Result<Self> {
+    pub fn open(interface: Interface, ring: Ring) -> io::Result<(Self, Inbox)> {
         // It has no protocol until it is bound, so it gets nothing from other interfaces.
-        let fd = socket_with(
+        let socket = Self(socket_with(
             AddressFamily::PACKET,
             SocketType::RAW,
             SocketFlags::CLOEXEC,
             None,
-        )?;
-        let mut socket = Self {
-            fd,
-            receive_buffer_bytes: 0,
-        };
-        for (forced, plain) in [
-            (libc::SO_RCVBUFFORCE, libc::SO_RCVBUF),
-            (libc::SO_SNDBUFFORCE, libc::SO_SNDBUF),
-        ] {
-            socket
-                .set(libc::SOL_SOCKET, forced, &BUFFER_BYTES)
-                .or_else(|_| socket.set(libc::SOL_SOCKET, plain, &BUFFER_BYTES))?;
-        }
-        socket.receive_buffer_bytes = sockopt::socket_recv_buffer_size(&socket)?;
+        )?);
+        socket
+            .set(libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, &SEND_BUFFER_BYTES)
+            .or_else(|_| socket.set(libc::SOL_SOCKET, libc::SO_SNDBUF, &SEND_BUFFER_BYTES))?;
+        let inbox = Inbox::new(&socket, ring)?;
         let address = libc::sockaddr_ll {
             sll_family: libc::AF_PACKET as u16,
             sll_protocol: ETHER_TYPE.to_be(),
@@ -68,82 +61,57 @@ impl Socket {
         // SAFETY: the pointer and the length describe `address`.
         check(unsafe {
             libc::bind(
-                socket.fd.as_raw_fd(),
+                socket.0.as_raw_fd(),
                 (&raw const address).cast(),
                 size_of_val(&address) as u32,
             )
         })?;
-        Ok(socket)
+        Ok((socket, inbox))
     }
 
     /// Sockets among which each frame goes to exactly one.
-    pub fn open_group(interface: Interface, count: usize, spread: Spread) -> io::Result<Vec<Self>> {
+    pub fn open_group(
+        interface: Interface,
+        count: usize,
+        ring: Ring,
+        spread: Spread,
+    ) -> io::Result<Vec<(Self, Inbox)>> {
         let mut group = (libc::PACKET_FANOUT_CBPF | FANOUT_FLAG_UNIQUE_ID) << 16;
         let mut sockets = Vec::new();
         for _ in 0..count {
-            let socket = Self::open(interface)?;
+            let (socket, inbox) = Self::open(interface, ring)?;
             socket.set(libc::SOL_PACKET, libc::PACKET_FANOUT, &group)?;
             group = (libc::PACKET_FANOUT_CBPF << 16) | (socket.fanout()? & 0xffff);
-            sockets.push(socket);
+            sockets.push((socket, inbox));
         }
         let mut code = spread.program();
         let program = libc::sock_fprog {
             len: code.len() as u16,
             filter: code.as_mut_ptr(),
         };
-        sockets[0].set(libc::SOL_PACKET, libc::PACKET_FANOUT_DATA, &program)?;
+        sockets[0]
+            .0
+            .set(libc::SOL_PACKET, libc::PACKET_FANOUT_DATA, &program)?;
         // What came before the group was whole was copied to several sockets, or to the wrong one.
-        let mut inbox = Inbox::default();
-        for socket in &sockets {
-            socket.receive_ready(&mut inbox);
+        for (_, inbox) in &mut sockets {
+            while inbox.refill() > 0 {}
         }
         Ok(sockets)
     }
 
-    /// How many full frames can wait here. The kernel charges for a frame's whole allocation.
-    pub fn slots(&self, mtu: usize) -> usize {
-        self.receive_buffer_bytes / (2 * mtu)
-    }
-
-    /// Waits for a frame, and takes it with those behind it.
-    pub fn receive(&self, inbox: &mut Inbox) {
-        self.receive_with(inbox, libc::MSG_WAITFORONE);
-    }
-
-    /// Takes the frames that have arrived, if any have.
-    pub fn receive_ready(&self, inbox: &mut Inbox) {
-        self.receive_with(inbox, libc::MSG_DONTWAIT);
-    }
-
-    fn receive_with(&self, inbox: &mut Inbox, flags: c_int) {
-        // Preparing a header costs a little, so their number follows the load.
-        let wanted = (inbox.lengths.len() * 4).clamp(32, BATCH_FRAMES);
-        let mut vectors: Vec<_> = inbox.slots().take(wanted).map(vector).collect();
-        let mut headers: Vec<_> = vectors.iter_mut().map(header).collect();
-        // SAFETY: each header points at one vector, and that at a slot of `inbox`. All outlive the call.
-        let result = check(unsafe {
-            libc::recvmmsg(
-                self.fd.as_raw_fd(),
-                headers.as_mut_ptr(),
-                headers.len() as u32,
-                flags as _,
-                ptr::null_mut(),
-            )
-        });
-        inbox.lengths.clear();
-        match result {
-            Ok(count) => inbox.lengths.extend(
-                headers[..count]
-                    .iter()
-                    .map(|header| header.msg_len as usize),
-            ),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                ) => {}
-            Err(error) => complain!("no frames can be received: {error}"),
+    /// Sleeps until the inbox is not empty or `event` is readable, and returns whether that is.
+    /// It may return early.
+    pub fn wait(&self, event: Option<BorrowedFd>) -> bool {
+        let sources = [self.as_fd(), event.unwrap_or(self.as_fd())];
+        let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+        let _ = poll(&mut sources[..1 + usize::from(event.is_some())], None);
+        // Until the error is read, every poll returns at once.
+        if sources[0].revents().contains(PollFlags::ERR)
+            && let Ok(Err(error)) = sockopt::socket_error(self)
+        {
+            complain!("no frames can be received: {error}");
         }
+        !sources[1].revents().is_empty()
     }
 
     /// Sends the frames and forgets them. A client asks again for any that are lost.
@@ -156,10 +124,10 @@ impl Socket {
         let mut headers: Vec<_> = vectors.iter_mut().map(header).collect();
         let mut rest = &mut headers[..];
         while !rest.is_empty() {
-            let count = rest.len().min(BATCH_FRAMES) as u32;
+            let count = rest.len().min(MAX_SEND_FRAMES) as u32;
             // SAFETY: each header points at one vector, and that at a frame of `outgoing`. All outlive the call.
             let sent = check(unsafe {
-                libc::sendmmsg(self.fd.as_raw_fd(), rest.as_mut_ptr(), count, flags as _)
+                libc::sendmmsg(self.0.as_raw_fd(), rest.as_mut_ptr(), count, flags as _)
             });
             let done = sent.unwrap_or_else(|error| {
                 if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) {
@@ -172,11 +140,11 @@ impl Socket {
         outgoing.clear();
     }
 
-    fn set<T>(&self, level: c_int, option: c_int, value: &T) -> io::Result<()> {
+    pub(super) fn set<T>(&self, level: c_int, option: c_int, value: &T) -> io::Result<()> {
         // SAFETY: the pointer and the length describe `value`, which the kernel only reads.
         check(unsafe {
             libc::setsockopt(
-                self.fd.as_raw_fd(),
+                self.0.as_raw_fd(),
                 level,
                 option,
                 ptr::from_ref(value).cast(),
@@ -191,7 +159,7 @@ impl Socket {
         // SAFETY: the pointer and the length describe `value`.
         check(unsafe {
             libc::getsockopt(
-                self.fd.as_raw_fd(),
+                self.0.as_raw_fd(),
                 libc::SOL_PACKET,
                 libc::PACKET_FANOUT,
                 (&raw mut value).cast(),
@@ -204,7 +172,7 @@ impl Socket {
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
+        self.0.as_fd()
     }
 }
 

@@ -1,42 +1,6 @@
-//! Buffers for frames, which are allocated once and never cleared.
+//! Frames on their way out, in a buffer that is allocated once and never cleared.
 
 use falsework_aoe_wire::server::Outbox;
-
-use super::MAX_MTU;
-
-/// Room for the largest frame, and an odd number of cache lines, so that headers share no set.
-const SLOT_BYTES: usize = MAX_MTU + 64;
-/// The most frames that one system call moves.
-pub(super) const BATCH_FRAMES: usize = 256;
-
-/// The frames of one receive.
-pub struct Inbox {
-    bytes: Vec<u8>,
-    pub(super) lengths: Vec<usize>,
-}
-
-impl Default for Inbox {
-    fn default() -> Self {
-        Self {
-            bytes: vec![0; BATCH_FRAMES * SLOT_BYTES],
-            lengths: Vec::new(),
-        }
-    }
-}
-
-impl Inbox {
-    /// The frames, in order of arrival.
-    pub fn frames(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        self.bytes
-            .chunks_exact_mut(SLOT_BYTES)
-            .zip(&self.lengths)
-            .map(|(slot, &length)| &mut slot[..length])
-    }
-
-    pub(super) fn slots(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        self.bytes.chunks_exact_mut(SLOT_BYTES)
-    }
-}
 
 /// Frames to be sent, end to end in one buffer.
 #[derive(Default)]
