@@ -210,8 +210,8 @@ def commission(
 
 @app.command()
 def verify(shell: Shell, nodes: Names, wait: Wait = False, timeout: Timeout = None) -> None:
-    """Check the BMC again, and leave the node enrolled."""
-    _act(shell, nodes, "verify", Goal.ENROLLED if wait else None, timeout)
+    """Check the BMC again. A node that is failed or retired becomes enrolled."""
+    _act(shell, nodes, "verify", Goal.VERIFIED if wait else None, timeout)
 
 
 @app.command()

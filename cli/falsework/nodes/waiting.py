@@ -13,6 +13,7 @@ POLL_SECONDS = 0.5
 
 class Goal(StrEnum):
     ENROLLED = "enrolled"
+    VERIFIED = "verified"
     AVAILABLE = "available"
     RETIRED = "retired"
     DELETED = "deleted"
@@ -32,8 +33,9 @@ def wait(shell: Shell, node: Json, goal: Goal, timeout: float | None) -> Json | 
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     name = node["name"]
     with shell.console.status("") as status:
-        while node["state"] != goal:
-            condition = f"{name} is {node['state']}{_progress(node)}. {node['error']}".strip()
+        while not _has_reached(node, goal):
+            error = node["error"] or node["bmc_error"]
+            condition = f"{name} is {node['state']}{_progress(node)}. {error}".strip()
             if not _is_on_its_way(node, goal):
                 raise FalseworkError(condition)
             if time.monotonic() > deadline:
@@ -49,7 +51,15 @@ def wait(shell: Shell, node: Json, goal: Goal, timeout: float | None) -> Json | 
     return node
 
 
+def _has_reached(node: Json, goal: Goal) -> bool:
+    if goal is Goal.VERIFIED:
+        return not (_is_on_its_way(node, goal) or node["bmc_error"])
+    return bool(node["state"] == goal)
+
+
 def _is_on_its_way(node: Json, goal: Goal) -> bool:
+    if goal is Goal.VERIFIED:
+        return bool(node["bmc_unchecked"] or node["state"] == "verifying")
     if goal is Goal.DELETED or (node["state"] == "in-use" and goal is Goal.AVAILABLE):
         return True
     # A failure ends only once the node is off, and is reported then.

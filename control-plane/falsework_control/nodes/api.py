@@ -18,6 +18,7 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.frame.records import parse_id
 from falsework_control.nodes import enrolment, imports, inputs, intents, schemas, values
 from falsework_control.nodes.ironic import gateway
+from falsework_control.nodes.lifecycle import CHECK_SPACING
 from falsework_control.nodes.models import Node, Power
 from falsework_control.nodes.schemas import NodeOut
 from falsework_control.nodes.states import NodeState
@@ -78,7 +79,7 @@ def change_node_credentials(request: Request, body: inputs.CredentialsIn) -> dic
             changes = enrolment.differences(node, wanted)
         except Invalid as refusal:
             raise Invalid(f"Node {node}: {refusal.detail}", errors=refusal.errors) from None
-        enrolment.change(node, changes, check_after=len(result["changed"]) * imports.CHECK_SPACING)
+        enrolment.change(node, changes, check_after=len(result["changed"]) * CHECK_SPACING)
         result["changed" if changes else "unchanged"].append(node.name)
     return result
 
@@ -122,7 +123,7 @@ def delete_node(request: Request, node: str) -> Node:
 
 @router.post("/nodes/{node}/verify", response={202: NodeOut})
 def verify_node(request: Request, node: str) -> Node:
-    """Checks the BMC again, and leaves the node `enrolled`."""
+    """Checks the BMC again. A node that is failed or retired becomes `enrolled`."""
     return _act(request, node, intents.verify)
 
 

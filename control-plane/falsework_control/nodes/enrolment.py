@@ -4,7 +4,6 @@ from typing import Any
 
 from falsework_control.events import timeline
 from falsework_control.frame.problems import Conflict, Invalid
-from falsework_control.frame.reconcilers import nudge
 from falsework_control.nodes import hardware, lifecycle
 from falsework_control.nodes.models import BootMethod, Node, Power
 from falsework_control.nodes.states import IDLE, NodeState
@@ -12,7 +11,10 @@ from falsework_control.nodes.states import IDLE, NodeState
 Columns = dict[str, Any]
 
 _TRUST = {"bmc_ca": "", "bmc_certificate_sha256": "", "bmc_insecure": False}
-_ACCESS = {"bmc_address", "bmc_username", "bmc_password", "console_address", *_TRUST}
+_KNOWN_TO_IRONIC = {
+    *("bmc_address", "bmc_username", "bmc_password", "console_address", "mac", "boot_method"),
+    *_TRUST,
+}
 _REWIRABLE = IDLE | {NodeState.VERIFYING, NodeState.ADOPTED}
 _IPMI_PASSWORD_BYTES = 20
 
@@ -52,19 +54,21 @@ def change(node: Node, changes: Columns, *, check_after: float = 0) -> None:
     node.update(**changes)
     hardware.derive(node)
     timeline.record(node, "updated", f"Changed: {', '.join(sorted(changes))}.")
-    is_bmc_failure = node.state == NodeState.FAILED and node.bmc_error
+    if not changes.keys() & _KNOWN_TO_IRONIC:
+        return
+    # One that failed later than its first check keeps that error until an operator has seen it.
+    is_bmc_failure = node.state == NodeState.FAILED and node.error == node.bmc_error
     if "bmc_address" in changes and node.state == NodeState.AVAILABLE:
         # The address may be another server's, which nobody has agreed to overwrite.
         message = "The BMC's address changed, so the node must be commissioned again."
         states = (NodeState.VERIFYING, NodeState.ENROLLED)
         lifecycle.begin(node, *states, message=message, power=Power.UNKNOWN, zeroed_disks=[])
-    elif changes.keys() & _ACCESS and (is_bmc_failure or node.state == NodeState.VERIFYING):
+    elif is_bmc_failure or node.state == NodeState.VERIFYING:
         same_server = "bmc_address" not in changes
         plan = node.plan if node.plan and same_server else [NodeState.ENROLLED]
-        lifecycle.begin(node, NodeState.VERIFYING, *plan)
-    elif changes.keys() & (_ACCESS | {"mac", "boot_method"}):
-        node.update(bmc_unchecked=True)
-        nudge(node, after=check_after)
+        lifecycle.begin(node, NodeState.VERIFYING, *plan, after=check_after)
+    else:
+        lifecycle.check_bmc(node, after=check_after)
 
 
 def _check(node: Node, changes: Columns) -> None:

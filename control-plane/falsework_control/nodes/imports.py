@@ -11,13 +11,12 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.nodes import enrolment, files
 from falsework_control.nodes.files import cells
 from falsework_control.nodes.inputs import NodeIn
+from falsework_control.nodes.lifecycle import CHECK_SPACING
 from falsework_control.nodes.models import Node
 from falsework_control.nodes.schemas import Fate
 from falsework_control.nodes.states import IDLE, NodeState
 
 MAX_FILE_BYTES = 4 << 20
-CHECK_SPACING = 0.25
-"""Seconds between the checks of many BMCs, so that they leave Ironic time for deployments."""
 _FAULTS_IN_A_PROBLEM = 100
 
 

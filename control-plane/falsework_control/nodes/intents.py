@@ -6,13 +6,16 @@ from falsework_control.events import timeline
 from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.nodes import lifecycle
 from falsework_control.nodes.models import Node, Power
-from falsework_control.nodes.states import MACHINE, NodeState
+from falsework_control.nodes.states import IN_SERVICE, MACHINE, NodeState
 
 S = NodeState
 
 
 def verify(node: Node) -> None:
-    lifecycle.begin(node, MACHINE.after(node.state, "verify"), S.ENROLLED)
+    if node.state in IN_SERVICE:
+        lifecycle.check_bmc(node)
+    else:
+        lifecycle.begin(node, MACHINE.after(node.state, "verify"), S.ENROLLED)
 
 
 def commission(node: Node, *, confirm: bool, erase: bool, as_is: bool) -> None:

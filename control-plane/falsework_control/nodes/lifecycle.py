@@ -12,6 +12,9 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.nodes.models import Export, Node
 from falsework_control.nodes.states import WORKING, NodeState
 
+CHECK_SPACING = 0.25
+"""Seconds between the checks of many BMCs, so that they leave Ironic time for deployments."""
+
 
 class Superseded(Exception):
     """The node changed state after it was read."""
@@ -27,7 +30,7 @@ def locked(stale: Node) -> Iterator[Node]:
         yield node
 
 
-def begin(node: Node, *states: str, message: str = "", **columns: Any) -> None:
+def begin(node: Node, *states: str, message: str = "", after: float = 0, **columns: Any) -> None:
     """Puts the node in the first state, and plans the others. Ends whatever it was doing."""
     state, *plan = states
     columns = {"error": "", "erase_progress": None, **columns}
@@ -41,11 +44,17 @@ def begin(node: Node, *states: str, message: str = "", **columns: Any) -> None:
     node.attempts.all().delete()
     timeline.record(node, state, message or f"The node is {state}.")
     if state in WORKING:
-        nudge(node)
+        nudge(node, after=after)
 
 
 def advance(node: Node, **columns: Any) -> None:
     begin(node, *node.plan, **columns)
+
+
+def check_bmc(node: Node, *, after: float = 0) -> None:
+    """Has the BMC tried once the node's work is done. Safe under a tenant's OS."""
+    node.update(bmc_check=uuid.uuid4())
+    nudge(node, after=after)
 
 
 def fail(node: Node, cause: str) -> None:
@@ -54,7 +63,7 @@ def fail(node: Node, cause: str) -> None:
         states = (NodeState.RELEASING, NodeState.FAILED)
         begin(node, *states, message=cause, failure=cause, error=cause)
     elif node.state == NodeState.VERIFYING:
-        begin(node, NodeState.FAILED, failure=cause, bmc_error=cause, bmc_unchecked=False)
+        begin(node, NodeState.FAILED, failure=cause, bmc_error=cause, bmc_check=None)
     elif node.plan == [NodeState.FAILED] and node.failure != cause:
         begin(node, NodeState.FAILED, failure=f"{node.failure} It may still be running: {cause}")
     else:

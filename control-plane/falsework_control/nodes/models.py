@@ -59,8 +59,8 @@ class Node(Record):
     bmc_ca = models.TextField(default="")
     bmc_certificate_sha256 = models.TextField(default="")
     bmc_insecure = models.BooleanField(default=False)
-    bmc_unchecked = models.BooleanField(default=False)
-    """Its settings have changed, and the BMC has not been tried with them."""
+    bmc_check = models.UUIDField(null=True)
+    """A check of the BMC that is due, and leaves the node in its state."""
     bmc_error = models.TextField(default="")
     console_address = models.TextField(default="")
     boot_method = models.TextField(choices=BootMethod, default=BootMethod.IPXE)

@@ -1,31 +1,36 @@
-"""The work of each state, and the poll that follows power and the health of BMCs."""
+"""The work of each state."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Max, Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from falsework_control.events import timeline
-from falsework_control.frame.reconcilers import periodic, reconciler
-from falsework_control.nodes import documents, exports, hardware, lifecycle, steps
-from falsework_control.nodes.ironic import causes, gateway, plans, registration
-from falsework_control.nodes.ironic.driver import NodeFault, drive, power_of
+from falsework_control.frame.reconcilers import reconciler
+from falsework_control.nodes import documents, exports, hardware, health, lifecycle, steps
+from falsework_control.nodes.ironic import gateway, plans, registration
+from falsework_control.nodes.ironic.driver import NodeFault, drive
 from falsework_control.nodes.lifecycle import locked
 from falsework_control.nodes.models import Export, Node, Power, Verb
 from falsework_control.nodes.states import WORKING, NodeState
 
 POLL_SECONDS = 1.0
-POLL_OVERLAP = timedelta(seconds=30)
-"""A change may commit in Ironic some time after its `updated_at`."""
+SLOW_POLL_SECONDS = 5.0
+"""While Ironic or the BMC is in trouble, and during an erase, whose end nudges the node."""
 
 
-@reconciler(Node, pending=lambda: Node.objects.filter(Q(state__in=WORKING) | Q(bmc_unchecked=True)))
+def _pending() -> QuerySet[Node]:
+    return Node.objects.filter(Q(state__in=WORKING) | Q(bmc_check__isnull=False))
+
+
+@reconciler(Node, pending=_pending)
 def step(node: Node) -> float | None:
-    work = _WORK.get(node.state) or (_check_new_settings if node.bmc_unchecked else None)
+    work = _WORK.get(node.state) or (_check_in_place if node.bmc_check else None)
     if work is None:
         return None
     with suppress(lifecycle.Superseded):
@@ -34,7 +39,7 @@ def step(node: Node) -> float | None:
         except NodeFault as fault:
             with locked(node) as fresh:
                 lifecycle.fail(fresh, str(fault))
-    return POLL_SECONDS
+    return SLOW_POLL_SECONDS if node.error or node.erase_progress else POLL_SECONDS
 
 
 def _advance(node: Node) -> None:
@@ -42,40 +47,35 @@ def _advance(node: Node) -> None:
         lifecycle.advance(fresh)
 
 
-def _check_bmc(node: Node) -> bool:
-    check = f"{node.job} {registration.access_digest(node)}"
-
+def _check_bmc(node: Node, check: UUID | None) -> bool:
     def plan(view: gateway.View, _: object) -> plans.Decision:
         if view.extra.get("falsework_access") != registration.access_digest(node):
             return plans.WAIT
-        return plans.check_bmc(view, check)
+        return plans.check_bmc(view, str(check))
 
-    return drive(node, "check", plan)
-
-
-def _has_same_access(node: Node, fresh: Node) -> bool:
-    return registration.access_digest(node) == registration.access_digest(fresh)
+    return drive(node, f"check {check}", plan)
 
 
-def _check_new_settings(node: Node) -> None:
-    """Tries the BMC of a node that stays in its state, and may be running a tenant's OS."""
+def _check_in_place(node: Node) -> None:
     try:
-        if not _check_bmc(node):
+        if not _check_bmc(node, node.bmc_check):
             return
-        error = ""
+        cause = ""
     except NodeFault as fault:
-        error = str(fault)
+        cause = str(fault)
     with locked(node) as fresh:
-        if _has_same_access(node, fresh):
-            fresh.update(bmc_unchecked=False)
-            _set_bmc_error(fresh, error)
+        if fresh.bmc_check == node.bmc_check:
+            fresh.update(
+                bmc_check=None, error=fresh.error if fresh.state == NodeState.FAILED else ""
+            )
+            health.set_bmc_error(fresh, cause)
 
 
 def _verify(node: Node) -> None:
-    if not _check_bmc(node):
+    if not _check_bmc(node, node.job):
         return
     with locked(node) as fresh:
-        fresh.update(bmc_unchecked=not _has_same_access(node, fresh), bmc_error="")
+        fresh.update(bmc_check=None, bmc_error="")
         commissioning = fresh.plan[0] != NodeState.ENROLLED
         if commissioning and fresh.power != Power.OFF and not fresh.may_power_off:
             error = "The node is powered on, so commissioning it needs confirmation."
@@ -218,33 +218,3 @@ _WORK: dict[str, Callable[[Node], None]] = {
     NodeState.RELEASING: _release,
     NodeState.FORGETTING: _forget,
 }
-
-
-@periodic(seconds=10)
-def observe() -> None:
-    """Copies what Ironic's own checks of each BMC have found."""
-    if not Node.objects.exists():
-        return
-    latest = Node.objects.aggregate(latest=Max("observed_at"))["latest"]
-    try:
-        changed = {
-            seen.uuid: seen for seen in gateway.changed_since(latest and latest - POLL_OVERLAP)
-        }
-    except (gateway.Unavailable, gateway.Refused):
-        return
-    for node in Node.objects.filter(id__in=changed).defer("inventory", "bmc_password"):
-        seen = changed[node.id]
-        if seen.updated_at == node.observed_at:
-            continue
-        if seen.fault == "power failure":
-            _set_bmc_error(node, causes.explain(seen.last_error) or "The BMC does not answer.")
-        elif not seen.last_error:
-            _set_bmc_error(node, "")
-        node.update(power=power_of(seen), observed_at=seen.updated_at)
-
-
-def _set_bmc_error(node: Node, error: str) -> None:
-    if node.bmc_error != error:
-        node.update(bmc_error=error)
-        verb = "bmc-lost" if error else "bmc-regained"
-        timeline.record(node, verb, error or "The BMC answers again.")

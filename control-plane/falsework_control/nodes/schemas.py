@@ -49,7 +49,7 @@ class NodeSummaryOut(Out):
     bmc_address: str
     bmc_username: str
     bmc_error: str = Field(description="While there is one, the node is not scheduled.")
-    bmc_unchecked: bool = Field(description="The BMC has not been tried with its new settings.")
+    bmc_unchecked: bool = Field(description="A check of the BMC is due.")
     cpu_count: int | None
     memory_bytes: int | None
     root_disk_bytes: int | None
@@ -66,6 +66,10 @@ class NodeSummaryOut(Out):
     @staticmethod
     def resolve_actions(node: Node) -> list[str]:
         return MACHINE.actions(node.state)
+
+    @staticmethod
+    def resolve_bmc_unchecked(node: Node) -> bool:
+        return node.bmc_check is not None
 
     @staticmethod
     def resolve_instance_id(node: Node) -> UUID | None:

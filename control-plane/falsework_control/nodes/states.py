@@ -31,13 +31,16 @@ WORKING = frozenset(
 IDLE = frozenset({S.ENROLLED, S.AVAILABLE, S.FAILED, S.RETIRED})
 """Nobody's OS is meant to be running, and no work is under way."""
 
-UNTOUCHED = frozenset({S.VERIFYING, S.ENROLLED, S.ADOPTED, S.RETIRED, S.FORGETTING})
+IN_SERVICE = frozenset({S.ADOPTED, S.AVAILABLE, S.IN_USE})
+"""A check of the BMC leaves the node in these states."""
+
+UNTOUCHED = frozenset({S.VERIFYING, S.ENROLLED, S.ADOPTED, S.FAILED, S.RETIRED, S.FORGETTING})
 """The server is not ours to boot."""
 
 MACHINE = Machine[NodeState](
     "node",
     {
-        "verify": Move({S.ENROLLED, S.FAILED, S.RETIRED}, S.VERIFYING),
+        "verify": Move(IDLE | IN_SERVICE, S.VERIFYING),
         "commission": Move({S.VERIFYING, S.ENROLLED, S.ADOPTED, S.FAILED, S.RETIRED}, S.VERIFYING),
         "adopt": Move({S.ENROLLED}, S.ADOPTED),
         "inspect": Move({S.AVAILABLE}, S.INSPECTING),

@@ -47,7 +47,10 @@ class Ironic:
         env = {f"FALSEWORK_{name}": str(value) for name, value in variables.items()}
         with (self.folder / "log").open("a") as log:
             self._process = subprocess.Popen(
-                [PROGRAM], env=env | {"PATH": os.environ["PATH"]}, stderr=log, process_group=0
+                ["setpriv", "--pdeathsig=TERM", PROGRAM],
+                env=env | {"PATH": os.environ["PATH"]},
+                stderr=log,
+                process_group=0,
             )
         servers.wait_for(self._has_drivers, DEADLINE_SECONDS)
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from falsework_control.nodes import health
 from falsework_control.nodes.models import Node
 from harness import servers
 
@@ -70,6 +71,20 @@ def test_a_passing_fault_is_shown_and_tried_again(rack):
 
     node = server.rest()
     assert (node["state"], node["error"]) == ("available", "")
+
+
+def test_a_node_is_not_scheduled_while_its_bmc_is_lost(rack):
+    server = rack.add().make_available()
+    server.bmc.status = 500
+
+    server.ask("verify")
+    assert "HTTP 500" in server.rest()["bmc_error"]
+    assert not Node.objects.schedulable().exists()
+
+    server.bmc.status = None
+    health.try_lost_bmcs_again()
+    assert server.rest()["bmc_error"] == ""
+    assert Node.objects.schedulable().exists()
 
 
 def test_a_server_whose_bmc_forgets_the_override_is_never_powered_on(rack):

@@ -5,9 +5,9 @@ import uuid
 import pytest
 
 from falsework_control.nodes import allocation, exports, steps
+from falsework_control.nodes.health import observe
 from falsework_control.nodes.ironic import gateway
 from falsework_control.nodes.models import Node
-from falsework_control.nodes.reconcile import observe
 from harness.bmc import NO_OVERRIDE
 from harness.ironic import erased
 

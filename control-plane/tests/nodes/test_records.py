@@ -133,11 +133,11 @@ def test_a_node_in_use_cannot_be_rewired_erased_or_forgotten(operator, available
     operator.patch("/nodes/n1", {"boot_method": "http"}, expect=409)
     operator.post("/node-imports", content=HEADER + FIRST.replace("bmc1", "bmc9"), expect=422)
     operator.put("/nodes/n1/bios", {"settings": {"Sriov": "Enabled"}}, expect=409)
-    for action in ("commission", "erase", "inspect", "cancel", "verify", "adopt"):
+    for action in ("commission", "erase", "inspect", "cancel", "adopt"):
         operator.post(f"/nodes/n1/{action}", expect=409)
     operator.delete("/nodes/n1", expect=409)
 
-    assert operator.get("/nodes/n1").json()["actions"] == ["retire"]
+    assert operator.get("/nodes/n1").json()["actions"] == ["verify", "retire"]
 
 
 def test_nodes_that_share_a_bmc_cannot_be_commissioned(operator):

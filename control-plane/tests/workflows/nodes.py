@@ -1,3 +1,5 @@
+import time
+
 from falsework_control.nodes.ironic import gateway
 from falsework_control.nodes.models import Node
 from harness.interruptions import point, workflow
@@ -20,7 +22,9 @@ def commission_and_forget(settle, rack, monkeypatch):
         return answer
 
     def ironic_is_idle():
-        return not ((view := gateway.view(node_id)) and view.reservation)
+        busy = (view := gateway.view(node_id)) and view.reservation
+        time.sleep(0.2 if busy else 0)
+        return not busy
 
     def is_available():
         wait_for(ironic_is_idle)

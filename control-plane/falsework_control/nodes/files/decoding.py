@@ -38,7 +38,8 @@ def decode(content: bytes) -> tuple[str, list[str]]:
     text = re.sub(r"\r*\n|\r", "\n", text.replace("\ufeff", "").rstrip(_END_OF_FILE))
     if "\0" in text:
         raise FileError("The file is not text.")
-    return text, warnings
+    # Text that was copied from a wiki may keep its fences. Their lines still count.
+    return re.sub(r"(?m)^```\w* *$", "", text), warnings
 
 
 def _declared_encoding(content: bytes) -> str | None:

@@ -53,7 +53,11 @@ def _documents(text: str) -> list[Node]:
         # The whole message would quote the line, and so perhaps a password.
         mark = error.problem_mark
         place = f"Line {mark.line + 1}, column {mark.column + 1}" if mark else "The file"
-        raise FileError(f"{place} is not valid YAML: {error.problem}.") from None
+        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+        hint = (
+            " Use plain spaces, not tabs or no-break spaces." if set(line) & {"\t", "\xa0"} else ""
+        )
+        raise FileError(f"{place} is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise FileError("The file holds a control character, which YAML forbids.") from None
 

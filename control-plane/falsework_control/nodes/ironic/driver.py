@@ -9,6 +9,7 @@ from falsework_control.nodes.ironic import causes, gateway, registration
 from falsework_control.nodes.ironic.gateway import Observation, View
 from falsework_control.nodes.ironic.plans import DONE, Decision, Request
 from falsework_control.nodes.models import Attempt, Node, Power
+from falsework_control.nodes.states import NodeState
 
 Attempts = Mapping[str, Attempt]
 Plan = Callable[[View, Attempts], Decision]
@@ -93,6 +94,9 @@ def power_of(seen: Observation) -> Power:
 
 
 def _write(node: Node, **columns: str) -> None:
+    if node.state == NodeState.FAILED:
+        # Its error says why it failed.
+        columns.pop("error", None)
     if any(getattr(node, name) != value for name, value in columns.items()):
         Node.objects.filter(id=node.id, job=node.job).update(**columns, updated_at=timezone.now())
         vars(node).update(columns)

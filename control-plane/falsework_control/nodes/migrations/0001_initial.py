@@ -108,7 +108,7 @@ class Migration(migrations.Migration):
                 ("bmc_ca", models.TextField(default="")),
                 ("bmc_certificate_sha256", models.TextField(default="")),
                 ("bmc_insecure", models.BooleanField(default=False)),
-                ("bmc_unchecked", models.BooleanField(default=False)),
+                ("bmc_check", models.UUIDField(null=True)),
                 ("bmc_error", models.TextField(default="")),
                 ("console_address", models.TextField(default="")),
                 (

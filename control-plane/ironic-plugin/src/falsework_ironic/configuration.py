@@ -91,7 +91,6 @@ class Configuration:
                 "rpc_transport": "none",
                 "auth_strategy": "http_basic",
                 "http_basic_auth_user_file": self.password_file,
-                "graceful_shutdown_timeout": 5,
                 "enabled_hardware_types": "falsework-redfish,falsework-ipmi",
                 "enabled_bios_interfaces": "redfish,no-bios",
                 "enabled_boot_interfaces": "falsework-ipxe,falsework-http,falsework-virtual-media",
@@ -115,6 +114,7 @@ class Configuration:
             "dhcp": {"dhcp_provider": "none"},
             "conductor": {
                 "enable_mdns": False,
+                "graceful_shutdown_timeout": 5,
                 # The control plane decides when to erase, and keeps the VMM's deadlines.
                 "automated_clean": False,
                 # A guest that shuts itself down stays down, and an adopted server is left alone.

@@ -1,0 +1,57 @@
+"""Follows each node's power, and whether its BMC answers."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Max
+
+from falsework_control.events import timeline
+from falsework_control.frame.reconcilers import periodic
+from falsework_control.nodes import lifecycle
+from falsework_control.nodes.ironic import causes, gateway
+from falsework_control.nodes.ironic.driver import power_of
+from falsework_control.nodes.models import Node
+from falsework_control.nodes.states import IN_SERVICE
+
+POLL_OVERLAP = timedelta(seconds=30)
+"""A change may commit in Ironic some time after its `updated_at`."""
+
+
+@periodic(seconds=10)
+def observe() -> None:
+    """Copies what Ironic's own checks of each BMC have found."""
+    if not Node.objects.exists():
+        return
+    latest = Node.objects.aggregate(latest=Max("observed_at"))["latest"]
+    try:
+        changed = {
+            seen.uuid: seen for seen in gateway.changed_since(latest and latest - POLL_OVERLAP)
+        }
+    except (gateway.Unavailable, gateway.Refused):
+        return
+    for node in Node.objects.filter(id__in=changed).defer("inventory", "bmc_password"):
+        seen = changed[node.id]
+        if seen.updated_at == node.observed_at:
+            continue
+        if seen.fault == "power failure":
+            set_bmc_error(node, causes.explain(seen.last_error) or "The BMC does not answer.")
+        elif not (seen.last_error or node.bmc_check):
+            set_bmc_error(node, "")
+        node.update(power=power_of(seen), observed_at=seen.updated_at)
+
+
+@periodic(seconds=300)
+@transaction.atomic
+def try_lost_bmcs_again() -> None:
+    """All but those that refused the password, which might lock the account."""
+    lost = Node.objects.filter(state__in=IN_SERVICE, bmc_check=None)
+    lost = lost.exclude(bmc_error__in=("", causes.REFUSED_PASSWORD))
+    for position, node in enumerate(lost.select_for_update(no_key=True, skip_locked=True)):
+        lifecycle.check_bmc(node, after=position * lifecycle.CHECK_SPACING)
+
+
+def set_bmc_error(node: Node, error: str) -> None:
+    if node.bmc_error != error:
+        node.update(bmc_error=error)
+        verb = "bmc-lost" if error else "bmc-regained"
+        timeline.record(node, verb, error or "The BMC answers again.")

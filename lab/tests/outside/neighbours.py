@@ -1,0 +1,70 @@
+"""Other machines of the site: a DHCP server of its own, and a router that relays DHCP."""
+
+import subprocess
+from contextlib import contextmanager
+
+from falsework_lab import network, programs, supervisor
+
+ADDRESS = "10.70.0.2"
+SITE_RANGE = "10.70.0.251,10.70.0.254"
+FAR_BRIDGE, FAR_SUBNET, FAR_ROUTER = "far", "10.72.0.0/24", "10.72.0.1"
+DNSMASQ = "dnsmasq --conf-file=/dev/null --no-daemon --port=0 --leasefile-ro --no-ping"
+
+
+@contextmanager
+def site_dhcp_server(lab):
+    """Gives out addresses on the provisioning network, and knows nothing of booting."""
+    links = {network.PROVISIONING: ADDRESS}
+    with _machine(lab, links, f"exec {DNSMASQ} --dhcp-range={SITE_RANGE}"):
+        yield
+
+
+@contextmanager
+def far_network(lab, *nodes):
+    """Moves the nodes behind a router. AoE is not routed, so they get a server of their own."""
+    _ip(lab, f"link add {FAR_BRIDGE} mtu {network.MTU} up type bridge forward_delay 0")
+    _ip(lab, f"route add {FAR_SUBNET} via {ADDRESS}")
+    for node in nodes:
+        _ip(lab, f"link set {node.tap(0)} master {FAR_BRIDGE}")
+    links = {network.PROVISIONING: ADDRESS, FAR_BRIDGE: FAR_ROUTER}
+    relay = f"{DNSMASQ} --dhcp-relay={FAR_ROUTER},{network.PROVISIONING_ADDRESS}"
+    aoe = ("falsework-aoe", "agent", "--interface", FAR_BRIDGE, "--key", lab.plan.state("aoe.key"))
+    with (
+        _machine(lab, links, f"echo 1 >/proc/sys/net/ipv4/ip_forward; exec {relay}"),
+        _running(lab, "far-aoe", *aoe),
+    ):
+        yield
+
+
+@contextmanager
+def _machine(lab, links, script):
+    """Runs a script in a network namespace that has an address on each of some bridges."""
+    home = supervisor.first_process(lab.plan)
+    setup = "".join(
+        f"ip link add eth{n} type veth peer name neighbour{n} netns {home};"
+        f"ip address add {address}/24 dev eth{n}; ip link set eth{n} up;"
+        for n, address in enumerate(links.values())
+    )
+    command = ("unshare", "--net", "sh", "-ec", f"{setup} echo; {script}")
+    with _running(lab, "neighbour", *command) as process:
+        assert process.stdout.readline(), lab.plan.log_tail("neighbour")
+        for n, bridge in enumerate(links):
+            _ip(lab, f"link set neighbour{n} master {bridge} up")
+        yield
+
+
+@contextmanager
+def _running(lab, name, *command):
+    options = {"env": lab.centre.environment(), "stdout": subprocess.PIPE}
+    with (
+        lab.plan.log(name).open("a") as log,
+        subprocess.Popen(lab.inside(*command), stderr=log, **options) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _ip(lab, command):
+    programs.run(*lab.inside(programs.find("ip"), *command.split()))
