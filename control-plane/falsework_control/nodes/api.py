@@ -41,7 +41,9 @@ def list_nodes(
     mac: _AnyMac | None = None,
 ) -> QuerySet[Node]:
     """`mac` finds a node by any of its NICs, in any spelling."""
-    rows = Node.objects.defer("inventory", "bmc_password", "bmc_ca", "bios_settings")
+    rows: QuerySet[Node] = Node.objects.defer(
+        "inventory", "bmc_password", "bmc_ca", "bios_settings"
+    )
     rows = matching(rows, state=state, power=power, maintenance=maintenance, zone=zone, rack=rack)
     rows = matching(rows, tags__contains=[tag] if tag else None, macs__contains=mac and [mac])
     return request.caller.visible(rows)
@@ -87,7 +89,7 @@ def change_node_credentials(request: Request, body: inputs.CredentialsIn) -> dic
 def _chosen(body: inputs.CredentialsIn) -> list[Node]:
     if not body.all and (body.nodes, body.zone, body.rack, body.tag) == (None,) * 4:
         raise Invalid("Choose nodes by name, zone, rack or tag, or say all.", field="nodes")
-    rows = Node.objects.select_for_update(no_key=True)
+    rows: QuerySet[Node] = Node.objects.select_for_update(no_key=True)
     if body.nodes:
         rows = rows.filter(
             Q(name__in=body.nodes) | Q(id__in=filter(None, map(parse_id, body.nodes)))

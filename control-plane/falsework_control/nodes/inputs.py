@@ -90,9 +90,15 @@ class NodeIn(NodeChange):
 
 
 class CommissionIn(In):
-    confirm: bool = Field(False, description="Go on although the node is powered on, or adopted.")
-    erase: bool = Field(True, description="False keeps what is on the disks for the first tenant.")
-    as_is: bool = Field(False, description="Boot nothing: neither inspect nor erase the node.")
+    confirm: bool = Field(
+        default=False, description="Go on although the node is powered on, or adopted."
+    )
+    erase: bool = Field(
+        default=True, description="False keeps what is on the disks for the first tenant."
+    )
+    as_is: bool = Field(
+        default=False, description="Boot nothing: neither inspect nor erase the node."
+    )
 
 
 class MaintenanceIn(In):

@@ -37,7 +37,7 @@ def commission(node: Node, *, confirm: bool, erase: bool, as_is: bool) -> None:
         configuring = [S.CONFIGURING] if node.bios_settings else []
         work = [*configuring, S.INSPECTING, S.ERASING if erase else S.RELEASING]
     # Nobody knows what has been written to the disks while the node was out of service.
-    columns = {"may_power_off": confirm, "agent_reason": "", "zeroed_disks": []}
+    columns: dict[str, Any] = {"may_power_off": confirm, "agent_reason": "", "zeroed_disks": []}
     lifecycle.begin(node, first, *work, S.AVAILABLE, message="Commissioning began.", **columns)
 
 

@@ -13,6 +13,7 @@ SYSTEM, MANAGER = f"{ROOT}/Systems/1", f"{ROOT}/Managers/1"
 RESET, BIOS, CD = f"{SYSTEM}/Reset", f"{SYSTEM}/Bios", f"{MANAGER}/VirtualMedia/Cd"
 POWER_AFTER = {"On": "On", "ForceRestart": "On", "ForceOff": "Off", "GracefulShutdown": "Off"}
 NO_OVERRIDE = {"BootSourceOverrideTarget": "None", "BootSourceOverrideEnabled": "Disabled"}
+NO_OVERRIDE |= {"HttpBootUri": None}
 
 
 @dataclass

@@ -105,7 +105,7 @@ def _row(name: str, entry: Node, ignored: dict[str, None]) -> Row:
     row = Row(entry.start_mark.line + 1, {"name": name} if name else {})
     if not isinstance(entry, MappingNode):
         raise FileError(f"Line {row.number} is not a node. {_SHAPE}")
-    members = {}
+    members: dict[str, Node] = {}
     for key, value in _members(entry).items():
         if key in _GROUPS and isinstance(value, MappingNode):
             members |= {f"{key}_{inner}": each for inner, each in _members(value).items()}

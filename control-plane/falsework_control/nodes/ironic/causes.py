@@ -22,6 +22,7 @@ _CAUSES = {
         "The BMC manages several systems; end its address with /redfish/v1/Systems/ID."
     ),
     r"boot override '(\w+)', and then forgot": r"The BMC forgets its boot override (\1).",
+    r"HttpBootUri is missing": "The BMC takes no URL for HTTP boot. Choose another boot method.",
     r"Failed to set node power state to power (on|off)": r"The BMC did not power the node \1.",
     r"IPMI call failed": "The BMC does not answer IPMI, or refuses the user name or password.",
     r"(deploy|rescue)_(kernel|ramdisk)": (
