@@ -6,7 +6,7 @@ LAB_PACKAGES := \
 	fakeroot gdisk iproute2 ipmitool ipxe ipxe-qemu kmod mmdebstrap mtools nftables openssh-client \
 	ovmf postgresql python3 python3-venv qemu-system-x86 qemu-utils redis-server rsync socat uidmap
 TEST_PACKAGES := \
-	bzip2 cloud-guest-utils fdisk vblade xorriso xz-utils zstd
+	bzip2 cloud-guest-utils fdisk syslinux syslinux-common vblade xorriso xz-utils zstd
 
 export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
@@ -19,9 +19,9 @@ BIN := build/bin
 VENV := .venv/bin
 IRONIC := build/ironic/bin
 PLUGIN := control-plane/ironic-plugin
-PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-worker
+PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-serial falsework-worker
 
-.PHONY: build lab lint test test-long bench pins clean machine test-machine python store aoe vmm
+.PHONY: build lab lint test test-long bench pins clean machine test-machine python store aoe vmm ramdisk
 
 build: machine python store aoe vmm
 
@@ -33,7 +33,7 @@ test: test-machine build lint
 	$(IRONIC)/python -m pytest $(PLUGIN)
 	$(VENV)/pytest
 
-test-long: test-machine build
+test-long: test-machine build ramdisk
 	cargo test --locked --workspace --release -- --ignored
 	$(VENV)/pytest -m long
 
@@ -77,6 +77,12 @@ build/ironic/installed: $(PLUGIN)/pyproject.toml $(wildcard $(PLUGIN)/requiremen
 	uv venv --quiet --allow-existing build/ironic
 	uv pip install --quiet --python build/ironic $(addprefix -r ,$(filter %.txt,$^)) -e $(PLUGIN)
 	@touch $@
+
+# Ironic's agent, for servers and images that the VMM cannot serve, and for rescue.
+ramdisk: build/ramdisk/initramfs
+
+build/ramdisk/initramfs: $(shell find ramdisk -type f) | machine
+	ramdisk/build $(@D)
 
 # Each Rust program, then the folders whose content decides whether it is built again.
 store:

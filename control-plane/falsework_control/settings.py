@@ -38,6 +38,7 @@ INSTALLED_APPS = [
     "falsework_control.networks",
     "falsework_control.instances",
     "falsework_control.rollouts",
+    "falsework_control.serial",
     "falsework_control.server",
 ]
 ROOT_URLCONF = "falsework_control.server.urls"

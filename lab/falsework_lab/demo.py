@@ -24,7 +24,11 @@ def stream_debian(folder: Path, console: Console) -> None:
     with console.status("Building Debian's image from its packages. Later runs reuse it."):
         image = images.image(IMAGE)
     with console.status("Starting the lab") as status:
-        lab = Lab(folder) if is_up(folder) else Lab.up(folder, [Hardware()], report=status.update)
+        lab = (
+            Lab(folder)
+            if is_up(folder)
+            else Lab.up(folder, [Hardware(serial_over_lan=True)], report=status.update)
+        )
 
     def lacks(kind: str, name: str) -> bool:
         return all(record["name"] != name for record in lab.api.list(kind))

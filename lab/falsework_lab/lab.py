@@ -133,9 +133,14 @@ class Lab:
 
     def enrolment(self, node: Node) -> Json:
         """The node's row of a node file."""
+        addresses = {
+            "redfish": f"http://127.0.0.1:{services.BMC_PORT}/redfish/v1/Systems/{node.uuid}",
+            "ipmi": f"ipmi://127.0.0.1:{node.ipmi_port}",
+        }
         return {
             "name": node.name,
-            "bmc_address": f"http://127.0.0.1:{services.BMC_PORT}/redfish/v1/Systems/{node.uuid}",
+            "bmc_address": addresses[node.hardware.bmc],
+            **({"console_address": addresses["ipmi"]} if node.hardware.serial_over_lan else {}),
             "bmc_username": BMC_USERNAME,
             "bmc_password": self.plan.bmc_password,
             "mac": node.mac(0),

@@ -19,7 +19,15 @@ from falsework_lab import bench, images, network, programs, ssh
 from falsework_lab import lab as labs
 from falsework_lab.errors import LabError
 from falsework_lab.lab import BOOT_TIMEOUT, Lab
-from falsework_lab.node.hardware import MOST_NODES, Controller, Disk, Hardware, NicModel, parse_size
+from falsework_lab.node.hardware import (
+    MOST_NODES,
+    BmcProtocol,
+    Controller,
+    Disk,
+    Hardware,
+    NicModel,
+    parse_size,
+)
 from falsework_lab.plan import default_folder
 
 app = typer.Typer(
@@ -49,6 +57,7 @@ def up(
     nics: Annotated[int, Option(min=1, max=4, help="The first provisions.")] = 2,
     svm: Annotated[bool, Option(help="Whether the CPUs can virtualize.")] = True,
     iommu: Annotated[bool, Option(help="Whether nodes have an AMD IOMMU.")] = False,
+    bmc: Annotated[BmcProtocol, Option(help="What the nodes are enrolled by.")] = "redfish",
     link: Annotated[str, Option(metavar="RATE", help="Such as 100mbit.")] = "unlimited",
     port: Annotated[int, Option(min=0, max=65535, help="The API's; 0 takes any.")] = 0,
     setting: Annotated[
@@ -67,6 +76,8 @@ def up(
         nics=nics,
         svm=svm,
         iommu=iommu,
+        bmc=bmc,
+        serial_over_lan=True,
     )
     rate, settings = network.parse_rate(link), dict(map(_parse_setting, setting or ()))
     with stderr.status("Starting the lab") as status:

@@ -17,6 +17,7 @@ STORE_PORT = 8020
 IRONIC_PORT = 6385
 REDIS_PORT = 6379
 BOOT_URL = f"http://{network.PROVISIONING_ADDRESS}:8080"
+RAMDISK = programs.REPOSITORY / "build" / "ramdisk"
 
 # PostgreSQL refuses to be root, which is the only user that the lab's namespace has.
 AS_POSTGRES = ("unshare", "--map-user=1", "--map-group=1")
@@ -61,6 +62,8 @@ def environment(plan: Plan) -> dict[str, str]:
         "URL": f"http://127.0.0.1:{API_PORT}",
         "VMM_FILE": programs.PRODUCT / "falsework-vmm.efi",
     }
+    if RAMDISK.exists():
+        settings["RAMDISK_DIR"] = RAMDISK
     return {
         **{name: os.environ[name] for name in ("HOME", "TMPDIR") if name in os.environ},
         "LANG": "C.UTF-8",
@@ -98,6 +101,7 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
             (sys.executable, "-m", "falsework_lab.node.redfish", str(plan.folder)),
             _open(BMC_PORT),
         ),
+        Service("ipmi", (sys.executable, "-m", "falsework_lab.node.ipmi", str(plan.folder))),
         Service(
             "api",
             ("falsework-api",),
@@ -106,6 +110,7 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
             prepare=install_control_plane,
         ),
         Service("worker", ("falsework-worker",), after=("api",)),
+        Service("serial", ("falsework-serial",), after=("api",)),
         Service("boot", ("falsework-boot",), _answers(f"{BOOT_URL}/health"), after=("api",)),
         Service(
             "aoe",

@@ -321,3 +321,20 @@ def _filled(instance: Json) -> str | None:
 
 def _addresses(instance: Json) -> list[str]:
     return [each["address"] for each in instance["addresses"]]
+
+
+@app.command()
+def console(shell: Shell, name: str) -> None:
+    """Attach to the serial console. Ctrl-] leaves it."""
+    from falsework.instances.terminal import attach
+
+    attach(shell.api, shell.api.get("instances", name)["id"])
+
+
+@app.command("console-log")
+def console_log(shell: Shell, name: str) -> None:
+    """Print the end of what the serial port has printed."""
+    from falsework.instances.terminal import plain
+
+    log = shell.api.get("instances", name, "console-log")
+    shell.done(log, plain(log["text"]) or log["message"])

@@ -30,6 +30,7 @@ ROUTERS = [
     "falsework_control.instances.api.router",
     "falsework_control.instances.flavors_api.router",
     "falsework_control.rollouts.api.router",
+    "falsework_control.serial.api.router",
 ]
 AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",

@@ -8,7 +8,9 @@ from django.utils.module_loading import import_string
 
 from falsework_control.server.bodies import within_body_limit
 
-WEBSOCKETS: dict[str, str] = {}
+WEBSOCKETS = {
+    r"/api/v1/instances/(?P<instance>[^/]+)/console": "falsework_control.serial.socket.serve",
+}
 """A path's pattern, and its ASGI handler, which also gets the named groups as keywords."""
 
 

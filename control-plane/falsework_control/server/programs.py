@@ -1,5 +1,6 @@
-"""The entry points of falsework-api, falsework-worker and falsework-manage."""
+"""The entry points of falsework-api, -worker, -serial and -manage."""
 
+import asyncio
 import os
 import sys
 import tempfile
@@ -26,8 +27,8 @@ def _configure(*required: str) -> None:
         sys.exit(f"FALSEWORK_SECRET_KEY must have at least {SHORTEST_SECRET_KEY} characters.")
 
 
-def pooled_application() -> Any:
-    """Each request has a thread of its own, so they share a pool of connections."""
+def _set_up_pooled() -> None:
+    """For a program whose work moves between threads, which then share a pool of connections."""
     options: Any = settings.DATABASES["default"]["OPTIONS"]
     options["pool"] = {
         "min_size": 1,
@@ -37,6 +38,10 @@ def pooled_application() -> Any:
         "reconnect_timeout": 5,
     }
     django.setup()
+
+
+def pooled_application() -> Any:
+    _set_up_pooled()
     from falsework_control.server import asgi
 
     return asgi.application()
@@ -75,6 +80,14 @@ def worker() -> None:
     from falsework_control.frame.worker import serve
 
     serve()
+
+
+def serial() -> None:
+    _configure("SECRET_KEY", "REDIS_URL")
+    _set_up_pooled()
+    from falsework_control.serial.recorder import Recorder
+
+    asyncio.run(Recorder().run())
 
 
 def manage() -> None:

@@ -130,6 +130,7 @@ member    POST   /instances/{instance}/rescue
 member    POST   /instances/{instance}/unrescue
 viewer    GET    /instances/{instance}/timeline
 viewer    GET    /instances/{instance}/samples
+member    GET    /instances/{instance}/console-log
 viewer    GET    /instance-statistics
 viewer    GET    /capacity
 viewer    GET    /flavors
@@ -189,7 +190,7 @@ BODIES = {
 
 QUERIES = {"PUT /image-imports/{image_import}/content": {"offset": 0}}
 
-SOCKETS = {}
+SOCKETS = {r"/api/v1/instances/(?P<instance>[^/]+)/console": "serial/test_socket.py"}
 """Each WebSocket's path, and the test that tries it as each kind of caller."""
 
 

@@ -34,6 +34,14 @@ class Override(BaseModel, frozen=True):
     target: Literal["None", "Pxe", "UefiHttp", "Cd", "Hdd"] = "None"
     enabled: Literal["Disabled", "Once", "Continuous"] = "Disabled"
     http_uri: str | None = None
+    mode: Literal["UEFI", "Legacy"] = "UEFI"
+
+
+def bios_order(override: Override) -> str | None:
+    """In legacy mode the node runs SeaBIOS, which is given its boot order in QEMU's letters."""
+    if override.mode == "UEFI":
+        return None
+    return "n" if (override.enabled != "Disabled" and override.target == "Pxe") else "cn"
 
 
 def reset(node: Node) -> None:

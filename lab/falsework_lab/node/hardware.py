@@ -13,8 +13,10 @@ MIB = 1 << 20
 GIB = 1 << 30
 MOST_NODES = 200
 BMC_USERNAME = "admin"
+IPMI_PORTS_FROM = 6230
 
-Controller = Literal["ahci", "nvme"]
+Controller = Literal["ahci", "nvme", "megaraid"]
+BmcProtocol = Literal["redfish", "ipmi"]
 NicModel = Literal["e1000e", "virtio"]
 
 
@@ -52,6 +54,13 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     # Network boot starts in the card's own iPXE ROM, or else in the firmware's PXE client.
     ipxe_rom: bool = True
     iommu: bool = False
+    # How the product is to work the BMC. Serial-over-LAN is always IPMI's.
+    bmc: BmcProtocol = "redfish"
+    serial_over_lan: bool = False
+
+    @property
+    def has_ipmi(self) -> bool:
+        return self.bmc == "ipmi" or self.serial_over_lan
 
 
 class Node(BaseModel, frozen=True):
@@ -69,6 +78,10 @@ class Node(BaseModel, frozen=True):
     @property
     def uuid(self) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"falsework-lab/{self.name}"))
+
+    @property
+    def ipmi_port(self) -> int:
+        return IPMI_PORTS_FROM + self.number
 
     def mac(self, nic: int) -> str:
         return f"52:54:00:fa:{self.number:02x}:{nic:02x}"

@@ -55,9 +55,9 @@ class Machine:
             if self._run or self._unplugged:
                 return
             firmware.apply(self.node, self.override)
-            if self.override.enabled == "Once":
-                self.override = Override()
             self._run = self._start()
+            if self.override.enabled == "Once":
+                self.override = Override(mode=self.override.mode)
             self.powered_on_at = time.monotonic()
             threading.Thread(target=self._watch, args=(self._run,), daemon=True).start()
 
@@ -87,7 +87,7 @@ class Machine:
     def _start(self) -> _Run:
         log_file = self.node.folder / "qemu.log"
         with log_file.open("wb") as log:
-            command = qemu.command(self.node, self.medium)
+            command = qemu.command(self.node, self.medium, firmware.bios_order(self.override))
             process = subprocess.Popen(command, stdout=log, stderr=log)
 
         def connect() -> Monitor | None:

@@ -7,12 +7,13 @@ from falsework_lab.node.hardware import Node
 
 FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 USB_SLOT = 0x10
+RAID_SLOT = 0x11
 FIRST_NIC_SLOT = 0x03
 FIRST_DISK_SLOT = 0x08
 NIC_DEVICES = {"e1000e": "e1000e", "virtio": "virtio-net-pci"}
 
 
-def command(node: Node, medium: Path | None = None) -> list[str]:
+def command(node: Node, medium: Path | None = None, bios_order: str | None = None) -> list[str]:
     """QEMU starts paused, and exits at a reset so that the BMC can act before the next boot."""
     hardware = node.hardware
     return [
@@ -22,9 +23,7 @@ def command(node: Node, medium: Path | None = None) -> list[str]:
         *("-cpu", "EPYC,+svm,+npt" if hardware.svm else "EPYC,-svm"),
         *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
         *(("-device", "amd-iommu") if hardware.iommu else ()),
-        *("-drive", f"if=pflash,format=raw,readonly=on,file={FIRMWARE}"),
-        *("-drive", f"if=pflash,format=raw,file={_quote(node.uefi_variables)}"),
-        *("-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"),
+        *(("-boot", f"order={bios_order}") if bios_order else _uefi(node)),
         *_disks(node),
         *(_virtual_cd(medium) if medium else ()),
         *_nics(node),
@@ -37,11 +36,22 @@ def command(node: Node, medium: Path | None = None) -> list[str]:
     ]
 
 
+def _uefi(node: Node) -> list[str]:
+    return [
+        *("-drive", f"if=pflash,format=raw,readonly=on,file={FIRMWARE}"),
+        *("-drive", f"if=pflash,format=raw,file={_quote(node.uefi_variables)}"),
+        *("-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"),
+    ]
+
+
 def _disks(node: Node) -> Iterator[str]:
+    if any(disk.controller == "megaraid" for disk in node.hardware.disks):
+        yield from ("-device", f"megasas-gen2,id=raid,addr={RAID_SLOT:x}")
     for index, disk in enumerate(node.hardware.disks):
         device = {
             "ahci": f"ide-hd,bus=ide.{index}",
             "nvme": f"nvme,addr={FIRST_DISK_SLOT + index:x}",
+            "megaraid": f"scsi-hd,bus=raid.0,scsi-id={index}",
         }[disk.controller]
         yield "-drive"
         yield (

@@ -30,6 +30,7 @@ RESET_TYPES: dict[str, PowerAction] = {
 OVERRIDE_FIELDS = {
     "BootSourceOverrideTarget": "target",
     "BootSourceOverrideEnabled": "enabled",
+    "BootSourceOverrideMode": "mode",
     "HttpBootUri": "http_uri",
 }
 
@@ -67,7 +68,7 @@ class Driver(AbstractSystemsDriver):  # type: ignore[misc]
         self.change_override(identity, {"BootSourceOverrideTarget": boot_source})
 
     def get_boot_mode(self, identity: str) -> str:
-        return "UEFI"
+        return self._centre.override(self.name(identity)).mode
 
     def get_secure_boot(self, identity: str) -> bool:
         return False
