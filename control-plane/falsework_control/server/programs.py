@@ -1,6 +1,7 @@
 """The entry points of falsework-api, -worker, -serial and -manage."""
 
 import asyncio
+import gc
 import os
 import sys
 import tempfile
@@ -44,7 +45,12 @@ def pooled_application() -> Any:
     _set_up_pooled()
     from falsework_control.server import asgi
 
-    return asgi.application()
+    application = asgi.application()
+    # What start-up made lives for good. Walking it again would stall one request in every few.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return application
 
 
 def api() -> None:

@@ -1,6 +1,7 @@
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from falsework_lab.bench._fleet.rows import grow_to
 from routes.catalog import CALLS
 
 LISTS = [call for call in CALLS if call.method == "GET" and call.path.endswith("s")]
@@ -29,3 +30,10 @@ def test_pages_of_one_add_up_to_the_whole_list(collection, operator):
                 page = call.send(operator, specimens, limit=1, cursor=cursor).json()
                 paged, cursor = paged + page["items"], page["next_cursor"]
             assert paged == reply.json()["items"], call
+
+
+def test_the_benchmarks_fleet_is_one_that_the_api_can_show(transactional_db, operator):
+    grow_to(3)
+    assert len(operator.items("/nodes")) == 3
+    shown = operator.items("/instances")
+    assert [bool(one["addresses"] and one["progress"]) for one in shown] == [True] * 3

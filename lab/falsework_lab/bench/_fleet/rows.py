@@ -12,7 +12,7 @@ from django.utils import timezone
 from falsework_control.accounts.models import Project
 from falsework_control.images.models import Image, ImageVersion
 from falsework_control.instances.models import Deployment, Flavor, Instance
-from falsework_control.instances.schemas import ProgressOut
+from falsework_control.instances.schemas import FillProgressOut
 from falsework_control.networks.models import Address, Attachment, Network, Subnet
 from falsework_control.nodes.models import Node
 
@@ -20,8 +20,9 @@ GIB = 1 << 30
 ADDRESSES = ip_network("198.18.0.0/15")
 PROJECTS = ("default", "second", "third", "fourth", "fifth")
 PROGRESS = {
-    **{name: GIB for name in ProgressOut.model_fields if name != "reported_at"},
+    **{name: GIB for name in FillProgressOut.model_fields if name != "reported_at"},
     "map": "bd.0" * 256,
+    "map_fill": "8" * 1024,
 }
 
 
@@ -46,7 +47,7 @@ def grow_to(count: int) -> None:
 
 def _image(project: Project) -> ImageVersion:
     image = Image.objects.create(project=project, name="debian", visibility="public")
-    sizes = dict.fromkeys(("size_bytes", "export_bytes", "data_bytes", "new_stored_bytes"), GIB)
+    sizes = dict.fromkeys(("size_bytes", "export_bytes", "data_bytes"), GIB)
     return image.versions.create(number=1, sector_size=512, streamable=True, **sizes)
 
 
