@@ -10,6 +10,8 @@ mod channel;
 mod client;
 mod envelope;
 pub mod frame;
+#[cfg(test)]
+mod fuzz;
 mod handshake;
 mod link;
 mod message;

@@ -148,14 +148,13 @@ impl Session {
                     index += 1;
                 }
             }
-            while let Some(request) = self.lanes[priority as usize].pop_front() {
+            while sent < budget
+                && let Some(request) = self.lanes[priority as usize].pop_front()
+            {
                 sent += self.answer(request, terms, source, outbox);
-                if sent >= budget {
-                    return true;
-                }
             }
         }
-        false
+        sent >= budget
     }
 
     /// Gives a request its first answer, and returns the bytes sent.

@@ -2,6 +2,8 @@
 
 mod delivery;
 mod network;
+mod pace;
+mod security;
 
 /// How many seeds a randomized test tries: `quick`, times FALSEWORK_FUZZ_SCALE.
 fn seeds(quick: u64) -> std::ops::Range<u64> {

@@ -14,6 +14,7 @@ use fastrand::Rng;
 pub const NODE: Mac = [2, 0, 0, 0, 0, 1];
 pub const SERVER: Mac = [2, 0, 0, 0, 0, 0xfe];
 pub const ROOT: [u8; 32] = [7; 32];
+pub const SERVER_SECRET: [u8; 32] = [3; 32];
 pub const TOKEN: [u8; 32] = [9; 32];
 pub const CHUNK_BYTES: usize = 64 << 10;
 const TICK: Duration = Duration::from_micros(250);
@@ -111,6 +112,8 @@ pub struct Node {
 pub struct Path {
     pub loss: f64,
     pub repeat: f64,
+    /// How many altered copies go ahead of each frame.
+    pub forgeries: usize,
     pub jitter: Duration,
     pub mtu: usize,
     /// The rate and the queue of the link towards the nodes.
@@ -153,6 +156,7 @@ impl Network {
             path: Path {
                 loss: 0.0,
                 repeat: 0.0,
+                forgeries: 0,
                 jitter: Duration::ZERO,
                 mtu: 1500,
                 bits_per_second: 1e9,
@@ -165,7 +169,7 @@ impl Network {
             tape: None,
             served_bytes: 0,
             random: Rng::with_seed(seed),
-            key: ServerKey::new([3; 32]),
+            key: ServerKey::new(SERVER_SECRET),
             inbox: Vec::new(),
             travelling: BTreeMap::new(),
             frames: 0,
@@ -312,6 +316,17 @@ impl Network {
     fn travel(&mut self, frame: Vec<u8>, start: Duration) {
         if let Some(tape) = &mut self.tape {
             tape.push(frame.clone());
+        }
+        for _ in 0..self.path.forgeries {
+            let mut forgery = frame.clone();
+            let headers = frame.len().min(64);
+            match self.random.u8(..4) {
+                0 => forgery.truncate(self.random.usize(..frame.len())),
+                1 => forgery[self.random.usize(..frame.len())] ^= self.random.u8(1..),
+                _ => forgery[self.random.usize(..headers)] ^= 1 << self.random.u8(..8),
+            }
+            self.frames += 1;
+            self.travelling.insert((start, self.frames), forgery);
         }
         for _ in 0..1 + usize::from(self.random.f64() < self.path.repeat) {
             if self.random.f64() >= self.path.loss {
