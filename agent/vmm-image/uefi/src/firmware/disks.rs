@@ -28,6 +28,7 @@ use super::{
 
 /// In a SATA path: the drive is not behind a port multiplier. Firmware spells it in two ways.
 const DIRECT: [u16; 2] = [0xffff, 0x8000];
+const SMALLEST_SECTOR: u32 = 512;
 
 /// What kind of drive it is, and what it says about itself.
 pub enum Drive {
@@ -68,6 +69,10 @@ impl Disk {
         );
         let media = blocks.media();
         if media.is_logical_partition() || media.is_removable_media() || !media.is_media_present() {
+            return None;
+        }
+        // iPXE puts a dummy device with one-byte blocks on its NIC, to carry its file system.
+        if media.block_size() < SMALLEST_SECTOR {
             return None;
         }
         let port = device_path
