@@ -44,12 +44,13 @@ def _keys_in(path: str) -> list[str]:
     text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig", "replace")
     if "PRIVATE KEY" in text or text.startswith("PuTTY-User-Key-File"):
         raise FalseworkError(f"{path} holds a private key. Give the .pub file instead.")
+    if "BEGIN SSH2 PUBLIC KEY" in text:
+        return [text]  # As PuTTY exports it, which the API reads.
     lines = [" ".join(line.split()) for line in text.splitlines()]
     keys = [line for line in lines if line and not line.startswith("#")]
     if not keys or not all(key.startswith(_KEY_PREFIXES) for key in keys):
         raise FalseworkError(
-            f"{path} is not a file of OpenSSH public keys, one a line and without options. "
-            "`ssh-keygen -i -f FILE` converts other formats."
+            f"{path} is not a file of OpenSSH public keys, one a line and without options."
         )
     return keys
 

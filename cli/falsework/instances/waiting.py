@@ -10,7 +10,7 @@ from falsework.instances.board import Board, status
 from falsework.instances.goals import Goal
 from falsework.shell import Shell
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.5
 
 
 def wait(shell: Shell, instances: list[Json], goal: Goal, timeout: float | None) -> list[Json]:

@@ -78,13 +78,17 @@ def test_a_wait_ends_at_once_with_the_cause_of_a_failure(falsework, cloud, serve
 def test_files_are_taken_as_people_save_them(falsework, server, tmp_path):
     keys, user_data = tmp_path / "keys.pub", tmp_path / "user-data"
     keys.write_text(f"# mine\r\n{KEY}\r\n\r\n", encoding="utf-16")
+    putty = tmp_path / "putty.pub"
+    armour = "---- {} SSH2 PUBLIC KEY ----\r\n"
+    putty.write_text(f"{armour.format('BEGIN')}{KEY.split()[1]}\r\n{armour.format('END')}")
     user_data.write_bytes(b"#!/bin/sh\r\n\xff")
 
-    result = falsework(*CREATE, "--ssh-key", keys, "--user-data", user_data)
+    result = falsework(*CREATE, "--ssh-key", keys, "--ssh-key", putty, "--user-data", user_data)
 
     assert "Windows line endings" in result.stderr
     stored = Instance.objects.get()
-    assert (list(stored.ssh_keys.values()), stored.user_data) == ([KEY], user_data.read_bytes())
+    assert list(stored.ssh_keys.values()) == [KEY, KEY.removesuffix(" me")]
+    assert stored.user_data == user_data.read_bytes()
 
 
 def test_a_private_key_is_never_sent(falsework, server, tmp_path):

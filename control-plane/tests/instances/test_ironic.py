@@ -1,0 +1,107 @@
+"""Instances on the real Ironic, judged by what their BMCs are told. The tests play the VMM."""
+
+import pytest
+
+from falsework_control.images import store
+from falsework_control.nodes.models import Node
+from harness.fleet import add_image, add_network, read_image
+from harness.ironic import erased
+
+
+class Tenant:
+    def __init__(self, rack, api):
+        self.rack, self.api = rack, api
+
+    def create(self):
+        self.api.post("/instances", {"name": "web", "image": "debian"}, expect=201)
+
+    def act(self, action):
+        self.api.post(f"/instances/web/{action}", expect=202)
+
+    def reach(self, goal):
+        def reached():
+            shown = self.api.get("/instances/web").json()
+            assert shown["state"] != "failed", shown["error"]
+            return goal in (shown["state"], shown["phase"]) and shown
+
+        return self.rack.until(reached)
+
+
+@pytest.fixture
+def tenant(rack, member, monkeypatch):
+    monkeypatch.setattr(store, "read", read_image)
+    add_image(), add_network()
+    return Tenant(rack, member)
+
+
+def report(server, phase):
+    server.send("reports", {"kind": "progress", "phase": phase})
+
+
+def boot(server):
+    orders = server.send("orders", server.inventory())
+    report(server, "streaming")
+    return orders
+
+
+def test_an_instance_is_streamed_restarted_reinstalled_and_released(rack, tenant):
+    server = rack.add().make_available()
+    tenant.create()
+    first = boot(server)
+    tenant.reach("running")
+
+    tenant.act("reboot")
+    rack.until(lambda: len(server.bmc.boots) == 2)
+    assert boot(server) == first | {"fresh": False}
+    tenant.reach("running")
+
+    report(server, "bare-metal")
+    tenant.reach("bare-metal")
+    assert server.bmc.override["BootSourceOverrideTarget"] == "Hdd"
+    assert (server.bmc.power, server.bmc.boots) == ("On", ["Pxe", "Pxe"])
+
+    tenant.act("stop")
+    assert (tenant.reach("stopped")["power"], server.bmc.power) == ("off", "Off")
+    tenant.act("start")
+    tenant.reach("running")
+    assert server.bmc.boots[2:] == ["Hdd"]
+
+    tenant.act("reinstall")
+    second = boot(server)
+    assert (second["fresh"], second["deployment"] != first["deployment"]) == (True, True)
+    tenant.reach("running")
+
+    tenant.api.delete("/instances/web", expect=202)
+    rack.until(lambda: tenant.api.get("/instances/web").status_code == 404)
+    assert server.send("orders", server.inventory())["verb"] == "erase"
+    server.send("reports", erased("D0"))
+    assert (server.rest()["state"], server.bmc.power) == ("available", "Off")
+    assert server.bmc.boots[3:] == ["Pxe", "Pxe"]
+
+
+@pytest.mark.long
+def test_a_bmc_that_forgets_its_override_costs_its_node_and_not_the_instance(rack, tenant):
+    forgetful, spare = rack.add().make_available(), rack.add().make_available()
+    forgetful.bmc.forgets_override = True
+    tenant.create()
+
+    boot(spare)
+
+    assert tenant.reach("running")["node"] == spare.name
+    record = forgetful.rest()
+    assert (record["state"], forgetful.bmc.boots) == ("failed", [])
+    assert "forgets its boot override" in record["error"]
+
+
+@pytest.mark.long
+def test_delete_and_reinstall_work_while_ironic_waits_for_the_vmm(rack, tenant):
+    server = rack.add().make_available()
+    tenant.create()
+    first = rack.until(server.export)
+
+    tenant.act("reinstall")
+    rack.until(lambda: server.export() not in (None, first))
+    tenant.api.delete("/instances/web", expect=202)
+
+    rack.until(Node.objects.schedulable().exists)
+    assert (server.bmc.power, tenant.api.items("/instances")) == ("Off", [])
