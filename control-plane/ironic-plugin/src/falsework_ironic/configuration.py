@@ -180,4 +180,6 @@ class Configuration:
             "rescue_ramdisk": initramfs,
             "bootloader": f"file://{self.ramdisk_dir}/esp.img",
             "file_url_allowed_paths": self.ramdisk_dir,
+            # Or Ironic would unpack the initramfs, and serve four times as much.
+            "disable_zstandard_decompression": True,
         }
