@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 
+from falsework_lab import programs
 from falsework_lab.errors import LabError
 from falsework_lab.plan import Plan
 from falsework_lab.services import Service
@@ -30,9 +31,10 @@ class Keeper(threading.Thread):
         self._changed = threading.Condition()
 
     def run(self) -> None:
-        for keeper in self._after:
-            keeper.ready.wait()
         try:
+            programs.find(self._service.command[0])
+            for keeper in self._after:
+                keeper.ready.wait()
             self._service.prepare()
             self._run_once()
             while self.failure is None:
