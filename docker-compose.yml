@@ -117,15 +117,19 @@ services:
       <<: *health
       test: curl -fsS http://${FALSEWORK_API_LISTEN:-127.0.0.1:8000}/api/v1/ready
 
-  worker:
+  worker: &worker
     <<: *control-plane
     command: [falsework-worker]
     environment:
       <<: *control-environment
-      FALSEWORK_WORKER_HEARTBEAT: /tmp/heartbeat
+      FALSEWORK_HEARTBEAT: /tmp/heartbeat
     healthcheck:
       <<: *health
       test: find /tmp/heartbeat -mmin -1 | grep -q .
+
+  serial:
+    <<: *worker
+    command: [falsework-serial]
 
   store:
     <<: *program

@@ -125,13 +125,13 @@ def _send_piece(api: Client, job: Json, source: Source) -> Json:
     try:
         path = ("image-imports", job["id"], "content")
         query = {"offset": offset, "zeros": zeros}
-        job = api.request("PUT", *path, params=query, content=piece[zeros:]).json()
+        after: Json = api.request("PUT", *path, params=query, content=piece[zeros:]).json()
     except ApiError as error:
         if error.code not in ("offset-gap", "wrong-state"):
             raise
-        job = api.get("image-imports", job["id"])
+        after = api.get("image-imports", job["id"])
     _free_bodies()
-    return job
+    return after
 
 
 def _free_bodies() -> None:

@@ -6,13 +6,12 @@ import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from uuid import UUID
 
 from django.conf import settings
 from django.db import Error, connection
 
-from falsework_control.frame import broker, reconcilers
+from falsework_control.frame import broker, heartbeat, reconcilers
 from falsework_control.frame.locks import try_lock
 
 log = logging.getLogger(__name__)
@@ -62,8 +61,7 @@ class Clock:
             if now >= self._next_run.get(name, 0):
                 self._next_run[name] = now + job.seconds
                 self._submit(self._jobs, name, partial(_run_job, job))
-        if settings.WORKER_HEARTBEAT:
-            Path(settings.WORKER_HEARTBEAT).touch()
+        heartbeat.beat()
 
     def _submit(self, pool: ThreadPoolExecutor, key: Hashable, work: Callable[[], None]) -> None:
         if key not in self._submitted:

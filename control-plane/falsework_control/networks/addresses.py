@@ -38,8 +38,8 @@ def reserve(project: Project, network: Network, wish: AddressIn, *, owns_network
     if wish.address:
         subnet, address = _subnet_of(wish.address, network, subnets, owns_network), wish.address
     else:
-        version = wish.version or min((subnet.version for subnet in subnets), default=4)
-        subnet, address = _next_free(network, subnets, version)
+        lowest = min((subnet.version for subnet in subnets), default=4)
+        subnet, address = _next_free(network, subnets, wish.version or lowest)
     kind = AddressKind.VIRTUAL if wish.virtual else AddressKind.RESERVED
     reserved = subnet.addresses.create(
         project=project, name=wish.name or "", address=address, kind=kind

@@ -121,7 +121,7 @@ class Address(ProjectRecord):
         ]
 
     def __str__(self) -> str:
-        return self.address
+        return str(self.address)
 
     @property
     def actions(self) -> list[str]:

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.db import Error
 
+from falsework_control.frame import heartbeat
 from falsework_control.nodes import steps
 from falsework_control.nodes.models import Node
 from falsework_control.serial import lines
@@ -44,6 +45,7 @@ class Recorder:
     async def _tick(self, group: asyncio.TaskGroup) -> None:
         try:
             wanted, unwanted = await query(_survey)
+            heartbeat.beat()
         except Error as error:
             # Nobody can tell whose the nodes are now, so none stays connected.
             log.warning("PostgreSQL failed: %s", str(error).partition("\n")[0])
