@@ -174,14 +174,15 @@ def upload_image_piece(
 ) -> ImageImport:
     """Adds a piece of at most 16 MiB: the body, followed by `zeros` zero bytes. Safe to repeat."""
     job = request.caller.find(_imports(), image_import)
-    length = len(request.body) + zeros
-    imports.receive(job, offset, length, _blocks(request.body, zeros))
+    length = int(request.headers.get("Content-Length") or len(request.body)) + zeros
+    imports.receive(job, offset, length, _blocks(request, zeros))
     return job
 
 
-def _blocks(data: bytes, zeros: int) -> Iterator[bytes]:
-    for start in range(0, len(data), _BLOCK_BYTES):
-        yield data[start : start + _BLOCK_BYTES]
+def _blocks(request: Request, zeros: int) -> Iterator[bytes]:
+    # `request.body` would stay in memory until the request's reference cycles are collected.
+    while block := request.read(_BLOCK_BYTES):
+        yield block
     for start in range(0, zeros, _BLOCK_BYTES):
         yield bytes(min(_BLOCK_BYTES, zeros - start))
 
