@@ -9,7 +9,7 @@ use std::{thread, time::Duration};
 use super::{Inbox, Socket};
 
 /// The kernel adds up to 50 µs.
-const NAP: Duration = Duration::from_micros(100);
+const NAP: Duration = Duration::from_micros(200);
 /// A nap that gathers fewer frames was not worth its delay.
 const WORTHWHILE_FRAMES: usize = 4;
 /// Frames that come faster than this are batched by the time that answering them takes.

@@ -48,6 +48,7 @@ impl Socket {
         socket
             .set(libc::SOL_SOCKET, libc::SO_SNDBUFFORCE, &SEND_BUFFER_BYTES)
             .or_else(|_| socket.set(libc::SOL_SOCKET, libc::SO_SNDBUF, &SEND_BUFFER_BYTES))?;
+        socket.set(libc::SOL_PACKET, libc::PACKET_VNET_HDR, &1)?;
         let inbox = Inbox::new(&socket, ring)?;
         let address = libc::sockaddr_ll {
             sll_family: libc::AF_PACKET as u16,
@@ -120,7 +121,7 @@ impl Socket {
             Congestion::Drop => libc::MSG_DONTWAIT,
             Congestion::Wait => 0,
         };
-        let mut vectors: Vec<_> = outgoing.frames().map(vector).collect();
+        let mut vectors: Vec<_> = outgoing.prefixed().map(vector).collect();
         let mut headers: Vec<_> = vectors.iter_mut().map(header).collect();
         let mut rest = &mut headers[..];
         while !rest.is_empty() {

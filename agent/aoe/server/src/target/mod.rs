@@ -34,7 +34,7 @@ const RING: Ring = Ring {
     frames: 4 * management::QUEUE_DEPTH as usize,
 };
 /// Replies are sent once they come to this, while the processor's cache still holds them.
-const SEND_BYTES: usize = 256 << 10;
+const SEND_BYTES: usize = 64 << 10;
 
 /// A disk at an AoE address.
 pub struct Target {
