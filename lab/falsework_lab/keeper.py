@@ -65,7 +65,7 @@ class Keeper(threading.Thread):
                 cwd=self._plan.state("."),
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                process_group=0,
             )
         while process.poll() is None and not self._service.is_ready():
             time.sleep(0.2)

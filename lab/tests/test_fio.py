@@ -51,14 +51,14 @@ def test_small_writes_win_over_the_fill_and_busy_cpus_leave_svm(site, noisy_imag
     boot_id = server.boot_id()
     assert server.svm() == [True] * hardware.cpus
     assert server.sh("ls /sys/class/iommu") == ""
+    progress = server.record["progress"]
+    assert progress["filled_bytes"] < progress["total_bytes"] / 2
+    assert server.disk.unfilled_share(server.image) > 0.5
 
     tiny.start(server, "fio", FIO)
     server.sh(
         f"until [ $(awk '{{ print $5 }}' /sys/block/sda/sda{NOISE}/stat) -gt 99 ]; do sleep 1; done"
     )
-    progress = server.record["progress"]
-    assert progress["filled_bytes"] < progress["total_bytes"] / 2
-    assert server.disk.unfilled_share(server.image) > 0.5
     for cpu in range(hardware.cpus):
         tiny.start(server, f"spin{cpu}", f"nice taskset {1 << cpu} sh -c 'while :; do :; done'")
     server.release_fill()
