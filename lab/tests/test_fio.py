@@ -12,6 +12,7 @@ from outside.site import HELD, small
 
 from falsework_lab import images, programs
 
+SPIN = "sh -c 'renice -n 10 $$; while :; do :; done'"
 NOISE = 3
 NOISE_MIB = 96
 # Each write is one sector that holds its own offset, at most one in every 8 KiB.
@@ -60,7 +61,7 @@ def test_small_writes_win_over_the_fill_and_busy_cpus_leave_svm(site, noisy_imag
         f"until [ $(awk '{{ print $5 }}' /sys/block/sda/sda{NOISE}/stat) -gt 99 ]; do sleep 1; done"
     )
     for cpu in range(hardware.cpus):
-        tiny.start(server, f"spin{cpu}", f"nice taskset {1 << cpu} sh -c 'while :; do :; done'")
+        tiny.start(server, f"spin{cpu}", f"taskset {1 << cpu} {SPIN}")
     server.release_fill()
     server.wait_until("bare-metal")
     server.wait_for_svm_off()
