@@ -1,0 +1,30 @@
+"""Editions of `tiny` that run their user data, as a cloud image would."""
+
+import shutil
+
+from falsework_lab import images, programs
+from outside import tiny
+from outside.disks import RawDisk
+
+BOOT_SCRIPT = "/etc/init.d/rcS"
+RUN_USER_DATA = """
+modprobe -qa vfat nls_cp437 nls_ascii nls_utf8
+mount -t vfat -o ro /dev/sda3 /mnt
+cd /mnt/openstack/latest
+[ ! -e user_data ] || sh user_data
+"""
+
+
+def edition(folder, name, *, panics=False):
+    """A raw image whose /etc/edition holds its name. Without an init, its kernel panics."""
+    image = RawDisk(shutil.copy(images.image("tiny"), folder / f"{name}.raw"))
+    (folder / "script").write_bytes(image.file(tiny.ROOT, BOOT_SCRIPT) + RUN_USER_DATA.encode())
+    (folder / "script").chmod(0o755)
+    (folder / "edition").write_text(name)
+    commands = [
+        *("cd /etc", "write edition edition", "cd init.d", "rm rcS", "write script rcS"),
+        *(["cd /sbin", "rm init"] if panics else []),
+    ]
+    file_system = f"{image.path}?offset={image.partition(tiny.ROOT).start}"
+    programs.run("debugfs", "-w", "-f", "-", file_system, stdin="\n".join(commands), cwd=folder)
+    return image.path
