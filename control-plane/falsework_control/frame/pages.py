@@ -71,7 +71,7 @@ def _encode(row: Model, order: list[str]) -> str:
 def _decode(cursor: str, model: Any, order: list[str]) -> list[Any]:
     try:
         version, *values = json.loads(base64.urlsafe_b64decode(cursor))
-        if version == CURSOR_VERSION and all(text and text.isprintable() for text in values):
+        if version == CURSOR_VERSION and all(text.isprintable() for text in values):
             columns = (model._meta.get_field(key.lstrip("-")) for key in order)
             return [column.to_python(text) for column, text in zip(columns, values, strict=True)]
     except (ValueError, TypeError, AttributeError, ValidationError, RecursionError):

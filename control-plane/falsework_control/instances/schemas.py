@@ -16,7 +16,13 @@ from falsework_control.instances.models import DeployMethod, Instance, SpreadBy,
 from falsework_control.instances.states import Action, InstancePhase, InstanceState
 from falsework_control.networks import attachments
 from falsework_control.networks.schemas import InstanceAddress
-from falsework_control.nodes.models import Power
+from falsework_control.nodes.models import Node, Power
+
+_UNREAD_OF_NODE = [
+    f"node__{column.name}"
+    for column in Node._meta.fields
+    if column.name not in ("id", "name", "power", "zone", "rack")
+]
 
 
 class _Listing(QuerySet[Instance]):
@@ -33,7 +39,7 @@ class _Listing(QuerySet[Instance]):
 def shown() -> QuerySet[Instance]:
     """Instances, with all that `InstanceOut` reads."""
     rows = _Listing(Instance).select_related("deployment", "node")
-    rows = rows.defer("user_data", "deployment__orders", "node__inventory")
+    rows = rows.defer("user_data", "deployment__orders", *_UNREAD_OF_NODE)
     # Few distinct rows stand behind these, so a query each is cheaper than a join.
     return rows.prefetch_related("project", "flavor", "image_version__image")
 

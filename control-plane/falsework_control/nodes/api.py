@@ -1,7 +1,7 @@
 """The routes for nodes. Only operators have them: a tenant never sees a BMC."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from django.db.models import Q, QuerySet
 from pydantic import AfterValidator, Field
@@ -39,14 +39,21 @@ def list_nodes(
     rack: str | None = None,
     tag: str | None = None,
     mac: _AnyMac | None = None,
+    attention: bool = False,
+    sort: Literal["name", "-name", "state", "-state", "rack", "-rack"] = "name",
 ) -> QuerySet[Node]:
-    """`mac` finds a node by any of its NICs, in any spelling."""
+    """`mac` finds a node by any of its NICs, in any spelling.
+
+    `attention` keeps those that have an error.
+    """
     rows: QuerySet[Node] = Node.objects.defer(
         "inventory", "bmc_password", "bmc_ca", "bios_settings"
     )
     rows = matching(rows, state=state, power=power, maintenance=maintenance, zone=zone, rack=rack)
     rows = matching(rows, tags__contains=[tag] if tag else None, macs__contains=mac and [mac])
-    return request.caller.visible(rows)
+    if attention:
+        rows = rows.exclude(error="", bmc_error="")
+    return request.caller.visible(rows).order_by(sort, *([] if "name" in sort else ["name"]))
 
 
 @router.post("/nodes", response={201: NodeOut})

@@ -26,6 +26,7 @@ ROUTERS = [
     "falsework_control.events.api.webhooks.router",
     "falsework_control.images.api.router",
     "falsework_control.nodes.api.router",
+    "falsework_control.nodes.statistics.router",
     "falsework_control.networks.api.router",
     "falsework_control.instances.api.router",
     "falsework_control.instances.flavors_api.router",

@@ -79,6 +79,7 @@ member    POST   /image-imports/{image_import}/cancel
 operator  GET    /nodes
 operator  POST   /nodes
 operator  POST   /node-imports
+operator  GET    /node-statistics
 operator  POST   /node-credentials
 operator  GET    /nodes/{node}
 operator  PATCH  /nodes/{node}
