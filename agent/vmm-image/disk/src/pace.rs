@@ -77,6 +77,11 @@ impl Pace {
         }
     }
 
+    /// Whether a busy guest is to be left alone just now.
+    pub fn is_resting(&self, now: Duration) -> bool {
+        now >= self.turn_ends
+    }
+
     /// Whether the operator's limit allows another fetch.
     pub fn may_fetch(&self, now: Duration) -> bool {
         self.limit

@@ -123,6 +123,12 @@ impl Stream {
         self.need(client, now)
     }
 
+    /// Whether the background copy has had its share of a busy guest's time. A poll in some tens of
+    /// milliseconds is then enough, unless the need is urgent.
+    pub fn is_resting(&self, now: Duration) -> bool {
+        self.pace.is_resting(now)
+    }
+
     /// Whether the VMM may leave: the disk is whole and boots by itself, the control plane knows,
     /// and nothing is held or of the VMM's in flight. From now on every request passes.
     pub fn is_complete(&self) -> bool {

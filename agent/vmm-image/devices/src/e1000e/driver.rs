@@ -1,4 +1,6 @@
-//! Two rings of legacy descriptors, and no interrupts. An idle poll reads only memory.
+//! Two rings of legacy descriptors, both polled. An idle poll reads only memory.
+//!
+//! The card's one interrupt is used as an alarm clock: it comes 67 ms after the last transmission.
 
 use core::time::Duration;
 
@@ -84,6 +86,15 @@ pub struct E1000e<P: Platform> {
     transmit: Ring<P::Dma>,
     /// Receive buffers that were used and are not yet the card's again.
     used: usize,
+    alarm: Alarm,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Alarm {
+    Off,
+    On,
+    /// It rang just before it was turned off, and nobody has asked since.
+    Owed,
 }
 
 /// The address that a card loaded from its EEPROM.
@@ -145,7 +156,49 @@ impl<P: Platform> E1000e<P> {
             receive,
             transmit,
             used: 0,
+            alarm: Alarm::Off,
         })
+    }
+
+    /// Has the card interrupt 67 ms after its last transmission, or sooner if a frame arrives.
+    pub fn start_alarm(&mut self) {
+        self.platform.write(TRANSMIT_INTERRUPT_DELAY, LONGEST_DELAY);
+        self.platform.read(INTERRUPT_CAUSES);
+        self.platform
+            .write(INTERRUPT_MASK_SET, INTERRUPT_TRANSMITTED);
+        self.alarm = Alarm::On;
+        self.wind_alarm();
+    }
+
+    /// Whether the card has interrupted since the last call. If so, the alarm is set again.
+    pub fn take_alarm(&mut self) -> bool {
+        match self.alarm {
+            Alarm::On if self.has_interrupted() => self.wind_alarm(),
+            Alarm::Owed => self.alarm = Alarm::Off,
+            _ => return false,
+        }
+        true
+    }
+
+    /// Rings once more, at once, and then never again.
+    pub fn stop_alarm(&mut self) {
+        self.platform
+            .write(INTERRUPT_CAUSE_SET, INTERRUPT_TRANSMITTED);
+        self.platform.write(INTERRUPT_MASK_CLEAR, !0);
+        self.alarm = if self.has_interrupted() {
+            Alarm::Owed
+        } else {
+            Alarm::Off
+        };
+    }
+
+    fn has_interrupted(&self) -> bool {
+        self.platform.read(INTERRUPT_CAUSES) & INTERRUPT_TRANSMITTED != 0
+    }
+
+    /// An empty descriptor sends nothing. If the ring is full, its frames will ring the alarm.
+    fn wind_alarm(&mut self) {
+        self.send(&[]);
     }
 
     /// Ends all DMA, and leaves the card as a driver expects to find it.
@@ -201,7 +254,7 @@ impl<P: Platform> Link for E1000e<P> {
         ring.store(
             slot,
             DESCRIPTOR_LENGTH,
-            frame.len() as u32 | DESCRIPTOR_SEND,
+            frame.len() as u32 | DESCRIPTOR_SEND | DESCRIPTOR_DELAY_INTERRUPT,
         );
         ring.store(slot, DESCRIPTOR_STATUS, 0);
         ring.next = after;

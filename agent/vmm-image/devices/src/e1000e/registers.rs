@@ -2,9 +2,17 @@
 
 pub const CONTROL: usize = 0x0000;
 pub const STATUS: usize = 0x0008;
+/// Reading it clears it.
+pub const INTERRUPT_CAUSES: usize = 0x00c0;
+pub const INTERRUPT_CAUSE_SET: usize = 0x00c8;
+pub const INTERRUPT_MASK_SET: usize = 0x00d0;
+pub const INTERRUPT_TRANSMITTED: u32 = 1;
 pub const INTERRUPT_MASK_CLEAR: usize = 0x00d8;
 pub const RECEIVE_CONTROL: usize = 0x0100;
 pub const TRANSMIT_CONTROL: usize = 0x0400;
+pub const TRANSMIT_INTERRUPT_DELAY: usize = 0x3820;
+/// In units of 1.024 µs: 67 ms.
+pub const LONGEST_DELAY: u32 = 0xffff;
 pub const TRANSMIT_GAP: usize = 0x0410;
 pub const RECEIVE_RING: usize = 0x2800;
 pub const TRANSMIT_RING: usize = 0x3800;
@@ -53,3 +61,4 @@ pub const DESCRIPTOR_DONE: u32 = 1 << 0;
 pub const DESCRIPTOR_END_OF_PACKET: u32 = 1 << 1;
 /// CRC, symbol, sequence, carrier and data errors.
 pub const DESCRIPTOR_ERRORS: u32 = 0x97 << 8;
+pub const DESCRIPTOR_DELAY_INTERRUPT: u32 = 1 << 31;

@@ -27,7 +27,7 @@ pub struct Engine {
     stream: Box<Stream>,
     pub mediator: Ahci<Registers>,
     client: Client,
-    card: E1000e<Registers>,
+    pub card: E1000e<Registers>,
     stage: Stage,
 }
 
@@ -74,6 +74,7 @@ impl Engine {
 
         if self.stage == Stage::Mediating && self.stream.is_complete() && self.mediator.hand_back()
         {
+            self.card.stop_alarm();
             self.stage = Stage::Leaving;
         }
         if self.stream.is_dismissed() {
@@ -88,6 +89,16 @@ impl Engine {
             (_, Urgency::Interrupt) => Need::Nothing,
             (_, Urgency::Background) => Need::Background,
             (need, Urgency::None) => need,
+        }
+    }
+
+    /// Whether a busy guest's interrupts are worth an exit each, after a poll that gave `need`.
+    pub fn wants_interrupts(&self, need: Need) -> bool {
+        match need {
+            _ if self.stage != Stage::Mediating => true,
+            Need::Urgent => true,
+            Need::Background => !self.stream.is_resting(clock::now()),
+            Need::Nothing => false,
         }
     }
 

@@ -11,6 +11,12 @@ use crate::cpu::features;
 const COMMAND: Range<u64> = 4..6;
 const COMMAND_MEMORY_AND_BUS_MASTER: u16 = 0b110;
 const COMMAND_NO_LINE_INTERRUPT: u16 = 1 << 10;
+const CAPABILITIES: u64 = 0x34;
+const CAPABILITY_MSI: u8 = 5;
+const MSI_ENABLED: u32 = 1 << 16;
+const MSI_64_BITS: u32 = 1 << 23;
+const MSI_ADDRESS: u32 = 0xfee0_0000;
+const MSI_DATA_NMI: u32 = 4 << 8;
 const FIRST_BAR: u64 = 0x10;
 /// A BAR that is being sized holds ones down to its size, and is not meant as an address.
 const SIZING: u32 = 0xfff0_0000;
@@ -40,13 +46,30 @@ pub enum Decoding {
 }
 
 impl Attachment {
-    /// Lets it answer and master the bus, and never interrupt.
+    /// Lets it answer and master the bus, and never use its interrupt line.
     pub fn enable(&self) {
         self.set_command(COMMAND_MEMORY_AND_BUS_MASTER | COMMAND_NO_LINE_INTERRUPT);
     }
 
     pub fn disable(&self) {
         self.set_command(0);
+        if let Some(at) = self.msi() {
+            self.write(at, self.read(at) & !MSI_ENABLED);
+        }
+    }
+
+    /// Makes its interrupt an NMI of one CPU. False if it cannot send messages.
+    pub fn interrupt_by_nmi(&self, apic_id: u32) -> bool {
+        let Some(at) = self.msi() else { return false };
+        let control = self.read(at);
+        self.write(at + 4, MSI_ADDRESS | apic_id << 12);
+        self.write(at + 8, 0);
+        self.write(
+            at + if control & MSI_64_BITS == 0 { 8 } else { 12 },
+            MSI_DATA_NMI,
+        );
+        self.write(at, control | MSI_ENABLED);
+        true
     }
 
     /// Whether a write at `offset` of the configuration space could change [`Self::decoding`].
@@ -55,9 +78,7 @@ impl Attachment {
     }
 
     pub fn decoding(&self) -> Decoding {
-        // SAFETY: both are registers of the function's header.
-        let read =
-            |offset| unsafe { ((self.configuration + offset) as *const u32).read_volatile() };
+        let read = |offset| self.read(offset);
         let (command, address) = (read(COMMAND.start) as u16, read(self.bar_offset()) & !0xf);
         match (command & COMMAND_MEMORY_AND_BUS_MASTER, address) {
             (COMMAND_MEMORY_AND_BUS_MASTER, _) if address == self.registers as u32 => {
@@ -66,6 +87,25 @@ impl Attachment {
             (0b010 | 0b110, 1..SIZING) if address != self.registers as u32 => Decoding::Moved,
             _ => Decoding::Paused,
         }
+    }
+
+    /// Where its MSI capability is (PCI 3.0, 6.8.1).
+    fn msi(&self) -> Option<u64> {
+        let link = |word: u32| Some(u64::from(word & 0xfc)).filter(|&at| at != 0);
+        core::iter::successors(link(self.read(CAPABILITIES)), |&at| {
+            link(self.read(at) >> 8)
+        })
+        .find(|&at| self.read(at) as u8 == CAPABILITY_MSI)
+    }
+
+    fn read(&self, offset: u64) -> u32 {
+        // SAFETY: this is a register of the function's configuration space.
+        unsafe { ((self.configuration + offset) as *const u32).read_volatile() }
+    }
+
+    fn write(&self, offset: u64, value: u32) {
+        // SAFETY: as above, and the function is the VMM's.
+        unsafe { ((self.configuration + offset) as *mut u32).write_volatile(value) };
     }
 
     fn bar_offset(&self) -> u64 {

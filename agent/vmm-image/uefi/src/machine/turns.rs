@@ -1,5 +1,8 @@
-//! When the engine runs. The VMM has no CPU or interrupt of its own, so it works in the guest's
-//! exits: a little at each interrupt, and without limit while a CPU has nothing else to do.
+//! When the engine runs. The VMM has no CPU of its own, so it works in the guest's exits: without
+//! limit while a CPU has nothing else to do, and otherwise a little at each interrupt.
+//!
+//! Exits cost the guest time, so interrupts are watched only while there is work that is due. SVM
+//! has no timer that would bring the VMM back afterwards. The network card's serves, as an NMI.
 
 use core::{
     sync::atomic::{
@@ -12,7 +15,7 @@ use core::{
 use falsework_orders::FailureCode;
 use falsework_vmm_devices::Mediator;
 use falsework_vmm_disk::{Guest, Need};
-use spin::{Mutex, MutexGuard};
+use spin::{Mutex, MutexGuard, Once};
 
 use super::{
     Engine, Machine,
@@ -44,6 +47,9 @@ pub struct Turns {
     worker: AtomicU32,
     /// The engine's stage, for those who do not hold it.
     stage: AtomicU8,
+    wants_interrupts: AtomicBool,
+    /// The APIC id of the CPU that the alarm rings on.
+    alarmed: Once<Option<u32>>,
 }
 
 impl Turns {
@@ -53,6 +59,8 @@ impl Turns {
             engine: Mutex::new(engine),
             is_wanted: AtomicBool::new(false),
             worker: AtomicU32::new(NOBODY),
+            wants_interrupts: AtomicBool::new(true),
+            alarmed: Once::new(),
         }
     }
 
@@ -95,7 +103,33 @@ impl Machine {
         result
     }
 
-    /// An interrupt is about to reach the guest.
+    /// Has the alarm ring on `cpu` if that is the first to run. It must be holding NMIs off.
+    pub fn start_alarm_once(&self, cpu: &Cpu) {
+        self.turns.alarmed.call_once(|| {
+            let mut engine = self.turns.lock();
+            self.layout.card.interrupt_by_nmi(cpu.apic_id).then(|| {
+                engine.card.start_alarm();
+                cpu.apic_id
+            })
+        });
+    }
+
+    /// Whether the NMI that `cpu` has had was the alarm, and so is not the guest's.
+    pub fn take_alarm(&self, cpu: &Cpu) -> bool {
+        self.is_alarmed(cpu) && self.turns.lock().card.take_alarm()
+    }
+
+    /// Whether `cpu` may let interrupts pass unseen. One with no alarm might never exit again, and
+    /// would not learn that it is time to leave.
+    pub fn may_look_away(&self, cpu: &Cpu) -> bool {
+        self.is_alarmed(cpu) && !self.turns.wants_interrupts.load(Relaxed)
+    }
+
+    fn is_alarmed(&self, cpu: &Cpu) -> bool {
+        self.turns.alarmed.get() == Some(&Some(cpu.apic_id))
+    }
+
+    /// An interrupt is about to reach the guest, or the alarm has rung.
     pub fn interrupted(&self) {
         if let Some(mut engine) = self.turns.lock_if_unwanted() {
             let slice = Deadline::after(INTERRUPT_SLICE);
@@ -171,6 +205,9 @@ impl Machine {
             engine.say_farewell();
         }
         let need = engine.poll(guest);
+        self.turns
+            .wants_interrupts
+            .store(engine.wants_interrupts(need), Relaxed);
         if engine.stage() != before {
             self.turns.stage.store(engine.stage() as u8, SeqCst);
             self.cpus.rouse_idle();

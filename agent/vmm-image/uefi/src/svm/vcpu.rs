@@ -43,6 +43,7 @@ const ALWAYS: u64 = NESTED_SVM
     | intercepts(&[
         exit::PORT,
         exit::MSR,
+        exit::NMI,
         exit::SMI,
         exit::SHUTDOWN,
         exit::MWAIT,
@@ -114,6 +115,7 @@ impl Vcpu {
         // SAFETY: the page is in this CPU's frames.
         unsafe { turn_on(self.frames.host_save_area.as_mut_ptr() as u64) };
         self.cpu.set(Presence::Running);
+        self.machine.start_alarm_once(self.cpu);
         loop {
             self.enter();
             self.handle_exit();
@@ -137,11 +139,15 @@ impl Vcpu {
     }
 
     fn enter(&mut self) {
+        let may_look_away = self.machine.may_look_away(self.cpu);
         let for_turns = match self.activity {
+            Activity::Running | Activity::Handling if may_look_away => {
+                const { intercepts(&[exit::HLT]) }
+            }
             Activity::Running => const { intercepts(&[exit::INTERRUPT, exit::HLT]) },
             Activity::Handling => const { intercepts(&[exit::IRET, exit::HLT]) },
-            Activity::Waiting(_) => const { intercepts(&[exit::INTERRUPT, exit::NMI, exit::HLT]) },
-            Activity::Sleeping(_) => const { intercepts(&[exit::INTERRUPT, exit::NMI]) },
+            Activity::Waiting(_) => const { intercepts(&[exit::INTERRUPT, exit::HLT]) },
+            Activity::Sleeping(_) => const { intercepts(&[exit::INTERRUPT]) },
         };
         let for_leaving = match self.machine.may_leave() {
             true => const { intercepts(&[exit::RDTSC, exit::RDTSCP]) },
@@ -174,14 +180,8 @@ impl Vcpu {
                 self.machine.interrupted();
             }
             exit::IRET => self.activity = Activity::Running,
-            exit::NMI => self.wake(),
-            // Firmware's handler knows nothing of guests, so it is run on top of the host.
-            exit::SMI => {
-                self.wake();
-                if take_held_events() {
-                    self.inject(event::NMI);
-                }
-            }
+            // Firmware's SMI handler knows nothing of guests, so it too is run on top of the host.
+            exit::NMI | exit::SMI => _ = self.pass_held_events(),
             exit::HLT => self.halt(),
             exit::MWAIT => {
                 self.idle_briefly();
@@ -207,6 +207,9 @@ impl Vcpu {
             // The guest has taken this CPU offline, so the VMM need not wait for it to leave.
             self.cpu.set(Presence::Absent);
             park();
+            while self.machine.take_alarm(self.cpu) {
+                park();
+            }
             self.cpu.set(Presence::Running);
             vmcb.skip(1);
             return self.inject(event::NMI);
@@ -217,6 +220,21 @@ impl Vcpu {
             Idle::Work => Activity::Waiting(vmcb.rip),
             Idle::Sleep => Activity::Sleeping(vmcb.rip),
         };
+    }
+
+    /// Takes a pending SMI or NMI. True if there was an NMI, the guest's or the alarm.
+    fn pass_held_events(&mut self) -> bool {
+        let had_nmi = take_held_events();
+        if had_nmi && !self.machine.take_alarm(self.cpu) {
+            self.wake();
+            self.inject(event::NMI);
+        } else if let Activity::Waiting(at) | Activity::Sleeping(at) = self.activity {
+            self.frames.vmcb.rip = at;
+            self.activity = Activity::Waiting(at);
+        } else {
+            self.machine.interrupted();
+        }
+        had_nmi
     }
 
     /// Ends the guest's HLT, if it is in one.
@@ -235,8 +253,8 @@ impl Vcpu {
         let guest = self.frames.vmcb.state();
         if departure::is_possible(&guest) {
             // An NMI that came during this exit would strike in the midst of the last steps.
-            if take_held_events() {
-                return self.inject(event::NMI);
+            if self.pass_held_events() {
+                return;
             }
             if self.machine.try_leave(self.cpu) {
                 let (efer, save_area) = (
