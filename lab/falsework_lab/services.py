@@ -56,9 +56,10 @@ def environment(plan: Plan) -> dict[str, str]:
         "REDIS_URL": f"redis://127.0.0.1:{REDIS_PORT}/0",
         "SECRET_KEY": f"django-{plan.secret}",
         "STORE_DIR": plan.state("store"),
-        "STORE_LISTEN": f"127.0.0.1:{STORE_PORT}",
+        "STORE_LISTEN": f"0.0.0.0:{STORE_PORT}",
         "STORE_SECRET": f"store-{plan.secret}",
-        "STORE_URL": f"http://127.0.0.1:{STORE_PORT}",
+        # Ironic's agent fetches from there too.
+        "STORE_URL": f"http://{network.PROVISIONING_ADDRESS}:{STORE_PORT}",
         "URL": f"http://127.0.0.1:{API_PORT}",
         "VMM_FILE": programs.PRODUCT / "falsework-vmm.efi",
     }

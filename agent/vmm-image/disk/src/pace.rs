@@ -12,8 +12,9 @@ const PERIOD: Duration = Duration::from_millis(200);
 const SHORTEST_TURN: Duration = Duration::from_millis(6);
 /// The turn under a guest that never rests, which must not keep the VMM for ever.
 const LONGEST_TURN: Duration = Duration::from_millis(100);
-/// The turn grows from shortest to longest over `GROWTH`, once the guest has had `BOOT`.
-const BOOT: Duration = Duration::from_secs(75);
+/// The turn grows from shortest to longest over `GROWTH`, once the guest has not needed the server
+/// for `SETTLING`. Until then it is booting, or at least still finding what it works with.
+const SETTLING: Duration = Duration::from_secs(30);
 const GROWTH: Duration = Duration::from_secs(60);
 /// A guest that halts between two commands is waiting for its disk, and is not idle.
 const QUIET: Duration = Duration::from_millis(20);
@@ -35,6 +36,7 @@ pub struct Pace {
     turn_began: Option<Duration>,
     turn_ends: Duration,
     quiet_from: Duration,
+    last_demand: Duration,
     /// When the data fetched so far will have been within the limit.
     paid_at: Duration,
 }
@@ -47,6 +49,7 @@ impl Pace {
             turn_began: None,
             turn_ends: Duration::ZERO,
             quiet_from: Duration::ZERO,
+            last_demand: Duration::ZERO,
             paid_at: Duration::ZERO,
         }
     }
@@ -62,6 +65,10 @@ impl Pace {
         self.quiet_from = now + QUIET;
     }
 
+    pub fn guest_needed_server(&mut self, now: Duration) {
+        self.last_demand = now;
+    }
+
     pub fn effort(&mut self, guest: Guest, now: Duration) -> Effort {
         let started = *self.started.get_or_insert(now);
         if guest == Guest::Idle && now >= self.quiet_from {
@@ -69,7 +76,8 @@ impl Pace {
         }
         // A turn begins at a poll, so however rare polls are, the copy gets some of them.
         if self.turn_began.is_none_or(|began| now >= began + PERIOD) {
-            (self.turn_began, self.turn_ends) = (Some(now), now + turn(now - started));
+            (self.turn_began, self.turn_ends) =
+                (Some(now), now + turn(now - started.max(self.last_demand)));
         }
         match now < self.turn_ends {
             true => Effort::Gentle,
@@ -99,7 +107,7 @@ impl Pace {
     }
 }
 
-fn turn(age: Duration) -> Duration {
-    let grown = age.saturating_sub(BOOT).min(GROWTH).as_secs() as u32;
+fn turn(undemanding: Duration) -> Duration {
+    let grown = undemanding.saturating_sub(SETTLING).min(GROWTH).as_secs() as u32;
     SHORTEST_TURN + (LONGEST_TURN - SHORTEST_TURN) * grown / GROWTH.as_secs() as u32
 }

@@ -370,6 +370,9 @@ impl Stream {
         if command.needed_server && matches!(command.request, Request::Read(_)) {
             self.ledger.tally.count_demand_read(now - command.issued_at);
         }
+        if command.needed_server {
+            self.pace.guest_needed_server(now);
+        }
         let tag = command.tag;
         match command.request {
             Request::Write { .. } if in_state => controller.answer(tag, Verdict::Fail),

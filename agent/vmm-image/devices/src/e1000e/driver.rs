@@ -91,10 +91,11 @@ pub struct E1000e<P: Platform> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Alarm {
-    Off,
-    On,
-    /// It rang just before it was turned off, and nobody has asked since.
-    Owed,
+    Silent,
+    Set,
+    /// Its last ring has not been asked about.
+    Stopping,
+    Stopped,
 }
 
 /// The address that a card loaded from its EEPROM.
@@ -156,49 +157,53 @@ impl<P: Platform> E1000e<P> {
             receive,
             transmit,
             used: 0,
-            alarm: Alarm::Off,
+            alarm: Alarm::Silent,
         })
     }
 
     /// Has the card interrupt 67 ms after its last transmission, or sooner if a frame arrives.
-    pub fn start_alarm(&mut self) {
-        self.platform.write(TRANSMIT_INTERRUPT_DELAY, LONGEST_DELAY);
-        self.platform.read(INTERRUPT_CAUSES);
-        self.platform
-            .write(INTERRUPT_MASK_SET, INTERRUPT_TRANSMITTED);
-        self.alarm = Alarm::On;
-        self.wind_alarm();
-    }
-
-    /// Whether the card has interrupted since the last call. If so, the alarm is set again.
-    pub fn take_alarm(&mut self) -> bool {
-        match self.alarm {
-            Alarm::On if self.has_interrupted() => self.wind_alarm(),
-            Alarm::Owed => self.alarm = Alarm::Off,
-            _ => return false,
+    pub fn set_alarm(&mut self) {
+        if self.alarm == Alarm::Silent {
+            self.alarm = Alarm::Set;
+            self.platform.write(TRANSMIT_INTERRUPT_DELAY, LONGEST_DELAY);
+            self.platform
+                .write(INTERRUPT_MASK_SET, INTERRUPT_TRANSMITTED);
+            // An empty descriptor sends nothing. If the ring is full, its frames will do as well.
+            self.send(&[]);
         }
-        true
     }
 
-    /// Rings once more, at once, and then never again.
+    /// True if the alarm has rung since it was set. Its interrupt has then arrived, and no other
+    /// will until it is set again.
+    pub fn silence_alarm(&mut self) -> bool {
+        match self.alarm {
+            Alarm::Set => {
+                self.alarm = Alarm::Silent;
+                self.mask_alarm()
+            }
+            Alarm::Stopping => {
+                self.alarm = Alarm::Stopped;
+                true
+            }
+            Alarm::Silent | Alarm::Stopped => false,
+        }
+    }
+
+    /// Rings at once if the alarm is set, and then never again.
     pub fn stop_alarm(&mut self) {
-        self.platform
-            .write(INTERRUPT_CAUSE_SET, INTERRUPT_TRANSMITTED);
-        self.platform.write(INTERRUPT_MASK_CLEAR, !0);
-        self.alarm = if self.has_interrupted() {
-            Alarm::Owed
+        if self.alarm == Alarm::Set {
+            self.platform
+                .write(INTERRUPT_CAUSE_SET, INTERRUPT_TRANSMITTED);
+            self.mask_alarm();
+            self.alarm = Alarm::Stopping;
         } else {
-            Alarm::Off
-        };
+            self.alarm = Alarm::Stopped;
+        }
     }
 
-    fn has_interrupted(&self) -> bool {
+    fn mask_alarm(&self) -> bool {
+        self.platform.write(INTERRUPT_MASK_CLEAR, !0);
         self.platform.read(INTERRUPT_CAUSES) & INTERRUPT_TRANSMITTED != 0
-    }
-
-    /// An empty descriptor sends nothing. If the ring is full, its frames will ring the alarm.
-    fn wind_alarm(&mut self) {
-        self.send(&[]);
     }
 
     /// Ends all DMA, and leaves the card as a driver expects to find it.

@@ -108,15 +108,21 @@ impl Machine {
         self.turns.alarmed.call_once(|| {
             let mut engine = self.turns.lock();
             self.layout.card.interrupt_by_nmi(cpu.apic_id).then(|| {
-                engine.card.start_alarm();
+                engine.card.set_alarm();
                 cpu.apic_id
             })
         });
     }
 
-    /// Whether the NMI that `cpu` has had was the alarm, and so is not the guest's.
-    pub fn take_alarm(&self, cpu: &Cpu) -> bool {
-        self.is_alarmed(cpu) && self.turns.lock().card.take_alarm()
+    /// True if the alarm has rung on `cpu`, whose pending NMI is then not the guest's.
+    pub fn silence_alarm(&self, cpu: &Cpu) -> bool {
+        self.is_alarmed(cpu) && self.turns.lock().card.silence_alarm()
+    }
+
+    pub fn set_alarm(&self, cpu: &Cpu) {
+        if self.is_alarmed(cpu) {
+            self.turns.lock().card.set_alarm();
+        }
     }
 
     /// Whether `cpu` may let interrupts pass unseen. One with no alarm might never exit again, and

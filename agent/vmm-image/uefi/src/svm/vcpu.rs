@@ -43,11 +43,14 @@ const ALWAYS: u64 = NESTED_SVM
     | intercepts(&[
         exit::PORT,
         exit::MSR,
-        exit::NMI,
         exit::SMI,
         exit::SHUTDOWN,
         exit::MWAIT,
     ]);
+const INTERRUPT: u64 = intercepts(&[exit::INTERRUPT]);
+const NMI: u64 = intercepts(&[exit::NMI]);
+const IRET: u64 = intercepts(&[exit::IRET]);
+const HLT: u64 = intercepts(&[exit::HLT]);
 
 /// The pages that are one CPU's alone. All zeros is a valid value.
 #[repr(C)]
@@ -64,7 +67,9 @@ enum Activity {
     Running,
     /// Taking an interrupt, until its next IRET.
     Handling,
-    /// Waiting for one, at the HLT at this address. The VMM keeps it there and works meanwhile.
+    /// Taking an NMI, until its next IRET. The alarm is silent meanwhile.
+    HandlingNmi,
+    /// Waiting for an interrupt, at the HLT at this address. The VMM keeps it there and works meanwhile.
     Waiting(u64),
     /// The same, but the VMM has no work either, so the HLT is let through.
     Sleeping(u64),
@@ -141,13 +146,11 @@ impl Vcpu {
     fn enter(&mut self) {
         let may_look_away = self.machine.may_look_away(self.cpu);
         let for_turns = match self.activity {
-            Activity::Running | Activity::Handling if may_look_away => {
-                const { intercepts(&[exit::HLT]) }
-            }
-            Activity::Running => const { intercepts(&[exit::INTERRUPT, exit::HLT]) },
-            Activity::Handling => const { intercepts(&[exit::IRET, exit::HLT]) },
-            Activity::Waiting(_) => const { intercepts(&[exit::INTERRUPT, exit::HLT]) },
-            Activity::Sleeping(_) => const { intercepts(&[exit::INTERRUPT]) },
+            Activity::Running | Activity::Handling if may_look_away => NMI | HLT,
+            Activity::Running | Activity::Waiting(_) => NMI | HLT | INTERRUPT,
+            Activity::Handling => NMI | HLT | IRET,
+            Activity::HandlingNmi => HLT | IRET,
+            Activity::Sleeping(_) => NMI | INTERRUPT,
         };
         let for_leaving = match self.machine.may_leave() {
             true => const { intercepts(&[exit::RDTSC, exit::RDTSCP]) },
@@ -179,9 +182,15 @@ impl Vcpu {
                 self.activity = Activity::Handling;
                 self.machine.interrupted();
             }
-            exit::IRET => self.activity = Activity::Running,
-            // Firmware's SMI handler knows nothing of guests, so it too is run on top of the host.
-            exit::NMI | exit::SMI => _ = self.pass_held_events(),
+            exit::IRET => {
+                if let Activity::HandlingNmi = self.activity {
+                    self.machine.set_alarm(self.cpu);
+                }
+                self.activity = Activity::Running;
+            }
+            exit::NMI => self.take_nmi(),
+            // Firmware's handler knows nothing of guests, so it is run on top of the host.
+            exit::SMI => _ = self.pass_held_events(),
             exit::HLT => self.halt(),
             exit::MWAIT => {
                 self.idle_briefly();
@@ -202,19 +211,17 @@ impl Vcpu {
     }
 
     fn halt(&mut self) {
-        let vmcb = &mut self.frames.vmcb;
-        if vmcb.flags & FLAGS_INTERRUPTS == 0 {
+        if self.frames.vmcb.flags & FLAGS_INTERRUPTS == 0 {
             // The guest has taken this CPU offline, so the VMM need not wait for it to leave.
+            self.drain_alarm();
             self.cpu.set(Presence::Absent);
             park();
-            while self.machine.take_alarm(self.cpu) {
-                park();
-            }
             self.cpu.set(Presence::Running);
-            vmcb.skip(1);
-            return self.inject(event::NMI);
+            self.frames.vmcb.skip(1);
+            return self.inject_nmi();
         }
         // An interrupt must be able to strike before the HLT runs again.
+        let vmcb = &mut self.frames.vmcb;
         vmcb.interrupt_shadow = 0;
         self.activity = match self.machine.idle(self.cpu) {
             Idle::Work => Activity::Waiting(vmcb.rip),
@@ -222,19 +229,46 @@ impl Vcpu {
         };
     }
 
-    /// Takes a pending SMI or NMI. True if there was an NMI, the guest's or the alarm.
-    fn pass_held_events(&mut self) -> bool {
-        let had_nmi = take_held_events();
-        if had_nmi && !self.machine.take_alarm(self.cpu) {
+    /// Keeps the alarm from the guest, and leaves any other NMI pending for it.
+    fn take_nmi(&mut self) {
+        if !self.drain_alarm() {
             self.wake();
-            self.inject(event::NMI);
-        } else if let Activity::Waiting(at) | Activity::Sleeping(at) = self.activity {
-            self.frames.vmcb.rip = at;
-            self.activity = Activity::Waiting(at);
-        } else {
-            self.machine.interrupted();
+            self.activity = Activity::HandlingNmi;
+            return;
+        }
+        match self.activity {
+            Activity::Waiting(at) | Activity::Sleeping(at) => {
+                self.frames.vmcb.rip = at;
+                self.activity = Activity::Waiting(at);
+            }
+            _ => self.machine.interrupted(),
+        }
+        self.machine.set_alarm(self.cpu);
+    }
+
+    /// Silences the alarm, and takes its NMI if it has rung.
+    fn drain_alarm(&self) -> bool {
+        let has_rung = self.machine.silence_alarm(self.cpu);
+        while has_rung && take_held_events() {}
+        has_rung
+    }
+
+    /// Takes a pending SMI. True if an NMI of the guest's came in with it, and has been passed on.
+    fn pass_held_events(&mut self) -> bool {
+        self.drain_alarm();
+        self.wake();
+        let had_nmi = take_held_events();
+        match self.activity {
+            _ if had_nmi => self.inject_nmi(),
+            Activity::HandlingNmi => {}
+            _ => self.machine.set_alarm(self.cpu),
         }
         had_nmi
+    }
+
+    fn inject_nmi(&mut self) {
+        self.inject(event::NMI);
+        self.activity = Activity::HandlingNmi;
     }
 
     /// Ends the guest's HLT, if it is in one.
