@@ -52,7 +52,7 @@ def follow(shell: Shell, rollout: Json, timeout: float | None) -> Json:
                 completed=counts["healthy"] + counts["failed"],
             )
             if rollout["state"] == "finished" or rollout["pause_cause"] == "planned":
-                return rollout
+                return dict(rollout)
             if rollout["state"] != "running":
                 raise FalseworkError(summary(rollout))
             if timeout is not None and time.monotonic() - started >= timeout:

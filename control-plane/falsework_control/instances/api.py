@@ -125,7 +125,7 @@ def reinstall_instance(
 ) -> Instance:
     """Replaces the OS disk's content. The node, the addresses and every other disk are kept."""
     found = request.caller.find(Instance, instance)
-    body = body or inputs.ReinstallIn()
+    body = body or inputs.ReinstallIn.model_validate({})
     columns: dict[str, Any] = {"force": body.force}
     if body.method:
         columns["requested_method"] = _requested_method(body.method)
