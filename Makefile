@@ -10,6 +10,9 @@ TEST_PACKAGES := \
 
 export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
+# Where PYTHONDONTWRITEBYTECODE is set, every start of a service would compile all that it imports.
+export UV_COMPILE_BYTECODE := 1
+unexport PYTHONDONTWRITEBYTECODE
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
