@@ -31,7 +31,9 @@ def command(lab: Lab, reference: str, user: str = USER) -> list[str]:
     addresses = lab.instance(reference)["addresses"]
     if not addresses:
         raise LabError(f"The instance {reference} has no address.")
-    proxy = shlex.join(lab.inside(programs.find("socat"), "-", "TCP:[%h]:%p,connect-timeout=10"))
+    address = addresses[0]["address"]
+    target = "TCP6:[%h]" if ":" in address else "TCP4:%h"
+    proxy = shlex.join(lab.inside(programs.find("socat"), "-", f"{target}:%p,connect-timeout=10"))
     options = {
         "ProxyCommand": proxy,
         "BatchMode": "yes",
@@ -44,7 +46,7 @@ def command(lab: Lab, reference: str, user: str = USER) -> list[str]:
     return [
         *(programs.find("ssh"), "-F", "/dev/null", "-i", str(key_file(lab))),
         *(f"-o{name}={value}" for name, value in options.items()),
-        f"{user}@{addresses[0]['address']}",
+        f"{user}@{address}",
     ]
 
 
