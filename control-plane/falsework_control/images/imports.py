@@ -6,11 +6,13 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from django.db import transaction
+from django.dispatch import receiver
 from django.utils import timezone
 
 from falsework_control.accounts import egress
 from falsework_control.accounts.models import Project
 from falsework_control.accounts.quotas import Quota
+from falsework_control.accounts.signals import changed
 from falsework_control.events.timeline import record
 from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.frame.reconcilers import nudge
@@ -148,3 +150,13 @@ def cancel(job: ImageImport) -> None:
     MACHINE.after(job.state, "cancel")
     advance(job, "cancel")
     record(job, "cancelled", "It was cancelled.")
+
+
+@receiver(changed)
+def _forget_with_project(sender: object, verb: str, **_: object) -> None:
+    """Nobody can delete an import, so those that have ended must not keep their project."""
+    if isinstance(sender, Project) and verb == "deleted":
+        ended = ImageImport.objects.filter(project=sender).exclude(state__in=UNFINISHED)
+        for job in ended.filter(in_store=True):
+            store.drop(job.id)
+        ended.delete()

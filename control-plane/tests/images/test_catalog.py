@@ -154,3 +154,13 @@ def test_an_empty_database_does_not_empty_the_store(member):
     reconcile.collect_garbage()
 
     assert gateway.read(root, 0, len(FIRST)) == FIRST
+
+
+def test_a_project_can_be_deleted_once_its_images_are(operator):
+    member = api_as("member", Project.objects.create(name="shop"))
+    add_image(member, "os", FIRST)
+    assert operator.delete("/projects/shop", expect=409).json()["detail"] == "It still has images."
+
+    member.delete("/images/os", expect=204)
+
+    operator.delete("/projects/shop", expect=204)
