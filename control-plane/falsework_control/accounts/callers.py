@@ -105,6 +105,8 @@ class Caller:
         if not self.writing:
             return found
         self.require(self.route_role, owner_of(found))
+        if not (self.chosen_project or parse_id(reference) or isinstance(found, Project | Token)):
+            self._require_at_home(found)
         if connection.in_atomic_block:
             row = type(found)._base_manager.filter(id=found.id)
             list(row.select_for_update(no_key=True).values_list("id"))
@@ -119,6 +121,17 @@ class Caller:
         self.require(self.route_role, home.id)
         self.touched_project_id = home.id
         return home
+
+    def _require_at_home(self, found: Record) -> None:
+        """A name that is mistyped, or already gone, must not fall through to another project."""
+        owner = owner_of(found)
+        if owner is None or ((home := self._home()) and home.id == owner):
+            return
+        raise Conflict(
+            f"The {found._meta.verbose_name} {found} is in project "
+            f"{Project.objects.get(id=owner)}. To change it, give its id or --project.",
+            code="other-project",
+        )
 
     def _home(self) -> Project | None:
         if self.chosen_project:

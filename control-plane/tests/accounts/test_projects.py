@@ -66,3 +66,17 @@ def test_a_role_in_one_project_gives_nothing_in_another(operator, other_project,
     assert ada.items("/webhooks") == []
     assert ada.items("/audit-entries", operation="create_ssh_key") == []
     add_key(ada, "new", project="other", expect=201)
+
+
+def test_a_write_by_name_never_falls_through_to_another_project(operator, outsider):
+    add_key(operator, "key", expect=201)
+    theirs = add_key(outsider, "key", expect=201).json()
+    operator.delete("/ssh-keys/key", expect=204)
+
+    refusal = operator.delete("/ssh-keys/key", expect=409).json()
+
+    assert (refusal["code"], "--project" in refusal["detail"]) == ("other-project", True)
+    operator.get("/ssh-keys/key", expect=200)
+    operator.delete(f"/ssh-keys/{theirs['id']}", expect=204)
+    add_key(outsider, "key", expect=201)
+    operator.delete("/ssh-keys/key?project=other", expect=204)
