@@ -73,10 +73,16 @@ def _decode(cursor: str, model: Any, order: list[str]) -> list[Any]:
         version, *values = json.loads(base64.urlsafe_b64decode(cursor))
         if version == CURSOR_VERSION and all(text.isprintable() for text in values):
             columns = (model._meta.get_field(key.lstrip("-")) for key in order)
-            return [column.to_python(text) for column, text in zip(columns, values, strict=True)]
+            return [_parse(column, text) for column, text in zip(columns, values, strict=True)]
     except (ValueError, TypeError, AttributeError, ValidationError, RecursionError):
         pass
     raise Invalid("This is not a cursor that this list gave out.", field="cursor")
+
+
+def _parse(column: Any, text: str) -> Any:
+    value = column.to_python(text)
+    column.run_validators(value)
+    return value
 
 
 def matching(rows: QuerySet[M], **filters: Any) -> QuerySet[M]:

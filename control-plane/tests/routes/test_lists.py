@@ -1,3 +1,8 @@
+import base64
+import json
+import uuid
+
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -37,3 +42,9 @@ def test_the_benchmarks_fleet_is_one_that_the_api_can_show(transactional_db, ope
     assert len(operator.items("/nodes")) == 3
     shown = operator.items("/instances")
     assert [bool(one["addresses"] and one["progress"]) for one in shown] == [True] * 3
+
+
+@pytest.mark.parametrize("value", ["web", "2026-01-01 00:00:00+00:00", ""])
+def test_the_cursor_of_another_list_is_no_server_error(operator, value):
+    cursor = base64.urlsafe_b64encode(json.dumps([1, value, str(uuid.uuid4())]).encode()).decode()
+    assert operator.get("/addresses", cursor=cursor).status_code == (422 if value else 200)
