@@ -32,14 +32,14 @@ def pause(rollout: Rollout, cause: PauseCause, message: str) -> None:
 
 
 def resume(rollout: Rollout, *, retry: bool) -> None:
-    """Each failure so far is either tried again or accepted, so the budget is whole again."""
+    """Each new failure is either tried again or accepted, so the budget is whole again."""
     MACHINE.after(rollout.state, "resume")
-    failed = rollout.targets.filter(state=TargetState.FAILED)
+    failed = rollout.targets.filter(state=TargetState.FAILED, accepted=False)
     if retry:
         times = dict.fromkeys(("began_at", "checking_since", "passing_since", "ended_at"))
-        count = failed.update(state=TargetState.WAITING, message="", accepted=False, **times)
+        count = failed.update(state=TargetState.WAITING, message="", **times)
     else:
-        count = failed.filter(accepted=False).update(accepted=True)
+        count = failed.update(accepted=True)
     fate = f" Failed instances {'to be tried again' if retry else 'accepted'}: {count}."
     _move(rollout, "resume", "Resumed." + (fate if count else ""))
     nudge(rollout)

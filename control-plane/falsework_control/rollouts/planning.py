@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from django.db.models import Q
+
 from falsework_control.accounts.models import Project
 from falsework_control.frame.problems import Conflict, Invalid, NotFound
 from falsework_control.frame.records import parse_id
@@ -76,7 +78,19 @@ def obstacle(instance: Instance, version: ImageVersion) -> str | None:
 
 
 def _runs(instance: Instance, version: ImageVersion) -> bool:
-    return instance.image_version_id == version.id and instance.state != InstanceState.FAILED
+    # After a reinstall that failed early, the instance names an image that its disk never got.
+    source = instance.current or instance
+    return source.image_version_id == version.id and instance.state != InstanceState.FAILED
+
+
+def _has_image(reference: str) -> Q:
+    """Judged as in `_runs`. The image may since have been taken from the project's sight."""
+    name, _, number = reference.partition("@")
+    wanted = {f"image__{'id' if parse_id(name) else 'name'}": name, "number": number}
+    versions = ImageVersion.objects.filter(**{key: value for key, value in wanted.items() if value})
+    awaited = Q(state=InstanceState.REINSTALLING) | Q(deployment=None)
+    deployed = Q(deployment__image_version__in=versions)
+    return awaited & Q(image_version__in=versions) | ~awaited & deployed
 
 
 def _select(project: Project, wish: SelectionIn) -> list[Instance]:
@@ -90,10 +104,7 @@ def _select(project: Project, wish: SelectionIn) -> list[Instance]:
         f"flavor__{'id' if parse_id(wish.flavor or '') else 'name'}": wish.flavor,
     }
     if wish.image:
-        # The image may since have been taken from the project's sight.
-        name, _, number = wish.image.partition("@")
-        lookups[f"image_version__image__{'id' if parse_id(name) else 'name'}"] = name
-        lookups["image_version__number"] = number
+        rows = rows.filter(_has_image(wish.image))
     rows = rows.filter(**{lookup: value for lookup, value in lookups.items() if value})
     rows = rows.select_related("node").defer("node__inventory", "node__bmc_password")
     selected = list(

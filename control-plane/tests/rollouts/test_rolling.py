@@ -200,3 +200,33 @@ def test_a_bad_request_names_its_field_and_begins_nothing(estate_of):
         assert cause in error["message"]
     assert not Rollout.objects.exists()
     estate.roll(image="debian", again=True)
+
+
+def test_a_retry_leaves_accepted_failures_alone(estate_of):
+    estate = estate_of("abc")
+    estate.broken = {"web-1", "web-2"}
+    estate.roll(canary=0)
+    estate.time_out("web-1")
+    estate.ask("resume")
+    estate.time_out("web-2")
+
+    estate.broken = set()
+    estate.ask("resume", retry=True)
+
+    assert (estate.run_out()["state"], estate.reinstalls) == ("finished", [1, 2, 1])
+
+
+def test_a_reinstall_that_replaced_nothing_is_not_taken_for_done(estate_of):
+    estate = estate_of("a")
+    server = estate.server("web-1")
+    server.faults["set_power"] = "The BMC cannot be reached."
+    estate.act("reinstall", "web-1", image="next")
+    estate.reach("failed", "web-1")
+    server.faults.clear()
+    estate.act("reboot", "web-1")
+    estate.reach("running", "web-1")
+
+    estate.roll(selection={"image": "next"}, expect=422)
+    estate.roll(selection={"image": "debian@1"})
+
+    assert (estate.run_out()["state"], estate.reinstalls) == ("finished", [1])
