@@ -39,12 +39,21 @@ def differences(node: Node, columns: Columns) -> Columns:
     if rewired and node.state not in _REWIRABLE:
         message = f"The node is {node.state}, so the way that it boots cannot change now."
         raise Conflict(message, code="wrong-state", field=rewired[0])
+    if "bmc_address" in changes and node.state not in _REWIRABLE:
+        # No commissioning stands between this change and the next power-off or erase.
+        refuse_shared_bmc(node, changes["bmc_address"], field="bmc_address")
     if "root_disk_hint" in changes and (inventory := hardware.inventory_of(node)):
         try:
             hardware.choose_root_disk(inventory.disks, changes["root_disk_hint"])
         except hardware.RootDiskError as error:
             raise Invalid(str(error), field="root_disk") from None
     return changes
+
+
+def refuse_shared_bmc(node: Node, address: str, field: str | None = None) -> None:
+    if twin := Node.objects.filter(bmc_address=address).exclude(id=node.id).first():
+        message = f"Node {twin} has the same BMC address, so one of the two is wrong."
+        raise Conflict(message, code="shared-bmc", field=field)
 
 
 def change(node: Node, changes: Columns, *, check_after: float = 0) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from falsework_control.events import timeline
 from falsework_control.frame.problems import Conflict, Invalid
-from falsework_control.nodes import lifecycle
+from falsework_control.nodes import enrolment, lifecycle
 from falsework_control.nodes.models import Node, Power
 from falsework_control.nodes.states import IN_SERVICE, MACHINE, NodeState
 
@@ -20,9 +20,7 @@ def verify(node: Node) -> None:
 
 def commission(node: Node, *, confirm: bool, erase: bool, as_is: bool) -> None:
     first = MACHINE.after(node.state, "commission")
-    if twin := Node.objects.filter(bmc_address=node.bmc_address).exclude(id=node.id).first():
-        message = f"Node {twin} has the same BMC address, so one of the two is wrong."
-        raise Conflict(message, code="shared-bmc")
+    enrolment.refuse_shared_bmc(node, node.bmc_address)
     if not confirm and (node.power == Power.ON or node.state == S.ADOPTED):
         condition = "adopted" if node.state == S.ADOPTED else "powered on"
         message = f"Node {node} is {condition}. Confirm that its OS and its data may be lost."

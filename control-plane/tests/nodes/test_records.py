@@ -174,3 +174,13 @@ def test_new_credentials_go_to_all_of_the_chosen_nodes_or_to_none(operator):
     operator.post("/node-credentials", {"all": True, "bmc_password": "x" * 21}, expect=422)
 
     assert {node.bmc_password for node in Node.objects.all()} == {"hunter2"}
+
+
+def test_a_node_in_use_cannot_take_the_bmc_of_another(operator, available):
+    operator.post("/node-imports", content=HEADER + SECOND.replace("ipmi://", ""), expect=200)
+    allocation.claim(available.id, uuid.uuid4())
+
+    refusal = operator.patch("/nodes/n1", {"bmc_address": "bmc2.test"}, expect=409).json()
+
+    assert refusal["code"] == "shared-bmc"
+    operator.patch("/nodes/n1", {"bmc_address": "bmc9.test"}, expect=200)
