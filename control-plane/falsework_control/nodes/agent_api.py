@@ -26,6 +26,7 @@ _INCIDENT = TypeAdapter(documents.Incident)
 
 @router.get("/exports")
 def list_exports(request: HttpRequest) -> HttpResponse:
+    exports.note_poll()
     columns = ("id", "node__mac", "token_sha256", "root", "encrypt_chunks")
     listed = [
         {

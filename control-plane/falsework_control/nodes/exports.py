@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from datetime import timedelta
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -12,7 +13,9 @@ from falsework_control.events import timeline
 from falsework_control.frame.problems import Invalid, NotFound
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.nodes import allocation, documents, hardware
-from falsework_control.nodes.models import Export, Node, Verb
+from falsework_control.nodes.models import Export, ExportPoll, Node, Verb
+
+LONGEST_POLL_GAP = timedelta(minutes=2)
 
 Orders = dict[str, Any]
 Answer = dict[str, Any]
@@ -59,6 +62,17 @@ def _open(node: Node, id: UUID, **columns: Any) -> Export:
 
 def close(id: UUID) -> None:
     Export.objects.filter(id=id).delete()
+
+
+def note_poll() -> None:
+    now = timezone.now()
+    if not ExportPoll.objects.filter(polled_at__gt=now - LONGEST_POLL_GAP / 4).exists():
+        ExportPoll.objects.update_or_create({"polled_at": now}, id=1)
+
+
+def server_is_away() -> bool:
+    """An AoE server has run, and has stopped fetching the exports."""
+    return ExportPoll.objects.filter(polled_at__lt=timezone.now() - LONGEST_POLL_GAP).exists()
 
 
 def orders(export_id: UUID, inventory: documents.Inventory) -> Orders:

@@ -122,6 +122,22 @@ def why_agent(found: Inventory) -> str:
     return "" if found.disks else "Firmware shows no disk."
 
 
+def hidden_from_agent(node: Node, seen: list[Disk]) -> set[str]:
+    """The exposed disks that are not among those that Ironic's agent sees."""
+    identities = {disk.identity.lower() for disk in seen}
+    missed = {identity for identity in node.exposed_disks if identity.lower() not in identities}
+    # Firmware's path means nothing to Linux, so a disk with no serial number is known by its size.
+    known = inventory.disks if (inventory := inventory_of(node)) else []
+    serials = {identity.lower() for identity in node.exposed_disks}
+    sizes = [disk.size_bytes for disk in seen if disk.serial.lower() not in serials]
+    for disk in known:
+        is_nameless = not disk.serial and disk.controller != AGENT_ONLY
+        if is_nameless and disk.identity in missed and disk.size_bytes in sizes:
+            sizes.remove(disk.size_bytes)
+            missed.remove(disk.identity)
+    return missed
+
+
 def from_agent(report: Mapping[str, Any], preboot: Inventory | None, reason: str) -> Inventory:
     """Converts the inventory of Ironic's agent, keeping the pre-boot stage's verdicts."""
     unjudged = "firmware has no driver for the disk's controller" if preboot else reason

@@ -128,6 +128,12 @@ class Export(Record):
     failure = models.TextField(default="")
 
 
+class ExportPoll(models.Model):
+    """One row: about when an AoE server last fetched the exports."""
+
+    polled_at = models.DateTimeField()
+
+
 class Attempt(models.Model):
     """How often one step has sent one kind of request to Ironic. It goes when the step ends."""
 

@@ -144,20 +144,25 @@ def _inspect(node: Node) -> None:
             lifecycle.advance(fresh)
 
 
-def _inspect_by_agent(node: Node) -> bool:
+def _ask_agent(node: Node, preboot: documents.Inventory | None) -> documents.Inventory | None:
+    """What Ironic's agent finds, once it has inspected the node."""
     if not _run_agent(node, lambda view: plans.inspect(view, str(node.job))):
-        return False
+        return None
     try:
         report = gateway.call("GET", f"nodes/{node.id}/inventory")["inventory"]
+        return hardware.from_agent(report, preboot, "the pre-boot stage does not start")
     except gateway.Unavailable:
+        return None
+    except (KeyError, TypeError, ValueError) as error:
+        raise NodeFault(f"Ironic's agent sent a malformed inventory ({error}).") from None
+
+
+def _inspect_by_agent(node: Node) -> bool:
+    answered = Export.objects.filter(id=node.job, contacted_at__isnull=False).exists()
+    node.refresh_from_db(fields=["inventory"])
+    if (found := _ask_agent(node, hardware.inventory_of(node) if answered else None)) is None:
         return False
     with locked(node) as fresh:
-        answered = Export.objects.filter(id=node.job, contacted_at__isnull=False).exists()
-        preboot = hardware.inventory_of(fresh) if answered else None
-        try:
-            found = hardware.from_agent(report, preboot, "the pre-boot stage does not start")
-        except (KeyError, TypeError, ValueError) as error:
-            raise NodeFault(f"Ironic's agent sent a malformed inventory ({error}).") from None
         fresh.inventory = None
         hardware.record_inventory(fresh, found)
     return True
@@ -165,10 +170,7 @@ def _inspect_by_agent(node: Node) -> bool:
 
 def _erase(node: Node) -> None:
     if node.agent_reason:
-        names = ("erase_devices", "clean_uefi_nvram")
-        erase = [{"interface": "deploy", "step": name} for name in names]
-        if _run_agent(node, lambda view: plans.clean(view, str(node.job), erase, ramdisk=True)):
-            _finish_erase(node, "Ironic's agent erased every disk.", zeroed=[])
+        _erase_by_agent(node)
         return
     if (export := _run_preboot(node, Verb.ERASE)) is None:
         return
@@ -182,14 +184,31 @@ def _erase(node: Node) -> None:
         return
     disks = documents.Erased.model_validate(export.erased).disks
     node.refresh_from_db(fields=["exposed_disks"])
-    if missed := sorted(set(node.exposed_disks) - {disk.identity for disk in disks}):
-        raise NodeFault(
-            f"The erase did not reach {', '.join(missed)}, which may hold a tenant's data."
-            " Mend or remove the disk, then commission the node again."
-        )
+    _refuse_missed(set(node.exposed_disks) - {disk.identity for disk in disks})
     methods = ", ".join(f"{disk.identity} by {disk.method}" for disk in disks)
     zeroed = [disk.identity for disk in disks if disk.zeroed]
     _finish_erase(node, f"Erased {methods}.", zeroed, disks=export.erased["disks"])
+
+
+def _erase_by_agent(node: Node) -> None:
+    """The agent does not say which disks it erased, so it is first asked which it can see."""
+    if node.exposed_disks:
+        if (found := _ask_agent(node, None)) is None:
+            return
+        _refuse_missed(hardware.hidden_from_agent(node, found.disks))
+        with locked(node) as fresh:
+            fresh.update(exposed_disks=[])
+    erase = [{"interface": "deploy", "step": s} for s in ("erase_devices", "clean_uefi_nvram")]
+    if _run_agent(node, lambda view: plans.clean(view, str(node.job), erase, ramdisk=True)):
+        _finish_erase(node, "Ironic's agent erased every disk.", zeroed=[])
+
+
+def _refuse_missed(missed: set[str]) -> None:
+    if missed:
+        raise NodeFault(
+            f"The erase did not reach {', '.join(sorted(missed))}, which may hold a tenant's data."
+            " Mend or remove the disk, then commission the node again."
+        )
 
 
 def _finish_erase(node: Node, message: str, zeroed: list[str], **data: Any) -> None:

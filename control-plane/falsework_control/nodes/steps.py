@@ -16,7 +16,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from falsework_control.images import store
-from falsework_control.nodes import allocation, digests, hardware, lifecycle
+from falsework_control.nodes import allocation, digests, exports, hardware, lifecycle
 from falsework_control.nodes.ironic import gateway, plans
 from falsework_control.nodes.ironic.driver import Attempts, NodeFault, drive
 from falsework_control.nodes.ironic.gateway import View
@@ -43,6 +43,10 @@ def boot_vmm(node: Node, export: Export) -> bool:
     def plan(view: View, attempts: Attempts) -> Decision:
         decision = plans.deploy(view, job, _vmm_info(export, running=False))
         started = attempts.get("active")
+        if started and exports.server_is_away():
+            # The node keeps asking, and gets its whole time once somebody can answer.
+            node.attempts.filter(id=started.id).update(sent_at=timezone.now())
+            raise gateway.Unavailable("The AoE server is away.")
         patience = timedelta(seconds=settings.BOOT_TIMEOUT)
         if view.job != job or view.provision_state not in ("wait call-back", "active"):
             # The node may have asked while Ironic failed; then it must not be rebooted.
@@ -107,8 +111,9 @@ def deploy_direct(node: Node, id: UUID, root: str, config_drive: bytes, bios_boo
 
     def plan(view: View, _: Attempts) -> Decision:
         decision = plans.deploy(view, str(id), info, tries=2, configdrive=drive_text)
-        if decision is DONE and "configdrive" in view.instance_info:
-            # It holds the tenant's user data, which Ironic would keep in clear.
+        has_ended = decision is DONE or view.provision_state == "deploy failed"
+        if has_ended and "configdrive" in view.instance_info:
+            # It holds the tenant's user data, which Ironic would keep in clear. A retry resends it.
             body = [{"op": "remove", "path": "/instance_info/configdrive"}]
             return plans.Request("update", "PATCH", "", body, tries=None, instant=True)
         return decision
@@ -146,11 +151,19 @@ def set_power(node: Node, on: bool, soft: bool = False) -> bool:
 
 def rescue(node: Node, password: str) -> bool:
     """Boots Ironic's agent, which then lets the user `rescue` in by SSH."""
-    return drive(node, "rescue", lambda view, _: plans.rescue(view, password))
+
+    def plan(view: View, _: Attempts) -> Decision:
+        if view.provision_state in plans.UNDEPLOYED:
+            raise NodeFault(
+                "Ironic has lost its record of the deployment, and rescues only what it deployed."
+            )
+        return plans.rescue(view, password)
+
+    return drive(node, "rescue", plan)
 
 
 def unrescue(node: Node) -> bool:
-    return drive(node, "unrescue", lambda view, _: plans.unrescue(view))
+    return drive(node, "unrescue", plans.unrescue)
 
 
 def open_console(node: Node) -> tuple[str, int] | None:

@@ -205,3 +205,16 @@ def test_an_erase_outlasts_ironic_being_killed_and_losing_its_database(rack):
 
     assert server.rest()["state"] == "available"
     assert (server.bmc.boots, server.bmc.power) == (["Pxe"], "Off")
+
+
+def test_a_node_that_ironic_forgot_refuses_rescue_and_leaves_it_by_a_restart(rack):
+    server = rack.add().make_available()
+    node = allocation.claim(server.record["id"], uuid.uuid4())
+    server.bmc.power = "On"
+    rack.clear()
+
+    with pytest.raises(steps.NodeFault, match="lost its record"):
+        rack.until(lambda: steps.rescue(node, "a long password"))
+    rack.until(lambda: steps.unrescue(node))
+
+    assert (server.bmc.power, server.bmc.boots) == ("On", ["Hdd"])

@@ -4,7 +4,7 @@ These are pure functions. Each finds its way from any state, so the path after a
 is the everyday path. `driver` sends the requests and counts them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -43,6 +43,8 @@ _TO_IDLE = {
     **dict.fromkeys(("active", "wait call-back", "deploy failed", "error"), "deleted"),
     **dict.fromkeys(("rescue", "rescue wait", "rescue failed", "unrescue failed"), "deleted"),
 }
+UNDEPLOYED = ("enroll", "manageable", "available")
+"""An instance's node is in one of these after Ironic has lost its database."""
 _POWER = {True: "power on", False: "power off"}
 
 
@@ -167,7 +169,10 @@ def rescue(view: View, password: str) -> Decision:
     return WAIT
 
 
-def unrescue(view: View) -> Decision:
+def unrescue(view: View, sent: Container[str]) -> Decision:
+    """`sent`: the requests of this step so far."""
+    if view.provision_state in UNDEPLOYED:
+        return _restart_from_disk(view, sent)
     match view.provision_state:
         case "active":
             return DONE
@@ -176,6 +181,16 @@ def unrescue(view: View) -> Decision:
         case "rescue" | "rescue failed" | "unrescue failed":
             return _provision("unrescue")
     return WAIT
+
+
+def _restart_from_disk(view: View, sent: Container[str]) -> Decision:
+    if (decision := boot_from_disk(view)) is not DONE:
+        return decision
+    if "power_on" not in sent:
+        decision = set_power(view, on=False, soft=False, asked="power off" in sent)
+        if decision is not DONE:
+            return decision
+    return set_power(view, on=True, soft=False, asked="power_on" in sent)
 
 
 def set_console(view: View, *, enabled: bool) -> Decision:

@@ -18,6 +18,18 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="ExportPoll",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("polled_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="DiskDigest",
             fields=[
                 ("root", models.TextField(primary_key=True, serialize=False)),

@@ -21,6 +21,11 @@ from falsework_ironic.job import note, notes, redact
 LOG = log.getLogger(__name__)
 _OVERRIDE_CHECK_SECONDS = 30
 _DEPLOYED = (states.DEPLOYWAIT, states.ACTIVE)
+_STATES_NEEDED = {
+    "confirm_boot": (states.DEPLOYWAIT,),
+    # The last three are those of a deployed server after Ironic has lost its database.
+    "boot_from_disk": (states.ACTIVE, states.ENROLL, states.MANAGEABLE, states.AVAILABLE),
+}
 
 
 class Passthru(base.VendorInterface):
@@ -28,11 +33,9 @@ class Passthru(base.VendorInterface):
         return {}
 
     def validate(self, task: TaskManager, method: str | None = None, **_: Any) -> None:
-        needed = {"confirm_boot": states.DEPLOYWAIT, "boot_from_disk": states.ACTIVE}.get(
-            method or ""
-        )
-        if needed and task.node.provision_state != needed:
-            raise exception.InvalidParameterValue(f"{method} needs a node that is '{needed}'.")
+        needed = _STATES_NEEDED.get(method or "")
+        if needed and task.node.provision_state not in needed:
+            raise exception.InvalidParameterValue(f"{method} needs a node that is '{needed[0]}'.")
 
     @base.passthru(["POST"], description="Ends 'wait call-back': the VMM has started the guest.")
     def confirm_boot(self, task: TaskManager, **_: Any) -> None:
