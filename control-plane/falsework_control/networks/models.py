@@ -156,6 +156,8 @@ class SwitchChange(models.Model):
 
     node = models.OneToOneField(Node, models.CASCADE, primary_key=True, related_name="+")
     request_digest = models.CharField(max_length=64)
+    released_instance_id = models.UUIDField(null=True)
+    """Set for a `release`, which must be done even after its instance has gone."""
     done = models.BooleanField()
     attempts = models.PositiveIntegerField()
     started_at = models.DateTimeField()

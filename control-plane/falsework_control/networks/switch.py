@@ -43,6 +43,7 @@ def set_ports(node: Node, instance_id: UUID, stage: Stage, *, uses_vmm: bool) ->
         return change.done
     # Saved first: a run that is cut short has undone the last change, and must be repeated.
     change.attempts += 1
+    change.released_instance_id = instance_id if stage == "release" else None
     change.save()
     failure = _run(stage, request)
     if failure is None:
@@ -53,7 +54,8 @@ def set_ports(node: Node, instance_id: UUID, stage: Stage, *, uses_vmm: bool) ->
     record(node, "switch-failed", f"The switch hook {failure}", stage=stage)
     now = timezone.now()
     if now - change.started_at >= timedelta(seconds=settings.SWITCH_HOOK_DEADLINE):
-        change.delete()
+        if stage != "release":
+            change.delete()
         raise SwitchHookError(
             f"The node's switch ports could not be set for {stage}, in {change.attempts} attempts. "
             "Operators find the cause in the node's events."
@@ -61,6 +63,17 @@ def set_ports(node: Node, instance_id: UUID, stage: Stage, *, uses_vmm: bool) ->
     change.next_attempt_at = now + timedelta(seconds=min(2**change.attempts, LONGEST_PAUSE_SECONDS))
     change.save()
     return False
+
+
+def retry_releases() -> None:
+    """A node that keeps a tenant's networks cannot boot to be erased or commissioned."""
+    owed = SwitchChange.objects.filter(done=False, node__holder=None)
+    for node_id in owed.exclude(released_instance_id=None).values_list("node_id", flat=True):
+        # Read again, since the hooks before it may have taken minutes.
+        change = owed.filter(node_id=node_id).first()
+        if change and change.released_instance_id:
+            with contextlib.suppress(SwitchHookError):
+                set_ports(change.node, change.released_instance_id, "release", uses_vmm=False)
 
 
 def _change_for(node: Node, request: bytes) -> SwitchChange:

@@ -28,6 +28,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("request_digest", models.CharField(max_length=64)),
+                ("released_instance_id", models.UUIDField(null=True)),
                 ("done", models.BooleanField()),
                 ("attempts", models.PositiveIntegerField()),
                 ("started_at", models.DateTimeField()),
