@@ -21,7 +21,7 @@ _AFTER_LOST_STATE = (
 )
 # These follow the image to any node.
 _HOPELESS = {"bad-orders", "bad-partition-table", "no-loader", "table-full"}
-# No tenant's image or request can cause these, so the node waits for an operator.
+# Until its OS has run, no tenant can cause these, so the node waits for an operator.
 _NODE_IS_BROKEN = {"disk-error", "no-root-disk", "node-did-not-boot"}
 
 

@@ -25,6 +25,7 @@ LONGEST_SILENCE = timedelta(minutes=10)
 RETRY_SECONDS = 60
 
 BOOT_DEVICE, SWITCH_PORTS, SILENT = "boot-device", "switch-ports", "vmm-silent"
+DISK_ERROR = "disk-error"
 
 
 def unfinished() -> Q:
@@ -52,7 +53,7 @@ def finish(seen: Instance, deployment: Deployment) -> float | None:
         withdraw_warning(deployment, BOOT_DEVICE, SWITCH_PORTS)
         return None
     with moves.unchanged(seen) as instance:
-        _warn(instance, failure)
+        warn(instance, failure)
     return RETRY_SECONDS
 
 
@@ -105,7 +106,7 @@ def notice_silence() -> None:
     for instance_id in Instance.objects.filter(**silent).values_list("id", flat=True):
         with transaction.atomic():
             if instance := moves.lock(id=instance_id, **silent):
-                _warn(instance, Failure(SILENT, message))
+                warn(instance, Failure(SILENT, message))
 
 
 def withdraw_warning(deployment: Deployment, *codes: str) -> None:
@@ -113,7 +114,7 @@ def withdraw_warning(deployment: Deployment, *codes: str) -> None:
         deployment.update(warning=None)
 
 
-def _warn(instance: Instance, failure: Failure) -> None:
+def warn(instance: Instance, failure: Failure) -> None:
     if (instance.deployment.warning or {}).get("code") != failure.code:
         timeline.record(instance, "warning", failure.message, code=failure.code)
     instance.deployment.update(warning=failure.to_json())

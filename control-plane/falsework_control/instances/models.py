@@ -166,6 +166,8 @@ class Deployment(Record):
     # When the OS itself first said that it was ready.
     ready_at = models.DateTimeField(null=True)
 
+    # When a start or a reboot last powered the node on.
+    powered_on_at = models.DateTimeField(null=True)
     asked_at = models.DateTimeField(null=True)
     reported_at = models.DateTimeField(null=True)
     sampled_at = models.DateTimeField(null=True)

@@ -41,10 +41,14 @@ def stop(seen: Instance) -> float | None:
 
 def start(seen: Instance) -> float | None:
     assert seen.node
-    if not steps.set_power(seen.node, on=True):
+    powered_on_at = seen.deployment.powered_on_at
+    was_done = powered_on_at is not None and powered_on_at > seen.state_changed_at
+    if not (was_done or steps.set_power(seen.node, on=True)):
         return POLL_SECONDS
     with moves.unchanged(seen) as instance:
         deployment = instance.deployment
+        if not was_done:
+            deployment.update(powered_on_at=timezone.now())
         if not deployment.needs_vmm:
             moves.move(instance, "run", "Powered on.")
         elif deployment.reported_at and deployment.reported_at > instance.state_changed_at:

@@ -93,6 +93,11 @@ def _failed(instance: Instance, deployment: Deployment, failure: Failure) -> Non
     is_repeat = deployment.failure == failure.to_json() and instance.state != InstanceState.STARTING
     if is_repeat or deployment.bare_metal_at:
         return
+    if failure.code == finishing.DISK_ERROR and _guest_runs(deployment):
+        # The VMM keeps trying, so the fill may yet end well.
+        if deployment.filled_at is None:
+            finishing.warn(instance, failure)
+        return
     deployment.update(failure=failure.to_json())
     if deployment.fresh:
         nudge(instance)  # The reconciler may know a remedy.
@@ -100,6 +105,13 @@ def _failed(instance: Instance, deployment: Deployment, failure: Failure) -> Non
         moves.fail(instance, failure)
     else:
         timeline.record(instance, "vmm-failed", failure.message, code=failure.code)
+
+
+def _guest_runs(deployment: Deployment) -> bool:
+    """This boot has reported progress. A fill's first report comes from the pre-boot stage."""
+    if not (deployment.started_at and deployment.asked_at and deployment.reported_at):
+        return False
+    return deployment.reported_at > max(deployment.started_at, deployment.asked_at)
 
 
 def _progressed(instance: Instance, deployment: Deployment, report: documents.Progress) -> None:
@@ -129,6 +141,7 @@ def _progressed(instance: Instance, deployment: Deployment, report: documents.Pr
         took = deployment.milestone(now) if "started_at" in new else {}
         moves.move(instance, "run", "The OS has been started under the VMM.", took, error=None)
     if "filled_at" in new:
+        finishing.withdraw_warning(deployment, finishing.DISK_ERROR)
         timeline.record(instance, "filled", "The disk is whole, and the VMM is leaving.")
     if new or instance.state == InstanceState.STARTING:
         nudge(instance)

@@ -34,7 +34,8 @@ def vacate(seen: Instance) -> bool:
     assert seen.work_began_at
     assert seen.deadline
     now = timezone.now()
-    fault = Failure(**seen.error).node_fault if seen.error else ""
+    # An OS that has run can forge the VMM's reports. A node that is broken fails its erase.
+    fault = Failure(**seen.error).node_fault if seen.error and not seen.has_run else ""
     if now < seen.work_began_at + POWER_OFF_TIME:
         # The node's own release tries again, and no node is erased or reused without that.
         with suppress(steps.NodeFault):

@@ -3,6 +3,8 @@
 import pytest
 
 from falsework_control.images import store
+from falsework_control.networks import switch
+from falsework_control.networks.models import SwitchChange
 from harness.fleet import MIB
 
 
@@ -157,3 +159,59 @@ def test_a_switch_hook_that_fails_keeps_the_node_from_booting(cloud, settings):
     cloud.api.delete("/instances/web", expect=202)
     cloud.settle()
     assert server.node.plan == ["failed"]
+
+    switch.retry_releases()
+    settings.SWITCH_HOOK = "/bin/true"
+    switch.retry_releases()
+    assert SwitchChange.objects.get().done
+
+
+def test_a_guest_cannot_take_its_node_out_of_service(cloud):
+    server = cloud.fleet.add()
+    cloud.streaming().fail("no-root-disk", "forged")
+    cloud.reach("failed")
+
+    cloud.api.delete("/instances/web", expect=202)
+    cloud.settle()
+
+    assert (server.node.state, server.node.plan) == ("erasing", ["available"])
+
+
+def test_a_disk_error_under_a_running_os_is_a_warning_until_the_disk_is_filled(cloud):
+    cloud.fleet.add()
+    server = cloud.streaming()
+    server.report("streaming")
+
+    server.fail("disk-error", "a write failed")
+    server.report("streaming")
+
+    shown = cloud.show()
+    assert (shown["state"], shown["warning"]["code"]) == ("running", "disk-error")
+    server.report("devirtualizing")
+    assert cloud.show()["warning"] is None
+
+
+@pytest.mark.parametrize("boots_again", [False, True])
+def test_a_disk_error_before_the_os_starts_is_fatal(cloud, boots_again):
+    cloud.fleet.add()
+    server = cloud.streaming()
+    if boots_again:
+        server.report("streaming")
+        server.ask()
+
+    server.fail("disk-error", "the port does not start")
+
+    assert cloud.show()["error"]["code"] == "disk-error"
+
+
+def test_a_start_that_waits_for_the_vmm_powers_on_once(cloud):
+    cloud.fleet.add()
+    server = cloud.streaming()
+    cloud.act("reboot")
+    cloud.booted()
+    calls, polls = server.calls["set_power"], iter(range(5, -1, -1))
+
+    cloud.settle(until=lambda: not next(polls, 0))
+
+    assert (cloud.show()["state"], server.calls["set_power"]) == ("starting", calls)
+    cloud.reach("running")

@@ -136,7 +136,7 @@ def test_an_os_that_switched_itself_off_can_be_started(cloud, server):
 def test_a_half_filled_disk_is_running_again_only_when_its_vmm_says_so(cloud, server):
     cloud.streaming()
     cloud.act("reboot")
-    cloud.settle(until=lambda: server.is_starting_vmm and server.calls["set_power"] > 6)
+    cloud.settle(until=lambda: server.is_starting_vmm)
     assert cloud.show()["state"] == "starting"
     assert cloud.reach("running")["phase"] == "streaming"
 

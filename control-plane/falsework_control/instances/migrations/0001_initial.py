@@ -234,6 +234,7 @@ class Migration(migrations.Migration):
                 ("vmm_left_at", models.DateTimeField(null=True)),
                 ("bare_metal_at", models.DateTimeField(null=True)),
                 ("ready_at", models.DateTimeField(null=True)),
+                ("powered_on_at", models.DateTimeField(null=True)),
                 ("asked_at", models.DateTimeField(null=True)),
                 ("reported_at", models.DateTimeField(null=True)),
                 ("sampled_at", models.DateTimeField(null=True)),
