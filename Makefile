@@ -32,7 +32,7 @@ lab: build
 	@$(BIN)/falsework-lab demo
 
 test: test-machine build lint
-	cargo test --locked --workspace
+	cargo test --locked --workspace --no-fail-fast
 	$(IRONIC)/python -m pytest $(PLUGIN)
 	$(VENV)/pytest
 

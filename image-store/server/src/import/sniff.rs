@@ -74,7 +74,8 @@ pub fn refuse_text(head: &[u8]) -> Result<(), Refusal> {
     if head.is_empty() {
         return Err(Refusal::Empty);
     }
-    let Some(text) = as_text(head) else {
+    // The start of a bzip2 stream may have no control character either.
+    let Some(text) = as_text(head).filter(|_| Compression::of(head) == Compression::None) else {
         return Ok(());
     };
     let text = text.trim_start_matches('\u{feff}').trim_start().to_owned();

@@ -1,6 +1,6 @@
 //! Disks, through firmware's own drivers.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 use core::time::Duration;
 
 use falsework_orders::EraseMethod;
@@ -32,7 +32,7 @@ const SMALLEST_SECTOR: u32 = 512;
 
 /// What kind of drive it is, and what it says about itself.
 pub enum Drive {
-    Ata(Identity),
+    Ata(Box<Identity>),
     Nvme(NvmeIdentity),
     Other { model: String },
 }
@@ -130,7 +130,7 @@ fn identify(handle: Handle, path: &DevicePath) -> Drive {
             DiskInfoInterface::AHCI | DiskInfoInterface::IDE
         );
         if is_ata && info.identify(&mut answer).is_ok() {
-            return Drive::Ata(Identity::new(&answer));
+            return Drive::Ata(Box::new(Identity::new(&answer)));
         }
         // Without an answer the model stays empty.
         let _ = info.inquiry(&mut answer);
