@@ -147,7 +147,11 @@ impl Carrier {
                 }
                 job.done_bytes += piece.length;
             }
-            (_, Err(DiskError)) => {
+            (step, Err(DiskError)) => {
+                if let Step::Flush = step {
+                    // It may have dropped the pieces before it.
+                    job.done_bytes = 0;
+                }
                 job.failures += 1;
                 if job.failures == ATTEMPTS {
                     let trouble = Trouble::Carry(job.extent.offset + job.done_bytes);

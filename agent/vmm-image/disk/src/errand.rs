@@ -22,6 +22,13 @@ impl Owner {
     }
 }
 
+/// Set in the id of a flush.
+const FLUSH: u64 = 1 << 63;
+
+pub fn is_flush(id: IoId) -> bool {
+    id.0 & FLUSH != 0
+}
+
 /// Starts one owner's commands, under ids that name the owner.
 pub struct Errands {
     next: u64,
@@ -33,7 +40,7 @@ impl Errands {
     }
 
     pub fn start(&mut self, controller: &mut impl Controller, io: Io) -> IoId {
-        let id = IoId(self.next);
+        let id = IoId(self.next | if io == Io::Flush { FLUSH } else { 0 });
         self.next += Owner::COUNT;
         controller.start(id, io);
         id
@@ -43,9 +50,11 @@ impl Errands {
 /// How often something may fail before the guest and the control plane are told.
 pub const ATTEMPTS: u8 = 3;
 
-/// The disk has failed one step [`ATTEMPTS`] times in a row.
+/// The disk has failed a flush, or another step [`ATTEMPTS`] times in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Trouble {
+    #[error("the disk failed a flush, and may have lost recent writes of the image or of the OS")]
+    Flush,
     #[error("the disk keeps failing to write the image, at byte {0}")]
     Fill(u64),
     #[error("the disk keeps failing to write or flush the fill map")]

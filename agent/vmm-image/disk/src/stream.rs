@@ -11,7 +11,7 @@ use crate::{
     carrier::{Carrier, Direction},
     command::{self, Command},
     commit::Ledger,
-    errand::{ATTEMPTS, Owner, Trouble},
+    errand::{self, ATTEMPTS, Owner, Trouble},
     filler::{Filler, Turn},
     finish::{Finish, Stage},
     header::Header,
@@ -57,6 +57,8 @@ pub struct Stream {
     /// In the order in which they were issued.
     held: Vec<Command>,
     passed: BTreeMap<Tag, Request>,
+    /// A drive tells of a lost write once, and it told a flush of the VMM's. The write may have been the guest's.
+    owes_flush_error: bool,
     /// Something has happened since the held commands were last looked at.
     stirred: bool,
     last_stirred: Duration,
@@ -82,6 +84,7 @@ impl Stream {
             reporter: Reporter::default(),
             held: Vec::new(),
             passed: BTreeMap::new(),
+            owes_flush_error: false,
             stirred: false,
             last_stirred: Duration::ZERO,
         }
@@ -179,7 +182,9 @@ impl Stream {
             }
             Event::Finished(tag, result) => self.finished(tag, result, now),
             Event::Completed(id, result) => {
-                if let Err(trouble) = self.completed(id, result, controller, now) {
+                let lost = (result.is_err() && errand::is_flush(id)).then_some(Trouble::Flush);
+                self.owes_flush_error |= lost.is_some();
+                if let Some(trouble) = self.completed(id, result, controller, now).err().or(lost) {
                     self.report_failure(Failure {
                         code: FailureCode::DiskError,
                         message: trouble.to_string(),
@@ -376,6 +381,9 @@ impl Stream {
         let tag = command.tag;
         match command.request {
             Request::Write { .. } if in_state => controller.answer(tag, Verdict::Fail),
+            Request::Flush if mem::take(&mut self.owes_flush_error) => {
+                controller.answer(tag, Verdict::Fail);
+            }
             Request::Write { extent, durable } if is_fenced => {
                 self.carrier.take(tag, extent, Direction::Write { durable });
             }

@@ -18,6 +18,11 @@ const HEADER_OFFSET: u64 = 0x3c;
 const RELOCATION_DIRECTORY: u64 = 176;
 const RELOCATE_64_BITS: u16 = 10;
 
+/// How much memory the VMM reserves on this machine.
+pub fn bytes() -> u64 {
+    BASE_BYTES + BYTES_PER_CPU * firmware::processors::count() as u64
+}
+
 pub struct Residence {
     memory: Range<u64>,
     /// The first byte past the copy.
@@ -32,7 +37,7 @@ impl Residence {
     pub fn establish() -> uefi::Result<Self> {
         let image = firmware::protocol::<LoadedImage>(boot::image_handle());
         let (original, image_bytes) = image.ok_or(Status::LOAD_ERROR)?.info();
-        let bytes = BASE_BYTES + BYTES_PER_CPU * firmware::processors::count() as u64;
+        let bytes = bytes();
         // Below 4 GiB, every device and a CPU that has just started can reach it.
         let start = firmware::reserve(bytes, u32::MAX.into())?;
         let heap_start = start + image_bytes.next_multiple_of(PAGE_BYTES);

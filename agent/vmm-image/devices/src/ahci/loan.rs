@@ -22,7 +22,7 @@ pub const ZEROS_BYTES: usize = 128 << 10;
 /// A batch takes no more commands once it moves this much, since the guest waits behind it.
 const BATCH_BYTES: u64 = 1 << 20;
 /// A drive may take 30 seconds over a flush.
-const BATCH_LIMIT: Duration = Duration::from_secs(40);
+pub const BATCH_LIMIT: Duration = Duration::from_secs(40);
 
 /// What the guest's driver sees of the port during a loan.
 pub struct Snapshot {

@@ -8,7 +8,7 @@ use core::time::Duration;
 use falsework_vmm_disk::{Controller, DiskError, Event, Geometry, Io, IoId, Tag, Verdict};
 
 use super::{
-    loan::{Loan, ZEROS_BYTES},
+    loan::{BATCH_LIMIT, Loan, ZEROS_BYTES},
     port::{self, Areas, Port, StuckPort},
     shadow::{HEADER_BYTES, HEADER_TRANSFERRED, Region, Shadow},
     slots::{Slot, Slots, Stage},
@@ -47,10 +47,11 @@ pub struct Ahci<P: Platform> {
     /// The guest's commands went ahead of those in `own`, which therefore go next.
     passed_over: bool,
     loan: Option<Loan>,
+    /// Since when the port has been in no state for a loan.
+    stuck_since: Option<Duration>,
     role: Role,
     started: bool,
     suspended: bool,
-    interrupts_masked: bool,
     /// The guest's last command succeeded, so its driver is not in the midst of a reset or recovery.
     settled: bool,
     next_register_poll: Duration,
@@ -74,17 +75,17 @@ impl<P: Platform> Ahci<P> {
         port.restart(shadow.areas())?;
         Ok(Self {
             started: port.read(port::COMMAND) & port::COMMAND_START != 0,
-            interrupts_masked: port.read(port::INTERRUPT_MASK) == 0,
+            slots: Slots::new(disk, write_cache, port.read(port::INTERRUPT_MASK) == 0),
             port,
             shadow,
             scratch,
             zeros,
             guest_areas,
             announced: 0,
-            slots: Slots::new(disk, write_cache),
             own: VecDeque::new(),
             passed_over: false,
             loan: None,
+            stuck_since: None,
             role: Role::Mediating,
             suspended: false,
             settled: false,
@@ -173,10 +174,22 @@ impl<P: Platform> Ahci<P> {
                 self.slots.disk.sector_size,
                 &mut self.own,
             );
+            self.fail_own_if_stuck();
         }
         if ready && self.loan.is_none() && (idle || self.own.is_empty()) {
             self.passed_over = !self.own.is_empty();
             self.run_ready();
+        }
+    }
+
+    /// Only the guest's driver resets a drive that hangs, and it may be waiting for these commands.
+    fn fail_own_if_stuck(&mut self) {
+        let now = self.port.platform.now();
+        if self.loan.is_some() {
+            self.stuck_since = None;
+        } else if now >= *self.stuck_since.get_or_insert(now) + BATCH_LIMIT {
+            let failed = |(id, _)| Event::Completed(id, Err(DiskError));
+            self.slots.events.extend(self.own.drain(..).map(failed));
         }
     }
 
@@ -242,6 +255,7 @@ impl<P: Platform> Ahci<P> {
         }
         self.slots.abort();
         self.announced = 0;
+        self.stuck_since = None;
         self.settled = false;
     }
 
@@ -292,7 +306,7 @@ impl<P: Platform> Mediator for Ahci<P> {
                 if register == port::HOST_CONTROL && value & port::HOST_CONTROL_RESET != 0 {
                     self.end_loan();
                     self.abort();
-                    (self.started, self.interrupts_masked) = (false, true);
+                    (self.started, self.slots.interrupts_masked) = (false, true);
                 }
                 self.port.platform.write(register, value);
             }
@@ -325,7 +339,7 @@ impl<P: Platform> Mediator for Ahci<P> {
     }
 
     fn is_guest_spinning(&self) -> bool {
-        self.interrupts_masked
+        self.slots.interrupts_masked
             && !self.suspended
             && self.any(|_| true)
             && !self.any(Slot::is_running)

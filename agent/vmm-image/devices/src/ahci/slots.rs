@@ -49,16 +49,19 @@ impl Slot {
 pub struct Slots {
     pub disk: Geometry,
     pub write_cache: bool,
+    /// The guest polls, as firmware does.
+    pub interrupts_masked: bool,
     pub events: VecDeque<Event>,
     pub list: Vec<Slot>,
     next_tag: u64,
 }
 
 impl Slots {
-    pub fn new(disk: Geometry, write_cache: bool) -> Self {
+    pub fn new(disk: Geometry, write_cache: bool, interrupts_masked: bool) -> Self {
         Self {
             disk,
             write_cache,
+            interrupts_masked,
             events: VecDeque::new(),
             list: Vec::new(),
             next_tag: 0,
@@ -131,9 +134,11 @@ impl Slots {
     /// Asks the disk logic about each command whose turn has come. Queued commands promise no order
     /// among themselves; any other runs alone.
     fn admit(&mut self) {
+        // Firmware never flushes, and between its commands stops the port that a commit would need.
+        let will_flush = self.write_cache && !self.interrupts_masked;
         for (index, slot) in self.list.iter_mut().enumerate() {
             if slot.stage == Stage::Behind && (index == 0 || slot.is_queued()) {
-                slot.stage = match slot.command.request(self.disk, self.write_cache) {
+                slot.stage = match slot.command.request(self.disk, will_flush) {
                     Some(request) => {
                         let tag = Tag(self.next_tag);
                         self.next_tag += 1;

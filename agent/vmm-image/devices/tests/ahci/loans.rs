@@ -112,6 +112,21 @@ fn one_that_never_ends_is_given_up() {
 }
 
 #[test]
+fn one_that_can_never_start_is_given_up() {
+    let (mut machine, _) = boot(3);
+    machine.hba().is_hung = true;
+    machine.ahci.start(IoId(0), write(0));
+    machine.settle();
+    assert_eq!(machine.events(), []);
+    machine.board.wait_a_moment(Duration::from_secs(60));
+    machine.settle();
+    assert_eq!(
+        machine.events(),
+        [Event::Completed(IoId(0), Err(DiskError))]
+    );
+}
+
+#[test]
 fn a_reset_waits_for_them() {
     for reset in Reset::ALL {
         let (mut machine, mut driver) = boot(4);

@@ -37,6 +37,18 @@ fn a_command_is_held_until_it_is_passed() {
 }
 
 #[test]
+fn firmware_never_flushes_so_its_writes_count_as_durable() {
+    let (mut machine, mut driver) = boot(1);
+    machine.write(PX_IE, 0);
+    driver.issue(
+        &mut machine,
+        &Operation::write(Style::ALL[1], 10, pattern(1)),
+    );
+    let (extent, durable) = (extent(10..11), true);
+    assert_eq!(machine.issued().1, Request::Write { extent, durable });
+}
+
+#[test]
 fn a_read_that_the_vmm_carries_out_ends_as_the_real_one_would() {
     let endings = [(0x58, 0xa1), (0x40, 0x34), (0x40, 0x34), (0x20, 0x5f)];
     for (style, (place, kind)) in Style::ALL.into_iter().zip(endings) {

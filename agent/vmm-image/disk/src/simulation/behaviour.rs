@@ -151,6 +151,25 @@ fn a_disk_that_takes_no_writes_fails_the_read_and_is_reported() {
 }
 
 #[test]
+fn a_flush_of_the_vmms_that_fails_is_reported_and_fails_the_guests_next() {
+    let mut node = Node::held_back(Plan::PLAIN);
+    node.run(write(node.chunks(20..21)));
+    node.machine.completed.clear();
+    node.machine.error_rate = 1.0;
+    node.run_until(|node| !node.machine.completed.is_empty());
+    node.machine.error_rate = 0.0;
+
+    let tag = node.issue(Request::Flush);
+    assert!(!node.succeeds(tag));
+    node.run(Request::Flush);
+    node.next_report();
+    assert_eq!(
+        node.network.backend.failures[0].code,
+        FailureCode::DiskError
+    );
+}
+
+#[test]
 fn the_state_area_is_the_guests_only_once_the_control_plane_knows_of_the_finish() {
     let mut node = Node::held_back(Plan::PLAIN);
     let state = node.machine.deployment.orders.state;

@@ -92,7 +92,7 @@ pub fn allow_execution(range: Range<u64>) {
     }
 }
 
-/// The machine's RAM, but for what firmware keeps from every OS.
+/// The machine's RAM, but for what is reserved, as the VMM's own is.
 pub fn memory_bytes() -> u64 {
     let is_ram = |kind| (MemoryType::LOADER_CODE..=MemoryType::ACPI_NON_VOLATILE).contains(&kind);
     boot::memory_map(MemoryType::LOADER_DATA).map_or(0, |map| {

@@ -37,6 +37,7 @@ struct Parts {
     port: usize,
     card: Attachment,
     card_function: Function,
+    trampoline: u64,
 }
 
 pub fn prepare(
@@ -54,10 +55,7 @@ pub fn prepare(
     let mut disk = find_disk(survey.disks, &orders.disk).unwrap_or_else(|why| session.fail(why));
     // A filled disk boots on any hardware. Otherwise this is known before the first write.
     let parts =
-        find_parts(&disk, card).map_err(|why| failure(FailureCode::UnsupportedHardware, why));
-    if let (Err(why), false) = (&parts, orders.filled) {
-        session.fail(why.clone());
-    }
+        (!orders.filled).then(|| find_parts(&disk, card).unwrap_or_else(|why| session.fail(why)));
 
     let taken_bytes = memory.end - memory.start + PAGE_BYTES;
     let Session { client, link, .. } = &mut session;
@@ -76,20 +74,14 @@ pub fn prepare(
         }
         Err(why) => session.fail(why),
     };
-    let parts = parts.unwrap_or_else(|why| session.fail(why));
-    let trampoline = firmware::reserve(PAGE_BYTES, HIGHEST_TRAMPOLINE).unwrap_or_else(|_| {
-        session.fail(failure(
-            FailureCode::Firmware,
-            "firmware has no free page below 512 KiB",
-        ))
-    });
+    let parts = parts.expect("a filled disk is not streamed onto");
     // A disk that is not whole has no partition table, so firmware comes back to the network anyway.
     if let Err(error) = boot_order::keep_this_entry_first() {
         say!("the boot order could not be set: {}", error.status());
     }
     acpi::hide_iommus();
 
-    let layout = Layout::settle(memory, trampoline, parts.controller, parts.card);
+    let layout = Layout::settle(memory, parts.trampoline, parts.controller, parts.card);
     let write_cache = matches!(&disk.drive, Drive::Ata(drive) if drive.is_write_cache_on());
     let registers = Registers::new(&layout.controller, layout);
     let mediator = Ahci::attach(registers, parts.port, disk.geometry(), write_cache)
@@ -134,15 +126,22 @@ fn find_disk(disks: Vec<Disk>, ordered: &DiskIdentity) -> Result<Disk, Failure> 
     })
 }
 
-fn find_parts(disk: &Disk, card: &Card) -> Result<Parts, String> {
-    let apic_ids = usable_cpus()?;
-    let (controller, port) = usable_disk(disk)?;
+fn find_parts(disk: &Disk, card: &Card) -> Result<Parts, Failure> {
+    let unsupported = |why| failure(FailureCode::UnsupportedHardware, why);
+    let apic_ids = usable_cpus().map_err(unsupported)?;
+    let (controller, port) = usable_disk(disk).map_err(unsupported)?;
     Ok(Parts {
         apic_ids,
         controller,
         port,
-        card: usable_card(card)?,
+        card: usable_card(card).map_err(unsupported)?,
         card_function: card.function.clone().expect("a usable card is on PCI"),
+        trampoline: firmware::reserve(PAGE_BYTES, HIGHEST_TRAMPOLINE).map_err(|_| {
+            failure(
+                FailureCode::Firmware,
+                "firmware has no free page below 512 KiB",
+            )
+        })?,
     })
 }
 

@@ -70,7 +70,7 @@ impl Survey {
                 count: processors::count() as u32,
                 unsupported: usable_cpus().err(),
             },
-            memory_bytes: firmware::memory_bytes(),
+            memory_bytes: firmware::memory_bytes() + crate::residence::bytes(),
             tpm: firmware::offers(&Tcg::GUID),
             disks: self.disks.iter().map(describe_disk).collect(),
             nics: self.cards.iter().map(describe_card).collect(),

@@ -26,6 +26,8 @@ pub const RDX: usize = 2;
 const RSP: usize = 4;
 
 const TSC_AUX: u32 = 0xc000_0103;
+/// Not without end: an alarm that rang just as it was silenced sends no NMI.
+const LOOKS_FOR_ALARM: usize = 1000;
 const FLUSH_EVERYTHING: u32 = 1;
 
 /// The guest may use SVM itself once it is on bare metal. Until then these instructions fault.
@@ -249,7 +251,10 @@ impl Vcpu {
     /// Silences the alarm, and takes its NMI if it has rung.
     fn drain_alarm(&self) -> bool {
         let has_rung = self.machine.silence_alarm(self.cpu);
-        while has_rung && take_held_events() {}
+        // The card's word that it has rung can overtake the NMI, which the guest would then get.
+        if has_rung && (0..LOOKS_FOR_ALARM).any(|_| take_held_events()) {
+            while take_held_events() {}
+        }
         has_rung
     }
 

@@ -89,7 +89,7 @@ impl<P: Platform> Ahci<P> {
                 self.port.point_stopped_engines(self.shadow.areas());
             }
             port::LINK_CONTROL if value & port::LINK_CONTROL_RESET != 0 => self.abort(),
-            port::INTERRUPT_MASK => self.interrupts_masked = value == 0,
+            port::INTERRUPT_MASK => self.slots.interrupts_masked = value == 0,
             _ => {}
         }
         self.port.write(register, value);

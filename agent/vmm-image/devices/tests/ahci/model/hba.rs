@@ -75,6 +75,8 @@ pub struct Hba {
     pub error_rate: f64,
     /// The drive takes commands, and ends none.
     pub is_stalled: bool,
+    /// The drive says that it is busy, whatever is done to the port.
+    pub is_hung: bool,
     /// The rules of the specification that software has broken.
     pub offences: Vec<&'static str>,
     /// Whether the interrupt line has ever been high.
@@ -95,6 +97,7 @@ impl Hba {
             on_error: OnError::Halts,
             error_rate: 0.0,
             is_stalled: false,
+            is_hung: false,
             offences: Vec::new(),
             has_interrupted: false,
             registers: BTreeMap::new(),
@@ -114,6 +117,7 @@ impl Hba {
     pub fn read(&self, register: usize) -> u32 {
         match register {
             IS => u32::from(self.is_interrupting()) << PORT,
+            PX_TFD if self.is_hung => BUSY,
             _ => self.registers.get(&register).copied().unwrap_or(0),
         }
     }
