@@ -132,11 +132,15 @@ def _root_device(node: Node) -> dict[str, Any]:
         hint = {"serial": disk.serial, "wwn": disk.wwn, "size_bytes": disk.size_bytes}
         if len(node.inventory["disks"]) == 1:
             # Linux may spell the serial number otherwise, and there is nothing to tell apart.
-            return {"root_device": {"size": ">= 0"}}
+            return {"root_device": {"size": f"< {2**30}"}}
     for key in ("serial", "wwn"):
         if hint.get(key):
             return {"root_device": {key: f"s== {hint[key].lower()}"}}
-    return {"root_device": {"size": hint["size_bytes"] >> 30}} if hint else {}
+    if not hint:
+        return {}
+    # Ironic compares sizes in GiB, fractions included.
+    least, most = (hint["size_bytes"] / 2**30 * (1 + s * hardware.SIZE_TOLERANCE) for s in (-1, 1))
+    return {"root_device": {"size": f"<range-in> [ {least:f} {most:f} ]"}}
 
 
 def set_power(node: Node, on: bool, soft: bool = False) -> bool:
