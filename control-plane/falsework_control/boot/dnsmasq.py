@@ -16,11 +16,17 @@ def arguments(configuration: Configuration) -> list[str]:
     return [f"--{option}" for option in options]
 
 
+def standard_input(configuration: Configuration) -> bytes:
+    """Only in a file can a path be quoted, and dnsmasq would split this one at a comma."""
+    quoted = bytes(configuration.tftp_root).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+    return b'tftp-root="%s"\n' % quoted
+
+
 def _basics(configuration: Configuration) -> Iterator[str]:
-    yield from ("conf-file=/dev/null", "keep-in-foreground", "pid-file=", "log-facility=-")
+    yield from ("conf-file=-", "keep-in-foreground", "pid-file=", "log-facility=-")
     yield from ("user=", "group=", "port=0", "bind-interfaces", "except-interface=lo")
     yield from (f"interface={name}" for name in configuration.interfaces)
-    yield from ("enable-tftp", f"tftp-root={configuration.tftp_root}")
+    yield "enable-tftp"
     yield from (f"dhcp-hostsfile={configuration.hosts_file}", "dhcp-ignore=tag:!known")
     yield from (f"dhcp-leasefile={configuration.leases_file}", f"dhcp-lease-max={MOST_LEASES}")
     # Firmware, iPXE and Linux each have a client id of their own, and should share one lease.

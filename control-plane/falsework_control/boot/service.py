@@ -78,7 +78,11 @@ async def _start_dnsmasq(configuration: Configuration) -> Process:
     if (program := shutil.which("dnsmasq", path=path)) is None:
         raise ImproperlyConfigured("dnsmasq is not installed; Debian has it in dnsmasq-base.")
     command = ("setpriv", "--pdeathsig=TERM", program, *dnsmasq.arguments(configuration))
-    return await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.DEVNULL)
+    child = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
+    assert child.stdin
+    child.stdin.write(dnsmasq.standard_input(configuration))
+    child.stdin.close()
+    return child
 
 
 async def _follow(hosts: HostList, child: Process) -> None:
