@@ -26,24 +26,24 @@ PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsewor
 
 .PHONY: build lab lint test test-long bench pins clean machine test-machine python store aoe vmm ramdisk
 
-build: machine python store aoe vmm
+build: machine python store aoe vmm console
 
 lab: build
 	@$(BIN)/falsework-lab demo
 
-test: test-machine build lint
+test: test-machine build lint console-test
 	cargo test --locked --workspace --no-fail-fast
 	$(IRONIC)/python -m pytest $(PLUGIN)
 	$(VENV)/pytest
 
-test-long: test-machine build ramdisk
+test-long: test-machine build ramdisk console-packages
 	cargo test --locked --workspace --release -- --ignored
 	$(VENV)/pytest -m long
 
 bench: test-machine build
 	$(BIN)/falsework-lab bench
 
-lint: test-machine python
+lint: test-machine python console-lint
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
@@ -59,7 +59,7 @@ pins: machine
 		--output-file requirements.txt
 
 clean:
-	rm -rf build .venv target agent/vmm-image/uefi/target
+	rm -rf build .venv console/node_modules target agent/vmm-image/uefi/target
 
 machine:
 	@scripts/check-machine $(LAB_PACKAGES)
@@ -96,3 +96,5 @@ aoe:
 
 vmm:
 	@scripts/build-rust $(BIN)/falsework-vmm.efi agent/vmm-image agent/aoe/wire image-store/tree
+
+include console/console.mk

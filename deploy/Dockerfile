@@ -11,6 +11,13 @@ RUN cargo build --locked --release --package falsework-store --package falsework
     && agent/vmm-image/build /programs/falsework-vmm.efi
 
 
+FROM node:22-bookworm-slim AS console-build
+WORKDIR /source
+COPY api-spec api-spec
+COPY console console
+RUN npm --prefix console ci && npm --prefix console run build
+
+
 FROM debian:bookworm-slim AS base
 COPY deploy/install-packages deploy/entrypoint /usr/local/bin/
 RUN install-packages ca-certificates curl \
@@ -48,6 +55,8 @@ FROM python AS control
 RUN install-packages dnsmasq-base ipxe
 COPY --from=control-build /opt/falsework /opt/falsework
 COPY --from=rust-build /programs/falsework-vmm.efi /usr/share/falsework/
+COPY --from=console-build /source/build/console /usr/share/falsework/console
+ENV FALSEWORK_CONSOLE_DIR=/usr/share/falsework/console
 ENV FALSEWORK_VMM_FILE=/usr/share/falsework/falsework-vmm.efi
 USER falsework
 CMD ["falsework-api"]

@@ -78,7 +78,10 @@ def _directions(lab: Lab) -> str:
     if "FALSEWORK_LAB_DIR" in os.environ:
         exports += f" FALSEWORK_LAB_DIR={shlex.quote(str(lab.plan.folder))}"
     return f"""
-The lab stays up, with its API at {lab.plan.url}/api/v1/. To use it:
+The lab stays up. Its console is at {lab.plan.url}/instances/{NAME}
+Sign in as {lab.variables["FALSEWORK_USER"]}, with password {lab.variables["FALSEWORK_PASSWORD"]}
+
+From a shell:
 
   export {exports}
   eval "$(falsework-lab env)"

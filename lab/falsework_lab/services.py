@@ -47,6 +47,7 @@ def environment(plan: Plan) -> dict[str, str]:
         "BOOT_DIR": plan.state("boot"),
         "BOOT_INTERFACE": network.PROVISIONING,
         "BOOT_URL": BOOT_URL,
+        "CONSOLE_DIR": programs.REPOSITORY / "build" / "console",
         "DATABASE_URL": "postgresql://postgres@127.0.0.1/postgres",
         "IRONIC_DIR": plan.state("ironic"),
         "IRONIC_LISTEN": f"0.0.0.0:{IRONIC_PORT}",

@@ -2,10 +2,11 @@ from collections.abc import Callable
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
-from django.urls import URLPattern, URLResolver, path
+from django.urls import URLPattern, URLResolver, path, re_path
 from ninja import NinjaAPI
 
 from falsework_control.frame.problems import MethodNotAllowed, NotFound
+from falsework_control.server import console
 from falsework_control.server.api import agent_api, api, guest_api
 
 PREFIX = "/api/v1/"
@@ -37,6 +38,8 @@ urlpatterns = [
     _mount(PREFIX, api),
     _mount("/agent/v1/", agent_api),
     _mount("/guest/v1/", guest_api),
+    re_path(r"^assets/(?P<name>\w[\w.-]{0,99})$", console.asset),
+    re_path(r"^(?!api/|agent/|guest/|assets/)", console.page),
 ]
 
 

@@ -72,6 +72,8 @@ def test_roles_follow_groups_at_each_sign_in(browser, operator):
 
 def test_who_is_turned_away(browser, operator):
     assert sign_in(browser("eve", groups=["sales"]))["code"] == "no-role"
+    landing = browser("eve").get("/auth/oidc/login", headers={"Accept": "text/html"}).url
+    assert landing.raw_path == b"/login?error=no-role"
     assert not User.objects.filter(name="eve").exists()
 
     impostor = browser("mal", preferred_username="Operator", groups=["dev"])

@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -23,6 +24,7 @@ from falsework_control.accounts.schemas import (
 from falsework_control.accounts.signals import sign_in_decided
 from falsework_control.frame.problems import Forbidden, Invalid, Problem, Throttled
 
+log = logging.getLogger(__name__)
 router = Router(tags=["sign-in"])
 
 FLOW_COOKIE = "falsework_oidc"
@@ -111,7 +113,13 @@ def finish_oidc(
         response = HttpResponseRedirect(f"http://127.0.0.1:{destination.port}/?{urlencode(answer)}")
     else:
         response = HttpResponseRedirect(destination.next)
-        _open_session(_admit(request, flow, code, error), response)
+        try:
+            _open_session(_admit(request, flow, code, error), response)
+        except Problem as problem:
+            if "text/html" not in request.headers.get("Accept", ""):
+                raise
+            log.warning("A sign-in through the identity provider failed: %r", problem.detail)
+            response = HttpResponseRedirect(f"/login?error={problem.code}")
     response.delete_cookie(FLOW_COOKIE)
     return response
 

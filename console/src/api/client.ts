@@ -1,0 +1,54 @@
+import createClient from "openapi-fetch";
+import type { components, paths } from "./schema";
+
+export const PREFIX = "/api/v1";
+
+export type Schemas = components["schemas"];
+type Paths = { [P in keyof paths as P extends `/api/v1${infer Rest}` ? Rest : never]: paths[P] };
+
+export class ApiError extends Error {
+  readonly code: string;
+  readonly faults: Schemas["Problem"]["errors"];
+
+  constructor(
+    readonly status: number,
+    problem: Partial<Schemas["Problem"]>,
+  ) {
+    super(problem.detail ?? `The server answered ${status}.`);
+    this.code = problem.code ?? "unknown";
+    this.faults = problem.errors ?? [];
+  }
+
+  get isPassing(): boolean {
+    return [0, 429, 502, 503, 504].includes(this.status);
+  }
+}
+
+export const credentials = { csrfToken: "" };
+
+/** Any answer but a success is thrown as an `ApiError`. */
+export const api = createClient<Paths>({ baseUrl: PREFIX });
+
+api.use({
+  onRequest({ request }) {
+    if (request.method !== "GET") request.headers.set("X-CSRF-Token", credentials.csrfToken);
+  },
+  async onResponse({ response }) {
+    if (response.ok) return;
+    const problem = (await response.json().catch(() => ({}))) as Partial<Schemas["Problem"]>;
+    throw new ApiError(response.status, problem);
+  },
+  onError: () => new ApiError(0, { detail: "The server cannot be reached." }),
+});
+
+export type Reply<T> = Promise<{ data?: T }>;
+
+export async function data<T>(reply: Reply<T>): Promise<T> {
+  return (await reply).data as T;
+}
+
+/** The options of a request whose body is a file's bytes, which the spec calls a string. */
+export function bytes(blob: Blob) {
+  const headers = { "Content-Type": "application/octet-stream" };
+  return { body: "", bodySerializer: () => blob, headers };
+}

@@ -1,0 +1,51 @@
+import { api, PREFIX } from "../../api/client";
+import { useApi } from "../../api/queries";
+import { useSession } from "../../shell/session";
+import { Loaded, Page } from "../../ui/page";
+import { Table, TextFilter } from "../../ui/table";
+import { useUrl } from "../../ui/url";
+import { When } from "../../ui/values";
+
+export function UsageView() {
+  const { project } = useSession();
+  const [{ since, until }] = useUrl();
+  const query = { project, since, until };
+  const usage = useApi(["usage", query], () => api.GET("/usage", { params: { query } }));
+  const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  return (
+    <Page
+      title="Usage"
+      actions={
+        <a className="button" href={`${PREFIX}/usage/export?${new URLSearchParams(given)}`}>
+          Export CSV
+        </a>
+      }
+    >
+      <div className="row filters">
+        From <TextFilter name="since" label="From" type="date" />
+        until <TextFilter name="until" label="Until" type="date" />
+      </div>
+      <Loaded query={usage}>
+        {(report) => (
+          <>
+            <p className="muted">
+              <When at={report.since} /> to <When at={report.until} />
+            </p>
+            <Table
+              label="usage"
+              rows={report.totals}
+              empty="Nothing was held in this period. Choose another."
+              columns={{
+                Project: (row) => row.project,
+                Resource: (row) => row.resource_type,
+                Item: (row) => row.item,
+                Count: (row) => row.resources,
+                "Unit-hours": (row) => row.unit_hours.toFixed(2),
+              }}
+            />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}

@@ -1,0 +1,31 @@
+import { Link } from "wouter";
+import { api } from "../../api/client";
+import { useApi, whole } from "../../api/queries";
+import { Select } from "../../ui/fields";
+import { Loaded } from "../../ui/page";
+
+/** The field `image`: the id of one that the project may use. With `present`, it may stay empty. */
+export function ImageChoice({ project, present }: { project: string; present?: string }) {
+  const images = useApi(["images", project], () =>
+    whole((query) => api.GET("/images", { params: { query: { ...query, project } } })),
+  );
+  return (
+    <Loaded query={images}>
+      {(all) => (
+        <Select
+          name="image"
+          label="Image"
+          required={!present}
+          hint={!all.length && <Link href="/images">Import an image first.</Link>}
+          choices={[
+            ["", present ? `The present one, ${present}` : "Choose…"],
+            ...all.map((image) => {
+              const owner = image.project === project ? "" : ` (from ${image.project})`;
+              return [image.id, `${image.name}${owner}`] as const;
+            }),
+          ]}
+        />
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,133 @@
+import { useLocation } from "wouter";
+import { api } from "../../api/client";
+import { useSession } from "../../shell/session";
+import { Action } from "../../ui/action";
+import { Check, Input, Lines } from "../../ui/fields";
+import { MIB, words } from "../../ui/format";
+import { ImageChoice } from "../images/image-choice";
+import { FillRate } from "./instance-create";
+import type { Instance } from "./instance-list";
+
+const FORCE = <Check name="force" label="Cut the power without asking the OS first" />;
+
+export function InstanceActions({ instance }: { instance: Instance }) {
+  const { can } = useSession();
+  const [, navigate] = useLocation();
+  const params = { path: { instance: instance.id } };
+  const { name, actions } = instance;
+  return (
+    <>
+      {can("member", instance.project) && (
+        <Action
+          label="Edit"
+          of={name}
+          run={(form) =>
+            api.PATCH("/instances/{instance}", {
+              params,
+              body: {
+                name: form.text("name"),
+                tags: form.list("tags"),
+                protected: form.flag("protected"),
+                fill_bytes_per_second: form.number("fill_bytes_per_second", MIB) ?? null,
+              },
+            })
+          }
+        >
+          <Input name="name" label="Name" defaultValue={name} required />
+          <Input name="tags" label="Tags" defaultValue={instance.tags.join(", ")} />
+          <FillRate bytes={instance.fill_bytes_per_second} />
+          <Check
+            name="protected"
+            label="Protect it from delete and reinstall"
+            defaultChecked={instance.protected}
+          />
+        </Action>
+      )}
+      {(["start", "unrescue"] as const).map(
+        (verb) =>
+          actions.includes(verb) && (
+            <Action
+              key={verb}
+              label={words(verb)}
+              of={name}
+              run={() => api.POST(`/instances/{instance}/${verb}`, { params })}
+            >
+              <p>It boots its own OS.</p>
+            </Action>
+          ),
+      )}
+      {(["stop", "reboot"] as const).map(
+        (verb) =>
+          actions.includes(verb) && (
+            <Action
+              key={verb}
+              label={words(verb)}
+              of={name}
+              run={(form) =>
+                api.POST(`/instances/{instance}/${verb}`, {
+                  params,
+                  body: { force: form.flag("force") },
+                })
+              }
+            >
+              {FORCE}
+            </Action>
+          ),
+      )}
+      {actions.includes("rescue") && (
+        <Action
+          label="Rescue"
+          of={name}
+          run={(form) =>
+            api.POST("/instances/{instance}/rescue", {
+              params,
+              body: { password: form.raw("password") },
+            })
+          }
+        >
+          <p>It restarts into a system that runs from memory. Its disks are left alone.</p>
+          <Input name="password" label="Password for that system" type="password" required />
+        </Action>
+      )}
+      {actions.includes("reinstall") && (
+        <Action
+          danger
+          label="Reinstall"
+          of={name}
+          run={(form) =>
+            api.POST("/instances/{instance}/reinstall", {
+              params,
+              body: {
+                image: form.optional("image"),
+                user_data: form.raw("user_data") || undefined,
+                force: form.flag("force"),
+              },
+            })
+          }
+        >
+          <p>Everything on its OS disk is lost. It keeps its node, addresses and other disks.</p>
+          <ImageChoice
+            project={instance.project}
+            present={`${instance.image}@${instance.image_version}`}
+          />
+          <Lines name="user_data" label="User data" hint="Empty keeps what it has." />
+          {FORCE}
+        </Action>
+      )}
+      {actions.includes("delete") && (
+        <Action
+          danger
+          label="Delete"
+          of={name}
+          run={() => api.DELETE("/instances/{instance}", { params })}
+          after={() => navigate("/instances")}
+        >
+          <p>
+            Everything on all disks of {instance.node ?? "its node"} is erased, and its addresses
+            are given up unless they are reserved. This cannot be undone.
+          </p>
+        </Action>
+      )}
+    </>
+  );
+}

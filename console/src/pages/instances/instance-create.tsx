@@ -1,0 +1,180 @@
+import { useState } from "react";
+import { useLocation } from "wouter";
+import { api, data } from "../../api/client";
+import { useApi, whole } from "../../api/queries";
+import { spreadByValues, spreadPolicyValues } from "../../api/schema";
+import { useSession } from "../../shell/session";
+import { Boxes, Check, Input, Lines, More, Select } from "../../ui/fields";
+import { type Entries, Form } from "../../ui/form";
+import { MIB } from "../../ui/format";
+import { Card, Loaded, Notice, Page } from "../../ui/page";
+import { Table } from "../../ui/table";
+import { useSettled } from "../../ui/url";
+import { Numbers } from "../../ui/values";
+import { ImageChoice } from "../images/image-choice";
+
+const METHODS = ["auto", "stream", "direct"] as const;
+
+interface Wish {
+  image?: string;
+  flavor?: string;
+  zone?: string;
+  node_tag?: string[];
+}
+
+function wishOf(form: Entries): Wish {
+  const [image, flavor, zone] = ["image", "flavor", "zone"].map((name) => form.optional(name));
+  return { image, flavor, zone, node_tag: form.list("node_tags") };
+}
+
+/** Gives the path of the page that shows what was made. */
+async function create(project: string, form: Entries): Promise<string> {
+  const group = form.optional("spread.group");
+  const keys = form.list("ssh_keys");
+  const body = {
+    name: form.text("name"),
+    image: form.text("image"),
+    flavor: form.optional("flavor"),
+    ssh_keys: keys.length ? keys : undefined,
+    networks: form.list("networks"),
+    addresses: form.list("addresses"),
+    user_data: form.raw("user_data") || undefined,
+    zone: form.optional("zone"),
+    node_tags: form.list("node_tags"),
+    node: form.optional("node"),
+    spread: group
+      ? {
+          group,
+          by: form.choice("spread.by", spreadByValues),
+          policy: form.choice("spread.policy", spreadPolicyValues),
+        }
+      : undefined,
+    method: form.choice("method", METHODS),
+    fill_bytes_per_second: form.number("fill_bytes_per_second", MIB),
+    tags: form.list("tags"),
+    protected: form.flag("protected"),
+  };
+  const params = { query: { project } };
+  const count = form.number("count") ?? 1;
+  if (count === 1) return `/instances/${(await data(api.POST("/instances", { params, body }))).id}`;
+  await api.POST("/instance-batches", { params, body: { ...body, count } });
+  return `/instances?search=${body.name}-`;
+}
+
+export function InstanceCreate() {
+  const { home: project, can } = useSession();
+  const [, navigate] = useLocation();
+  const [wish, setWish] = useState<Wish>({});
+  const names = (path: "/flavors" | "/ssh-keys" | "/networks") =>
+    whole<{ name: string }>((query) => api.GET(path, { params: { query: { ...query, project } } }));
+  const choices = useApi(["choices", project], async () => {
+    const lists = await Promise.all([names("/flavors"), names("/ssh-keys"), names("/networks")]);
+    return { data: lists.map((list) => [...new Set(list.data?.map(({ name }) => name))]) };
+  });
+  const [flavors = [], keys = [], networks = []] = choices.data ?? [];
+  return (
+    <Page title="Create an instance" under="Instances">
+      <div className="with-aside">
+        <Card title={`In project ${project}`}>
+          <Form
+            submit="Create"
+            run={(form) => create(project, form)}
+            after={(path) => navigate(path)}
+            changed={(form) => setWish(wishOf(form))}
+          >
+            <div className="pair">
+              <Input name="name" label="Name" required />
+              <Input name="count" label="How many" type="number" min={1} defaultValue={1} />
+            </div>
+            <div className="pair">
+              <ImageChoice project={project} />
+              <Select name="flavor" label="Flavor" choices={[["", "The default"], ...flavors]} />
+            </div>
+            <Boxes name="ssh_keys" label="SSH keys" choices={keys} hint="With none ticked, all." />
+            <Boxes
+              name="networks"
+              label="Networks"
+              choices={networks}
+              hint="With none ticked, the default."
+            />
+            <Lines name="user_data" label="User data" placeholder="#cloud-config" />
+            <More title="Placement">
+              <div className="pair">
+                <Input name="zone" label="Zone" />
+                <Input name="node_tags" label="Node tags" />
+                {can("operator") && <Input name="node" label="This very node" />}
+              </div>
+              <div className="pair">
+                <Input name="spread.group" label="Spread group" />
+                <Select name="spread.by" label="Spread by" choices={spreadByValues} />
+                <Select name="spread.policy" label="Spread policy" choices={spreadPolicyValues} />
+              </div>
+            </More>
+            <More title="Advanced">
+              <div className="pair">
+                <Select name="method" label="Method" choices={METHODS} />
+                <FillRate />
+              </div>
+              <Input name="addresses" label="Reserved addresses" />
+              <Input name="tags" label="Tags" />
+              <Check name="protected" label="Protect it from delete and reinstall" />
+            </More>
+          </Form>
+        </Card>
+        <Room project={project} wish={useSettled(wish)} />
+      </div>
+    </Page>
+  );
+}
+
+export function FillRate({ bytes }: { bytes?: number | null }) {
+  return (
+    <Input
+      name="fill_bytes_per_second"
+      label="Background copy, MiB/s"
+      type="number"
+      step="any"
+      placeholder="No limit"
+      defaultValue={bytes ? bytes / MIB : ""}
+    />
+  );
+}
+
+function Room({ project, wish }: { project: string; wish: Wish }) {
+  const capacity = useApi(["capacity", project, wish], () =>
+    api.GET("/capacity", { params: { query: { project, ...wish } } }),
+  );
+  const quotas = useApi(["quotas", project], () =>
+    api.GET("/projects/{project}/quotas", { params: { path: { project } } }),
+  );
+  const quota = quotas.data?.quotas.find(({ name }) => name === "instances");
+  return (
+    <Card title="Room for it">
+      <Numbers
+        numbers={{
+          "Free nodes": capacity.data?.free_nodes,
+          "Quota left":
+            quota && (quota.limit === null ? "No limit" : Math.max(0, quota.limit - quota.used)),
+        }}
+      />
+      <Notice tone="warn">
+        {capacity.data?.free_nodes === 0 && "No free node meets these wishes."}
+      </Notice>
+      <Notice tone="warn">
+        {quota &&
+          quota.limit !== null &&
+          quota.used >= quota.limit &&
+          "The quota is used up. An operator can raise it."}
+      </Notice>
+      <Loaded query={capacity}>
+        {({ filters }) => (
+          <Table
+            label="filters"
+            rows={filters}
+            columns={{ Description: (row) => row.description, Nodes: (row) => row.nodes }}
+          />
+        )}
+      </Loaded>
+    </Card>
+  );
+}

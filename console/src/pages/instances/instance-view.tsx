@@ -1,0 +1,110 @@
+import { lazy, Suspense } from "react";
+import { Link } from "wouter";
+import { api } from "../../api/client";
+import { useApi } from "../../api/queries";
+import { useSession } from "../../shell/session";
+import { words } from "../../ui/format";
+import { Card, Empty, Loaded, Notice, Page, Tabs } from "../../ui/page";
+import { Timeline } from "../../ui/timeline";
+import { Copyable, Facts, State, When } from "../../ui/values";
+import { InstanceActions } from "./instance-actions";
+import { type Instance, isFilling } from "./instance-list";
+import { Phases } from "./phases";
+import { Streaming } from "./streaming";
+
+const SerialTerminal = lazy(() => import("./serial-terminal"));
+
+export function InstanceView({ id }: { id: string }) {
+  const { can } = useSession();
+  const query = useApi(
+    ["instance", id],
+    () => api.GET("/instances/{instance}", { params: { path: { instance: id } } }),
+    (instance) => isFilling(instance) && 1,
+  );
+  return (
+    <Loaded query={query}>
+      {(instance) => (
+        <Page
+          title={instance.name}
+          under="Instances"
+          badges={<State value={instance.state} />}
+          actions={<InstanceActions instance={instance} />}
+        >
+          <Notice>{explain(instance.error)}</Notice>
+          <Notice tone="warn">{explain(instance.warning)}</Notice>
+          <Tabs
+            tabs={{
+              Summary: (
+                <>
+                  <Phases instance={instance} />
+                  <Streaming instance={instance} />
+                  <Details instance={instance} />
+                </>
+              ),
+              Timeline: <Timeline id={instance.id} />,
+              Terminal: can("member", instance.project) && (
+                <Suspense fallback={<Empty>Loading…</Empty>}>
+                  <SerialTerminal id={instance.id} />
+                </Suspense>
+              ),
+            }}
+          />
+        </Page>
+      )}
+    </Loaded>
+  );
+}
+
+function explain(failure: Instance["error"]): string {
+  return [failure?.message, failure?.detail].filter(Boolean).join(" ");
+}
+
+function Details({ instance }: { instance: Instance }) {
+  const { can } = useSession();
+  const { node, addresses, spread } = instance;
+  return (
+    <div className="columns">
+      <Card title="Access">
+        <Facts
+          facts={{
+            SSH: addresses[0] && (
+              <>
+                <Copyable text={`ssh ${addresses[0].address}`} />
+                <br />
+                <small>Add -l and the image's own user, such as debian.</small>
+              </>
+            ),
+            Addresses:
+              addresses.length > 0 &&
+              addresses.map(({ address, network }) => (
+                <div key={`${network} ${address}`}>
+                  <code>{address}</code> on {network}
+                </div>
+              )),
+            "SSH keys": instance.ssh_keys.join(", "),
+            Project: instance.project,
+            Tags: instance.tags.join(", "),
+            Protected: instance.protected ? "yes" : "no",
+          }}
+        />
+      </Card>
+      <Card title="Deployment">
+        <Facts
+          facts={{
+            Image: (
+              <Link href={`/images/${instance.image_id}`}>
+                {instance.image}@{instance.image_version}
+              </Link>
+            ),
+            Method: instance.method && `${words(instance.method)}. ${instance.method_reason}`,
+            Node: node && can("operator") ? <Link href={`/nodes/${node}`}>{node}</Link> : node,
+            Place: [instance.zone, instance.rack].filter(Boolean).join(", "),
+            Flavor: instance.flavor,
+            Spread: spread && `${spread.group}, by ${spread.by}`,
+            Created: <When at={instance.created_at} />,
+          }}
+        />
+      </Card>
+    </div>
+  );
+}

@@ -1,0 +1,89 @@
+import type { ComponentType } from "react";
+import type { Schemas } from "../api/client";
+import { AuditLog } from "../pages/access/audit-log";
+import { ProjectList, ProjectView } from "../pages/access/projects";
+import { SshKeyList } from "../pages/access/ssh-keys";
+import { TokenList } from "../pages/access/tokens";
+import { UsageView } from "../pages/access/usage";
+import { UserList } from "../pages/access/users";
+import { WebhookList } from "../pages/access/webhooks";
+import { ApiReference } from "../pages/api-reference";
+import { FlavorList } from "../pages/flavors";
+import { ImageList } from "../pages/images/image-list";
+import { ImageView } from "../pages/images/image-view";
+import { InstanceCreate } from "../pages/instances/instance-create";
+import { InstanceList } from "../pages/instances/instance-list";
+import { InstanceView } from "../pages/instances/instance-view";
+import { AddressList } from "../pages/networks/addresses";
+import { NetworkList, NetworkView } from "../pages/networks/networks";
+import { NodeImport } from "../pages/nodes/node-import";
+import { NodeList } from "../pages/nodes/node-list";
+import { NodeView } from "../pages/nodes/node-view";
+import { Overview } from "../pages/overview";
+import { RolloutCreate } from "../pages/rollouts/rollout-create";
+import { RolloutList, RolloutView } from "../pages/rollouts/rollouts";
+import type { IconName } from "../ui/icon";
+
+export interface Section {
+  title: string;
+  icon: IconName;
+  path: string;
+  page: ComponentType;
+  role?: Schemas["Role"];
+  /** The page of one resource, at `<path>/<id>`. */
+  view?: ComponentType<{ id: string }>;
+  /** The page that makes one, at `<path>/new`. */
+  create?: { title: string; page: ComponentType };
+}
+
+/** The navigation, the routes and the command palette all come from this table. */
+export const GROUPS: Record<string, Section[]> = {
+  Compute: [
+    { title: "Overview", icon: "overview", path: "/", page: Overview },
+    {
+      title: "Instances",
+      icon: "instance",
+      path: "/instances",
+      page: InstanceList,
+      view: InstanceView,
+      create: { title: "Create an instance", page: InstanceCreate },
+    },
+    {
+      title: "Rollouts",
+      icon: "rollout",
+      path: "/rollouts",
+      page: RolloutList,
+      view: RolloutView,
+      create: { title: "Start a rollout", page: RolloutCreate },
+    },
+    { title: "Images", icon: "image", path: "/images", page: ImageList, view: ImageView },
+    { title: "Flavors", icon: "flavor", path: "/flavors", page: FlavorList },
+  ],
+  Infrastructure: [
+    {
+      title: "Nodes",
+      icon: "node",
+      path: "/nodes",
+      role: "operator",
+      page: NodeList,
+      view: NodeView,
+      create: { title: "Enrol nodes from a file", page: NodeImport },
+    },
+    { title: "Networks", icon: "network", path: "/networks", page: NetworkList, view: NetworkView },
+    { title: "Addresses", icon: "address", path: "/addresses", page: AddressList },
+  ],
+  Access: [
+    { title: "Projects", icon: "project", path: "/projects", page: ProjectList, view: ProjectView },
+    { title: "Users", icon: "user", path: "/users", role: "operator", page: UserList },
+    { title: "SSH keys", icon: "key", path: "/ssh-keys", page: SshKeyList },
+    { title: "Tokens", icon: "token", path: "/tokens", page: TokenList },
+  ],
+  Records: [
+    { title: "Usage", icon: "usage", path: "/usage", page: UsageView },
+    { title: "Audit log", icon: "audit", path: "/audit", role: "admin", page: AuditLog },
+    { title: "Webhooks", icon: "webhook", path: "/webhooks", role: "admin", page: WebhookList },
+    { title: "API reference", icon: "reference", path: "/reference", page: ApiReference },
+  ],
+};
+
+export const SECTIONS = Object.values(GROUPS).flat();

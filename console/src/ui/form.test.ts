@@ -1,0 +1,17 @@
+import { expect, test } from "vitest";
+import { ApiError } from "../api/client";
+import { place } from "./form";
+
+function refusal(...fields: string[]) {
+  const errors = fields.map((field) => ({ field, message: `Bad ${field}.` }));
+  return new ApiError(422, { detail: "All of it.", errors });
+}
+
+test("a fault stands by its field, and nowhere else", () => {
+  expect(place(refusal("tags.1"), ["tag", "tags"])).toEqual([{ tags: "Bad tags.1." }, ""]);
+});
+
+test("a fault without a field is not lost", () => {
+  expect(place(refusal("name", "project"), ["name"])[1]).toBe("All of it.");
+  expect(place(new Error("Away."), ["name"])).toEqual([{}, "Away."]);
+});
