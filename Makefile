@@ -24,11 +24,14 @@ IRONIC := build/ironic/bin
 PLUGIN := control-plane/ironic-plugin
 PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-serial falsework-worker
 
-.PHONY: build lab lint test test-long bench pins clean machine test-machine python store aoe vmm ramdisk
+.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe vmm ramdisk
 
-build: machine python store aoe vmm console
+build: services
 
-lab: build
+# All that a lab runs.
+services: machine python store aoe vmm console
+
+lab: services
 	@$(BIN)/falsework-lab demo
 
 test: test-machine build lint console-test
@@ -40,7 +43,7 @@ test-long: test-machine build ramdisk console-packages
 	cargo test --locked --workspace --release -- --ignored
 	$(VENV)/pytest -m long
 
-bench: test-machine build
+bench: test-machine services
 	$(BIN)/falsework-lab bench
 
 lint: test-machine python console-lint
@@ -97,4 +100,4 @@ aoe:
 vmm:
 	@scripts/build-rust $(BIN)/falsework-vmm.efi agent/vmm-image agent/aoe/wire image-store/tree
 
-include console/console.mk
+include console/console.mk terraform/terraform.mk ansible/ansible.mk

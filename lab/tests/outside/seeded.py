@@ -7,18 +7,24 @@ from outside import tiny
 from outside.disks import RawDisk
 
 BOOT_SCRIPT = "/etc/init.d/rcS"
-RUN_USER_DATA = """
+MOUNT_CONFIG_DRIVE = """
 modprobe -qa vfat nls_cp437 nls_ascii nls_utf8
 mount -t vfat -o ro /dev/sda3 /mnt
 cd /mnt/openstack/latest
-[ ! -e user_data ] || sh user_data
+"""
+RUN_USER_DATA = "[ ! -e user_data ] || sh user_data\n"
+# The VMM hides the first NIC, so in a streamed guest eth0 is the tenant's.
+GO_ONLINE = r"""
+ip address add "$(sed -n 's/.*"ip_address": *"\([0-9.]*\).*/\1/p' network_data.json)/24" dev eth0
+ip link set eth0 up
 """
 
 
-def edition(folder, name, *, panics=False):
+def edition(folder, name, *, panics=False, online=False):
     """A raw image whose /etc/edition holds its name. Without an init, its kernel panics."""
     image = RawDisk(shutil.copy(images.image("tiny"), folder / f"{name}.raw"))
-    (folder / "script").write_bytes(image.file(tiny.ROOT, BOOT_SCRIPT) + RUN_USER_DATA.encode())
+    seeding = MOUNT_CONFIG_DRIVE + (GO_ONLINE if online else "") + RUN_USER_DATA
+    (folder / "script").write_bytes(image.file(tiny.ROOT, BOOT_SCRIPT) + seeding.encode())
     (folder / "script").chmod(0o755)
     (folder / "edition").write_text(name)
     commands = [

@@ -1,0 +1,257 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: instance
+short_description: Manage an instance
+version_added: 0.1.0
+author: The Falsework authors (!UNKNOWN)
+description:
+  - O(user_data) and the SSH keys are used when an OS is installed, and are never compared. Nor
+    are the options that choose the node and the networks.
+extends_documentation_fragment:
+  - falsework.cloud.api
+  - falsework.cloud.api.module
+options:
+  name:
+    description: Its name.
+    type: str
+    required: true
+  image:
+    description: A name, an id or C(NAME@N). Needed to create the instance. Without C(@N), any
+      version of the image will do.
+    type: str
+  reinstall:
+    description: Whether another O(image) overwrites the OS's disk. Otherwise it fails the task.
+    type: bool
+    default: false
+  user_data:
+    description: Text for cloud-init.
+    type: str
+  ssh_keys:
+    description: Names of the project's keys. With no keys of either kind, all of them.
+    type: list
+    elements: str
+  public_keys:
+    description: Keys that the project does not hold.
+    type: list
+    elements: str
+  flavor:
+    description: The least that the node must have.
+    type: str
+  zone:
+    description: The zone of the node.
+    type: str
+  node_tags:
+    description: The node must have them all.
+    type: list
+    elements: str
+  node:
+    description: This node and no other. For operators.
+    type: str
+  spread:
+    description: Keeps the instances of a group apart.
+    type: dict
+    suboptions:
+      group:
+        description: Any name.
+        type: str
+        required: true
+      by:
+        description: What they should not share.
+        type: str
+        choices: [rack, zone]
+        default: rack
+      policy:
+        description: V(strict) refuses to share, and V(balanced) takes the emptiest.
+        type: str
+        choices: [strict, balanced]
+        default: strict
+  method:
+    description: By default it streams wherever it can.
+    type: str
+    choices: [auto, stream, direct]
+  networks:
+    description: Else the default network.
+    type: list
+    elements: str
+  addresses:
+    description: Reserved addresses to give it.
+    type: list
+    elements: str
+  fill_bytes_per_second:
+    description: A limit on the background copy, or 0 for none.
+    type: int
+  tags:
+    description: All of its tags.
+    type: list
+    elements: str
+  protected:
+    description: Whether the API refuses to delete or reinstall it.
+    type: bool
+  force:
+    description: Whether a stop or a reinstall cuts the power without asking the OS.
+    type: bool
+    default: false
+  wait_for:
+    description: V(running) is when the OS has been started, V(bare-metal) when the VMM has left,
+      and V(ready) when the OS has called its ready URL. With V(none), no stop or delete is waited
+      for either.
+    type: str
+    choices: [none, running, bare-metal, ready]
+    default: running
+  timeout:
+    description: The most seconds to wait.
+    type: int
+    default: 3600
+  state:
+    description: V(present) leaves the power as it is.
+    type: str
+    choices: [present, running, stopped, absent]
+    default: present
+"""
+
+EXAMPLES = """
+- name: Start a web server
+  falsework.cloud.instance:
+    name: web
+    image: debian
+    tags: [web]
+  register: web
+"""
+
+RETURN = """
+instance:
+  description: The API's object. Null if there is none, as in check mode before it is made.
+  type: dict
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils.api import Json
+from ..module_utils.resource import Resource
+from ..module_utils.task import Refusal
+
+SEED = ("user_data", "ssh_keys", "public_keys", "method")
+PASSING = ("scheduling", "deploying", "stopping", "starting", "rebooting", "reinstalling")
+
+OPTIONS = {
+    "name": {"type": "str", "required": True},
+    "image": {"type": "str"},
+    "reinstall": {"type": "bool", "default": False},
+    "user_data": {"type": "str", "no_log": True},
+    "ssh_keys": {"type": "list", "elements": "str", "no_log": False},
+    "public_keys": {"type": "list", "elements": "str", "no_log": False},
+    "flavor": {"type": "str"},
+    "zone": {"type": "str"},
+    "node_tags": {"type": "list", "elements": "str"},
+    "node": {"type": "str"},
+    "spread": {
+        "type": "dict",
+        "options": {
+            "group": {"type": "str", "required": True},
+            "by": {"type": "str", "choices": ["rack", "zone"], "default": "rack"},
+            "policy": {"type": "str", "choices": ["strict", "balanced"], "default": "strict"},
+        },
+    },
+    "method": {"type": "str", "choices": ["auto", "stream", "direct"]},
+    "networks": {"type": "list", "elements": "str"},
+    "addresses": {"type": "list", "elements": "str"},
+    "fill_bytes_per_second": {"type": "int"},
+    "tags": {"type": "list", "elements": "str"},
+    "protected": {"type": "bool"},
+    "force": {"type": "bool", "default": False},
+    "wait_for": {
+        "type": "str",
+        "choices": ["none", "running", "bare-metal", "ready"],
+        "default": "running",
+    },
+    "timeout": {"type": "int", "default": 3600},
+    "state": {
+        "type": "str",
+        "choices": ["present", "running", "stopped", "absent"],
+        "default": "present",
+    },
+}
+
+
+class Instance(Resource):
+    noun, collection = "instance", "instances"
+    changeable = ("image", "tags", "protected", "fill_bytes_per_second")
+    initial = (*SEED, "flavor", "zone", "node_tags", "node", "spread", "networks", "addresses")
+    unordered = ("tags",)
+    secret = ("user_data",)
+
+    def has(self, found: Json, name: str, value: Any) -> bool:
+        if name == "image":
+            image, number = [*value.split("@"), ""][:2]
+            is_same = image in (found["image"], found["image_id"])
+            return is_same and number in ("", str(found["image_version"]))
+        if name == "fill_bytes_per_second":
+            return bool(value == (found[name] or 0))
+        return super().has(found, name, value)
+
+    def differences(self, found: Json) -> Json:
+        if found["state"] == "deleting":
+            raise Refusal(f"{found['name']} is being deleted.")
+        changes = super().differences(found)
+        if "image" in changes and not self.params["reinstall"]:
+            raise Refusal(
+                f"{found['name']} has the image {found['image']}@{found['image_version']}. "
+                "Set reinstall: true to overwrite its OS."
+            )
+        return changes
+
+    def create(self, wish: Json) -> Json:
+        return super().create(_with_null_rate(wish))
+
+    def update(self, found: Json, changes: Json) -> Json:
+        settings = _with_null_rate({name: changes[name] for name in changes.keys() - {"image"}})
+        if "image" in changes:
+            if settings.get("protected") is False:
+                super().update(found, {"protected": False})
+            wish = self.given("image", "force", *SEED)
+            self.api.post("instances", found["id"], "reinstall", json=wish)
+        return super().update(found, settings)
+
+    def lingers(self) -> bool:
+        return bool(self.params["wait_for"] != "none")
+
+    def settle(self, found: Json) -> None:
+        goal, is_live = self.params["state"], not self.module.check_mode
+        heading = "stopped" if found["state"] in ("stopping", "stopped") else "running"
+        if goal not in ("present", heading):
+            if is_live:
+                self.wait(f"{found['name']} to come to rest", lambda: self._has_reached("rest"))
+            if goal == "stopped":
+                self.act(found, "stop", goal, self.given("force"))
+            else:
+                self.act(found, "start", goal)
+            heading = goal
+        if is_live and self.params["wait_for"] != "none":
+            mark = heading if heading == "stopped" else self.params["wait_for"]
+            self.wait(f"{found['name']} to be {mark}", lambda: self._has_reached(mark))
+
+    def _has_reached(self, mark: str) -> bool:
+        instance = self.refresh()
+        if instance["state"] == "failed":
+            raise Refusal(f"{instance['name']} failed: {instance['error']['message']}")
+        if instance["state"] in PASSING:
+            return False
+        if mark == "ready":
+            return bool(instance["ready_at"])
+        return mark != "bare-metal" or instance["phase"] == mark
+
+
+def _with_null_rate(values: Json) -> Json:
+    is_unlimited = values.get("fill_bytes_per_second") == 0
+    return values | {"fill_bytes_per_second": None} if is_unlimited else values
+
+
+def main() -> None:
+    Instance.run(OPTIONS)
+
+
+if __name__ == "__main__":
+    main()

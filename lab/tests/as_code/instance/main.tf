@@ -1,0 +1,39 @@
+terraform {
+  required_providers {
+    falsework = { source = "falsework/falsework" }
+  }
+}
+
+variable "name" {}
+variable "image" {}
+variable "zone" {}
+variable "wait_for" { default = null }
+variable "user_data" { default = null }
+variable "tags" { default = null }
+variable "fill_rate" { default = null }
+variable "reinstall" { default = null }
+variable "timeout" { default = "10m" }
+
+resource "falsework_instance" "it" {
+  name                  = var.name
+  image                 = var.image
+  zone                  = var.zone
+  wait_for              = var.wait_for
+  user_data             = var.user_data
+  tags                  = var.tags
+  fill_bytes_per_second = var.fill_rate
+  reinstall_on_change   = var.reinstall
+
+  timeouts {
+    create = var.timeout
+    update = var.timeout
+  }
+}
+
+data "falsework_instance" "it" {
+  name = falsework_instance.it.id
+}
+
+output "address" {
+  value = data.falsework_instance.it.address
+}

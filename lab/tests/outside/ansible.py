@@ -1,0 +1,59 @@
+"""Real Ansible, with the built collection installed outside the checkout."""
+
+import json
+import os
+import subprocess
+
+from falsework_lab import programs
+
+BUILD = programs.REPOSITORY / "build"
+
+
+class Ansible:
+    """One working folder. It runs on the lab's networks, so that its tasks can reach guests."""
+
+    def __init__(self, lab, folder):
+        self.lab, self.folder = lab, folder
+        self.env = {
+            "HOME": str(folder),
+            "PWD": str(folder),
+            "PATH": os.defpath,
+            "LC_ALL": "C.UTF-8",
+            "ANSIBLE_PIPELINING": "1",
+            "ANSIBLE_INVENTORY_UNPARSED_WARNING": "0",
+            "ANSIBLE_LOCALHOST_WARNING": "0",
+            "FALSEWORK_URL": lab.centre.environment()["FALSEWORK_URL"],
+            "FALSEWORK_TOKEN": lab.variables["FALSEWORK_TOKEN"],
+        }
+        (archive,) = BUILD.glob("falsework-cloud-*.tar.gz")
+        self.run("galaxy", "collection", "install", "--offline", archive)
+
+    def start(self, program, *arguments):
+        words = (BUILD / "ansible" / "bin" / f"ansible-{program}", *arguments)
+        with (self.folder / "output").open("w") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            command = self.lab.inside(*map(str, words))
+            return subprocess.Popen(command, cwd=self.folder, env=self.env, **streams)
+
+    @property
+    def output(self):
+        """What the latest command has printed."""
+        return (self.folder / "output").read_text()
+
+    def run(self, *arguments, fails=False):
+        with self.start(*arguments) as process:
+            assert bool(process.wait()) == fails, self.output
+        return self.output
+
+    def tasks(self, tasks, *options, failing=False):
+        """Runs each `(module, arguments)` in one playbook, and returns their results."""
+        steps = [
+            {f"falsework.cloud.{module}": arguments, "register": f"r{i}", "ignore_errors": failing}
+            for i, (module, arguments) in enumerate(tasks)
+        ]
+        results = "{{ [" + ", ".join(step["register"] for step in steps) + "] | to_json }}"
+        keep = {"copy": {"content": results, "dest": "results"}, "check_mode": False, "diff": False}
+        play = {"hosts": "localhost", "gather_facts": False, "tasks": [*steps, keep]}
+        (self.folder / "play.yml").write_text(json.dumps([play], default=str))
+        self.run("playbook", "play.yml", *options)
+        return json.loads((self.folder / "results").read_text())

@@ -1,0 +1,38 @@
+"""What a test of a client brings to the shared lab."""
+
+import os
+import secrets
+
+from falsework_lab import programs
+from outside.site import small
+
+
+def unique_name():
+    return f"t{secrets.token_hex(4)}"
+
+
+def public_key(folder):
+    key = folder / unique_name()
+    programs.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "a comment", "-f", key)
+    return key.with_suffix(".pub").read_text()
+
+
+def disk_file(folder):
+    """It imports, and cannot boot."""
+    file = folder / f"{unique_name()}.raw"
+    file.write_bytes(bytes(4096) + os.urandom(4096))
+    return file
+
+
+def zone_of(site, count, hardware=None):
+    """A new zone with that many available nodes, each in a rack of its own."""
+    zone = unique_name()
+    for rack in range(count):
+        site.lab.enrol(site.lab.rack(hardware or small()), zone=zone, rack=f"r{rack}")
+    return zone
+
+
+def node_file(folder, rows):
+    lines = [",".join(rows[0]), *(",".join(row.values()) for row in rows)]
+    (folder / "rack.csv").write_text("\n".join(lines))
+    return folder / "rack.csv"

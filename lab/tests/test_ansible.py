@@ -1,0 +1,165 @@
+"""The built collection under real Ansible. Nothing boots here."""
+
+import json
+
+import pytest
+from outside import belongings
+from outside.ansible import Ansible
+from outside.site import imported, small
+
+from falsework_lab import images
+
+# Two writes that only ask: a dry run, and a preview.
+QUESTIONS = {"import_nodes", "preview_rollout"}
+
+
+@pytest.fixture
+def ansible(site, tmp_path):
+    return Ansible(site.lab, tmp_path)
+
+
+def converge(ansible, tasks, secrets=()):
+    """Each task would change something, then does, and then has nothing to do."""
+
+    def run(*options):
+        latest = ansible.lab.api.get("audit-entries", limit=1)["items"][0]["id"]
+        results = ansible.tasks(tasks, "--diff", "-vvv", *options)
+        assert not [secret for secret in secrets if secret in ansible.output]
+        writes = set()
+        for entry in ansible.lab.api.list("audit-entries"):
+            if entry["id"] == latest:
+                break
+            writes.add(entry["operation"])
+        changed = [task for task, it in zip(tasks, results, strict=True) if it["changed"]]
+        return results, changed, writes - QUESTIONS
+
+    results, changed, writes = run("--check")
+    assert (changed, writes) == (tasks, set())
+    assert all(result["diff"]["before"] != result["diff"]["after"] for result in results)
+    results, changed, writes = run()
+    assert changed == tasks
+    assert run()[1:] == ([], set())
+    return {module: it.get(module, it) for (module, _), it in zip(tasks, results, strict=True)}
+
+
+def test_each_module_makes_changes_and_removes_once(site, ansible, tmp_path):
+    lab, name = site.lab, belongings.unique_name()
+    lab.api.post("users", json={"name": name})
+    row = lab.enrolment(lab.rack(small()))
+    own, secrets = {"project": name, "name": name}, [lab.plan.bmc_password]
+    subnets = [{"cidr": "2001:DB8:0::/64"}, {"cidr": "192.0.2.0/24", "gateway": "192.0.2.1"}]
+    spelling = {"mac": row["mac"].upper().replace(":", "-"), "tags": ["z", "a"]}
+    made = [
+        ("project", {"name": name}),
+        ("membership", own | {"role": "viewer"}),
+        ("quota", {"project": name, "limits": {"instances": "3"}}),
+        ("token", own | {"role": "member"}),
+        ("ssh_key", own | {"public_key": belongings.public_key(tmp_path)}),
+        ("flavor", {"name": name, "cpu_count": 4, "node_tags": ["nvme", "fast"]}),
+        ("image", own | {"file": belongings.disk_file(tmp_path)}),
+        ("node", row | spelling),
+        ("network", own | {"subnets": subnets}),
+        ("address", own | {"network": name, "address": "2001:DB8::0:7", "virtual": True}),
+    ]
+    found = converge(ansible, made, secrets)
+    assert (found["node"]["state"], found["address"]["address"]) == ("enrolled", "2001:db8::7")
+    assert found["token"]["token"]
+
+    subnets = [subnets[0] | {"dns_servers": ["2001:DB8::0:53"]}, {"cidr": "198.51.100.0/24"}]
+    service = {"state": "available", "commissioning": {"as_is": True}, "maintenance_reason": "Fans"}
+    changed = [
+        ("project", {"name": name, "description": "<b>é</b>"}),
+        ("membership", own | {"role": "admin"}),
+        ("quota", {"project": name, "limits": {"instances": None}}),
+        ("ssh_key", own | {"public_key": belongings.public_key(tmp_path)}),
+        ("flavor", {"name": name, "node_tags": []}),
+        ("image", own | {"file": belongings.disk_file(tmp_path), "shared_with": ["default"]}),
+        ("node", row | service | {"rack": "B2"}),
+        ("network", own | {"mtu": 9000, "subnets": subnets}),
+    ]
+    found = converge(ansible, changed, secrets)
+    assert (found["flavor"]["cpu_count"], found["flavor"]["node_tags"]) == (4, [])
+    assert (found["image"]["version"], found["image"]["shared_with"]) == (2, ["default"])
+    assert (found["node"]["state"], found["node"]["maintenance"]) == ("available", True)
+    assert {it["cidr"] for it in found["network"]["subnets"]} == {
+        "2001:db8::/64",
+        "198.51.100.0/24",
+    }
+
+    private = next(tmp_path.glob("*.pub")).with_suffix("").read_text()
+    refused = [
+        ("token", own | {"role": "admin"}),
+        ("ssh_key", own | {"public_key": private}),
+        ("ssh_key", own | {"public_key": "ssh-ed25519 damaged"}),
+    ]
+    listing = ("resource_info", own | {"type": "ssh-keys"})
+    *refusals, listed = ansible.tasks([*refused, listing], "-vvv", failing=True)
+    assert [result["failed"] for result in refusals] == [True] * 3
+    assert private.splitlines()[2] not in ansible.output
+    assert not listed["changed"]
+    assert [key["fingerprint"] for key in listed["resources"]] == [found["ssh_key"]["fingerprint"]]
+
+    absent = [(module, it | {"state": "absent"}) for module, it in made[::-1] if module != "quota"]
+    converge(ansible, absent, secrets)
+    assert list(lab.api.list("projects", search=name)) == []
+
+
+def test_instances_their_rollout_and_their_inventory(site, ansible, tmp_path):
+    lab, name, zone = site.lab, belongings.unique_name(), belongings.zone_of(site, 1)
+    image = imported(lab, images.image("tiny"))
+    # Without a worker an instance has its node and its address, and gets no further.
+    site.stop("worker")
+    instance = {"name": name, "image": image, "zone": zone, "wait_for": "none"}
+    rollout = {"name": name, "image": image, "selection": {"zone": zone}, "again": True}
+    rollout |= {"wait": False, "user_data": "a secret"}
+    description = "{{ 6 * 7 }}"
+    lab.api.patch("nodes", site.nodes[0].name, json={"rack": description})
+
+    converge(ansible, [("instance", instance | {"user_data": "a secret"})], ["a secret"])
+    tagged = ("instance", instance | {"tags": ["web-tier", "a"]})
+    attached = ("address", {"name": name, "instance": name})
+    found = converge(ansible, [tagged, attached, ("rollout", rollout)], ["a secret"])
+    assert found["address"]["instance_id"] == found["instance"]["id"]
+    assert found["rollout"]["counts"]["waiting"] == 1
+
+    source = {"plugin": "falsework.cloud.instances", "filters": {"zone": zone}}
+    source["compose"] = {"place": "falsework_instance.rack"}
+    (tmp_path / "falsework.yml").write_text(json.dumps(source))
+    ansible.run("inventory", "-i", "falsework.yml", "--list", "--output", "hosts.json")
+    text = (tmp_path / "hosts.json").read_text()
+    inventory = json.loads(text, object_hook=lambda it: it.get("__ansible_unsafe", it))
+    groups = {"project_default", f"zone_{zone}", "tag_web_tier", "tag_a", "phase_initializing"}
+    assert set(inventory["all"]["children"]) == {
+        "ungrouped",
+        "falsework",
+        "rack____6___7___",
+        *groups,
+    }
+    assert all(inventory[group]["hosts"] == [name] for group in groups)
+    variables = inventory["_meta"]["hostvars"][name]
+    assert variables["ansible_host"] == found["instance"]["addresses"][0]["address"]
+    assert variables["place"] == description
+
+    for state in ("paused", "cancelled"):
+        found = converge(ansible, [("rollout", rollout | {"state": state})])
+        assert found["rollout"]["state"] == state
+    absent = {"state": "absent"}
+    converge(ansible, [("rollout", rollout | absent), ("instance", instance | absent)])
+
+
+def test_the_playbook_enrols_a_rack_once(site, ansible, tmp_path):
+    lab = site.lab
+    rows = [lab.enrolment(lab.rack(small())) for _ in range(2)]
+    file = belongings.node_file(tmp_path, rows)
+    wish = {"node_file": file.name, "commission": True, "commissioning": {"as_is": True}}
+    enrol = ("playbook", "falsework.cloud.enrol_rack", "-e", json.dumps(wish))
+
+    def states():
+        names = [row["name"] for row in rows]
+        return [node["state"] for node in lab.api.list("nodes") if node["name"] in names]
+
+    ansible.run(*enrol, "--check")
+    assert states() == []
+    assert "changed=2" in ansible.run(*enrol)
+    assert states() == ["available"] * 2
+    assert "changed=0" in ansible.run(*enrol)

@@ -1,0 +1,183 @@
+"""The provider under real Terraform and OpenTofu. Nothing boots here."""
+
+import signal
+
+import pytest
+from outside import belongings
+from outside.server import DEADLINE
+from outside.site import imported, small
+from outside.terraform import CONFIGURATIONS, EXAMPLES, TOOLS, Terraform
+
+from falsework.client import Client
+from falsework_lab import images
+from falsework_lab.waiting import wait_for
+
+COLLECTIONS = {
+    "address": "addresses",
+    "image": "images",
+    "network": "networks",
+    "ssh_key": "ssh-keys",
+    "token": "tokens",
+    "flavor": "flavors",
+    "node": "nodes",
+    "project": "projects",
+}
+KINDS = {*COLLECTIONS, "membership", "quota"}
+
+
+def each(action, *kinds):
+    return {f"{kind}.it": action for kind in kinds}
+
+
+def left(api, state):
+    """The kinds whose resource the API still has."""
+    return [
+        kind
+        for kind, collection in COLLECTIONS.items()
+        if state[f"{kind}.it"]["id"] in (found["id"] for found in api.list(collection))
+    ]
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_each_resource_is_created_updated_imported_mended_and_destroyed(site, tmp_path, tool):
+    lab, api, name = site.lab, site.lab.api, belongings.unique_name()
+    api.post("users", json={"name": name})
+    node, key = lab.rack(small()), belongings.public_key(tmp_path)
+    given = {"node": lab.enrolment(node), "public_key": key, "file": belongings.disk_file(tmp_path)}
+    first = Terraform(tool, lab, tmp_path, CONFIGURATIONS / "resources", name=name, **given)
+
+    def shown(kind):
+        return api.get(COLLECTIONS[kind], first.state[f"{kind}.it"]["id"])
+
+    def path(kind):
+        return COLLECTIONS[kind], second.state[f"{kind}.it"]["id"]
+
+    def limits():
+        return {it["name"]: it["limit"] for it in api.get("projects", name, "quotas")["quotas"]}
+
+    assert first.apply() == each("create", *KINDS)
+    assert first.plan(public_key=key.replace("a comment", "another")) == {}
+    assert first.output("found") == {
+        kind: shown(kind)["id"] for kind in set(COLLECTIONS) - {"token"}
+    }
+    caller = Client(lab.plan.url, first.state["token.it"]["token"]).get("caller")
+    assert [(it["name"], it["role"]) for it in caller["projects"]] == [(name, "viewer")]
+
+    news = {"public_key": belongings.public_key(tmp_path), "file": belongings.disk_file(tmp_path)}
+    changes = each("update", *KINDS) | each("replace", "ssh_key", "token")
+    assert first.apply(second=True, **news) == changes
+    assert first.plan() == {}
+    assert shown("project")["description"] == "${not a template} <b>é</b>"
+    assert api.get("projects", name, "members", name)["role"] == "admin"
+    assert (limits()["instances"], limits()["webhooks"]) == (5, None)
+    assert (shown("flavor")["cpu_count"], shown("flavor")["node_tags"]) == (8, [])
+    assert (shown("image")["version"], shown("image")["shared_with"]) == (2, ["default"])
+    assert (shown("node")["state"], shown("node")["maintenance"]) == ("available", True)
+    assert {
+        (it["cidr"], it["gateway"], *it["dns_servers"]) for it in shown("network")["subnets"]
+    } == {(cidr, None) for cidr in ("192.0.2.0/24", "198.51.100.0/24", "2001:db8::/64")}
+
+    second = Terraform(tool, lab, tmp_path, CONFIGURATIONS / "resources", **first.variables)
+    second.plan_imports(
+        {f"{kind}.it": f"{name}/{name}" for kind in KINDS}
+        | {f"{kind}.it": name for kind in ("project", "quota", "flavor")}
+        | {"node.it": node.name, "address.it": shown("address")["id"]}
+    )
+    # An update records what the API cannot tell, or narrows the quotas to those that are named.
+    adopted = each("import", *KINDS) | each("update", "image", "node", "quota")
+    assert second.apply() == adopted
+    (second.folder / "imports.tf.json").unlink()
+    assert second.plan() == {}
+    assert left(api, first.state) == left(api, second.state) == list(COLLECTIONS)
+    assert shown("image")["version"] == 2
+
+    for kind in ("project", "flavor", "network", "image"):
+        api.patch(*path(kind), json={"description": "By hand"})
+    api.patch(*path("address"), json={"name": "by-hand"})
+    api.patch(*path("node"), json={"rack": "by-hand"})
+    api.put("projects", name, "members", name, json={"role": "member"})
+    api.patch("projects", name, "quotas", json={"limits": {"instances": 9}})
+    for kind in ("ssh_key", "token"):
+        api.delete(*path(kind))
+    (second.folder / "lookups.tf").unlink()
+    assert second.apply() == each("update", *KINDS) | each("create", "ssh_key", "token")
+    assert second.plan() == {}
+
+    state = second.state
+    assert second.destroy() == each("delete", *KINDS)
+    assert left(api, state) == []
+
+    # To the first folder, all of it has now been deleted by hand.
+    (first.folder / "lookups.tf").unlink()
+    assert first.plan() == each("create", *KINDS)
+    first.run("destroy", "-auto-approve", "-refresh=false")
+    assert first.state == {}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_an_instance_is_planned_and_is_never_lost(site, tmp_path, tool):
+    lab, api, name = site.lab, site.lab.api, belongings.unique_name()
+    image, zone = imported(lab, images.image("tiny")), belongings.zone_of(site, 3)
+    given = {
+        "name": name,
+        "image": image,
+        "zone": zone,
+        "user_data": "a secret",
+        "wait_for": "none",
+    }
+    # Without a worker an instance has its node and its address, and gets no further.
+    site.stop("worker")
+    first = Terraform(tool, lab, tmp_path, CONFIGURATIONS / "instance", **given)
+
+    assert "a secret" not in first.run("apply", "-auto-approve")
+    assert first.output("address") == lab.instance(name)["addresses"][0]["address"]
+    assert first.plan(image="{name}@{version}".format_map(api.get("images", image))) == {}
+    assert first.plan(user_data="another") == each("replace", "instance")
+    assert first.plan(user_data="another", reinstall=True) == each("update", "instance")
+    first.apply(tags=["b", "a"], fill_rate=65536)
+    assert lab.instance(name)["fill_bytes_per_second"] == 65536
+    first.apply(fill_rate=None)
+    assert lab.instance(name)["fill_bytes_per_second"] is None
+
+    second = Terraform(tool, lab, tmp_path, CONFIGURATIONS / "instance", **first.variables)
+    second.plan_imports({"instance.it": f"default/{name}"})
+    second.apply()
+    assert second.state["instance.it"] | {"image": image} == first.state["instance.it"]
+
+    api.patch("instances", name, json={"tags": ["by-hand"]})
+    assert first.apply()["instance.it"] == "update"
+    assert sorted(lab.instance(name)["tags"]) == ["a", "b"]
+    api.delete("instances", name)
+    assert first.plan() == each("create", "instance")
+    first.destroy()
+
+    first.variables |= {"name": f"{name}-late", "wait_for": "running", "timeout": "5s"}
+    assert "timeouts.create (5s) ran out" in first.run("apply", "-auto-approve", fails=True)
+    assert first.state["instance.it"]["id"] == lab.instance(f"{name}-late")["id"]
+    assert first.plan() == each("replace", "instance")
+    api.delete("instances", f"{name}-late")
+
+    first.variables |= {"name": f"{name}-cut", "timeout": "10m"}
+    with first.start("apply", "-auto-approve") as process:
+        (made,) = wait_for(
+            "the instance", lambda: list(api.list("instances", search=f"{name}-cut")), DEADLINE
+        )
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert first.state["instance.it"]["id"] == made["id"]
+    api.delete("instances", made["id"])
+
+
+def test_the_site_example_applies(site, tmp_path):
+    lab, name = site.lab, belongings.unique_name()
+    rows = [lab.enrolment(lab.rack(small())) for _ in range(2)]
+    file = belongings.node_file(tmp_path, rows)
+    given = {"node_file": file, "bmc_password": lab.plan.bmc_password, "project": name}
+    terraform = Terraform("terraform", lab, tmp_path, EXAMPLES / "site", **given)
+
+    assert lab.plan.bmc_password not in terraform.run("apply", "-auto-approve")
+    assert terraform.plan() == {}
+    assert [lab.api.get("nodes", row["name"])["state"] for row in rows] == ["enrolled"] * 2
+    tenant = Client(lab.plan.url, terraform.output("ci_token"))
+    assert tenant.get("networks", "lan")["vlan"] == 100
+    assert len(terraform.destroy()) == 7

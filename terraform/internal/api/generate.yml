@@ -1,0 +1,33 @@
+package: api
+output: client.gen.go
+generate:
+  models: true
+  client: true
+compatibility:
+  always-prefix-enum-values: true
+output-options:
+  skip-enum-validate: true
+  # Reply decodes every answer, so the typed wrappers would go unused.
+  user-templates:
+    client-with-responses.tmpl: "\n\n"
+  type-mapping:
+    integer:
+      default: {type: int64}
+    string:
+      formats:
+        uuid: {type: string}
+  include-operation-ids: [
+    show_caller,
+    create_project, show_project, update_project, delete_project,
+    set_member, show_member, remove_member, show_quotas, update_quotas,
+    create_token, show_token, revoke_token, create_ssh_key, show_ssh_key, delete_ssh_key,
+    create_flavor, show_flavor, update_flavor, delete_flavor,
+    create_network, show_network, update_network, delete_network,
+    create_subnet, update_subnet, delete_subnet,
+    create_address, show_address, update_address, delete_address,
+    create_image_import, show_image_import, upload_image_piece, cancel_image_import,
+    show_image, update_image, delete_image,
+    create_node, show_node, update_node, delete_node,
+    commission_node, begin_node_maintenance, end_node_maintenance,
+    create_instance, show_instance, update_instance, reinstall_instance, delete_instance,
+  ]

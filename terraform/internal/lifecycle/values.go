@@ -1,0 +1,123 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"falsework/terraform/internal/api"
+)
+
+// values are a plan, a state or a configuration, by attribute.
+type values map[string]tftypes.Value
+
+// as converts a value whose type the schema has settled. Null and unknown give the zero value.
+func as[T any](value tftypes.Value) (converted T) {
+	if value.IsKnown() && !value.IsNull() {
+		if err := value.As(&converted); err != nil {
+			panic(err)
+		}
+	}
+	return converted
+}
+
+func valuesOf(object tftypes.Value) values {
+	return maps.Clone(as[map[string]tftypes.Value](object))
+}
+
+func (v values) object(of tftypes.Type) tftypes.Value {
+	attributes := map[string]tftypes.Value{}
+	for name, attributeType := range of.(tftypes.Object).AttributeTypes {
+		value, ok := v[name]
+		if !ok {
+			value = tftypes.NewValue(attributeType, nil)
+		}
+		attributes[name] = value
+	}
+	return tftypes.NewValue(of, attributes)
+}
+
+func (v values) setText(name, text string) { v[name] = tftypes.NewValue(tftypes.String, text) }
+
+// decode fills a model of plain Go types. What is null or unknown becomes its zero value.
+func decode[M any](ctx context.Context, all Attributes, v values) (model M, err error) {
+	objectType := all.objectType()
+	object, err := objectType.ValueFromTerraform(ctx, v.object(objectType.TerraformType(ctx)))
+	if err != nil {
+		return model, err
+	}
+	lenient := basetypes.ObjectAsOptions{UnhandledNullAsEmpty: true, UnhandledUnknownAsEmpty: true}
+	if faults := object.(types.Object).As(ctx, &model, lenient); faults.HasError() {
+		return model, fmt.Errorf("%s", faults.Errors()[0].Detail())
+	}
+	return model, nil
+}
+
+func encode(ctx context.Context, all Attributes, model any) (values, error) {
+	object, faults := types.ObjectValueFrom(ctx, all.objectType().AttrTypes, model)
+	if faults.HasError() {
+		return nil, fmt.Errorf("%s", faults.Errors()[0].Detail())
+	}
+	raw, err := object.ToTerraformValue(ctx)
+	return valuesOf(raw), err
+}
+
+func (a Attribute) defaultValue(of tftypes.Type) tftypes.Value {
+	if a.Default == (Empty{}) {
+		return tftypes.NewValue(of, []tftypes.Value{})
+	}
+	return tftypes.NewValue(of, a.Default)
+}
+
+// same reports whether two values mean one thing to the API.
+func (a Attribute) same(ctx context.Context, session api.Session, one, other tftypes.Value) (same bool, err error) {
+	if one.Equal(other) {
+		return true, nil
+	}
+	spell := a.Spelling
+	if a.Resolve != nil {
+		spell = func(reference string) string {
+			id, failure := a.Resolve(ctx, session, reference)
+			if failure == nil {
+				return id
+			}
+			if !api.IsGone(failure) {
+				err = failure
+			}
+			return reference
+		}
+	}
+	if spell == nil || !one.IsFullyKnown() || !other.IsFullyKnown() || one.IsNull() || other.IsNull() {
+		return false, nil
+	}
+	same = canonical(one, spell) == canonical(other, spell)
+	return same, err
+}
+
+// canonical writes out a value made of strings. A set has no order, and a null list is an empty one.
+func canonical(value tftypes.Value, spell func(string) string) string {
+	var parts []string
+	switch value.Type().(type) {
+	case tftypes.Object:
+		for name, field := range valuesOf(value) {
+			parts = append(parts, name+"="+canonical(field, spell))
+		}
+	case tftypes.List, tftypes.Set:
+		for _, element := range as[[]tftypes.Value](value) {
+			parts = append(parts, canonical(element, spell))
+		}
+	default:
+		return strconv.Quote(spell(as[string](value)))
+	}
+	if _, ordered := value.Type().(tftypes.List); !ordered {
+		slices.Sort(parts)
+	}
+	return "[" + strings.Join(parts, ",") + "]"
+}

@@ -1,0 +1,57 @@
+package provider
+
+import (
+	"context"
+
+	"falsework/terraform/internal/api"
+	. "falsework/terraform/internal/lifecycle"
+)
+
+// Attributes that most kinds have.
+var (
+	idAttribute          = Attribute{Type: Text, Is: Computed, Doc: "Its id."}
+	nameAttribute        = Attribute{Type: Text, Is: Required, Doc: "Its name."}
+	fixedNameAttribute   = Attribute{Type: Text, Is: Required | Fixed, Doc: "Its name."}
+	descriptionAttribute = Attribute{Type: Text, Default: "", Doc: "Free text."}
+	projectAttribute     = Attribute{Type: Text, Is: Optional | Computed | Fixed, Resolve: projectID, Doc: "Its project, by name or id; else the provider's."}
+)
+
+const (
+	byName        = "NAME or ID"
+	byProjectName = "[PROJECT/]NAME or ID"
+)
+
+type identified struct{ ID string }
+
+func idOf(found identified, err error) (string, error) { return found.ID, err }
+
+func projectID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.In("").ShowProject(ctx, reference, nil)))
+}
+
+func flavorID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowFlavor(ctx, reference, nil)))
+}
+
+func networkID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowNetwork(ctx, reference, nil)))
+}
+
+func addressID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowAddress(ctx, reference, nil)))
+}
+
+func nodeID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.In("").ShowNode(ctx, reference, nil)))
+}
+
+// given leaves a null list out of a request.
+func given[T any](list []T) *[]T {
+	if list == nil {
+		return nil
+	}
+	return &list
+}
+
+// whole sends a list even if it is empty, which clears the API's.
+func whole[T any](list []T) *[]T { return new(append([]T{}, list...)) }
