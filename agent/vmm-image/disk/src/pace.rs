@@ -8,7 +8,8 @@ use crate::Guest;
 
 /// While the guest is at work, the copy gets one turn in each period.
 const PERIOD: Duration = Duration::from_millis(200);
-/// The turn while the guest boots: 3% of the time.
+/// The period while the guest boots. What a turn asks for also costs time after it, on arrival.
+const SETTLING_PERIOD: Duration = Duration::from_secs(1);
 const SHORTEST_TURN: Duration = Duration::from_millis(6);
 /// The turn under a guest that never rests, which must not keep the VMM for ever.
 const LONGEST_TURN: Duration = Duration::from_millis(100);
@@ -18,6 +19,8 @@ const SETTLING: Duration = Duration::from_secs(30);
 const GROWTH: Duration = Duration::from_secs(60);
 /// A guest that halts between two commands is waiting for its disk, and is not idle.
 const QUIET: Duration = Duration::from_millis(20);
+/// A guest that has just needed the server is idle only in moments, which a full window outlasts.
+const DEMANDING: Duration = Duration::from_secs(2);
 /// How much unused allowance a limited copy keeps. A halted CPU is not polled, and must catch up.
 const BURST: Duration = Duration::from_secs(1);
 
@@ -36,7 +39,7 @@ pub struct Pace {
     turn_began: Option<Duration>,
     turn_ends: Duration,
     quiet_from: Duration,
-    last_demand: Duration,
+    last_demand: Option<Duration>,
     /// When the data fetched so far will have been within the limit.
     paid_at: Duration,
 }
@@ -49,7 +52,7 @@ impl Pace {
             turn_began: None,
             turn_ends: Duration::ZERO,
             quiet_from: Duration::ZERO,
-            last_demand: Duration::ZERO,
+            last_demand: None,
             paid_at: Duration::ZERO,
         }
     }
@@ -66,18 +69,25 @@ impl Pace {
     }
 
     pub fn guest_needed_server(&mut self, now: Duration) {
-        self.last_demand = now;
+        self.last_demand = Some(now);
     }
 
     pub fn effort(&mut self, guest: Guest, now: Duration) -> Effort {
         let started = *self.started.get_or_insert(now);
         if guest == Guest::Idle && now >= self.quiet_from {
-            return Effort::FlatOut;
+            return match self.last_demand.is_some_and(|last| now < last + DEMANDING) {
+                true => Effort::Gentle,
+                false => Effort::FlatOut,
+            };
         }
+        let undemanding = now - self.last_demand.unwrap_or(started).max(started);
+        let period = match undemanding < SETTLING {
+            true => SETTLING_PERIOD,
+            false => PERIOD,
+        };
         // A turn begins at a poll, so however rare polls are, the copy gets some of them.
-        if self.turn_began.is_none_or(|began| now >= began + PERIOD) {
-            (self.turn_began, self.turn_ends) =
-                (Some(now), now + turn(now - started.max(self.last_demand)));
+        if self.turn_began.is_none_or(|began| now >= began + period) {
+            (self.turn_began, self.turn_ends) = (Some(now), now + turn(undemanding));
         }
         match now < self.turn_ends {
             true => Effort::Gentle,

@@ -1,6 +1,7 @@
 //! The disk logic, with the mediator on one side of it and the network on the other.
 
 use alloc::boxed::Box;
+use core::time::Duration;
 
 use falsework_aoe_wire::Client;
 use falsework_orders::{Failure, FailureCode};
@@ -28,6 +29,7 @@ pub struct Engine {
     pub mediator: Ahci<Registers>,
     client: Client,
     pub card: E1000e<Registers>,
+    pub alarm_set_at: Duration,
     stage: Stage,
 }
 
@@ -45,6 +47,7 @@ impl Engine {
             mediator,
             client,
             card,
+            alarm_set_at: Duration::ZERO,
             stage: Stage::Mediating,
         }
     }

@@ -22,12 +22,17 @@ use super::{
     cpus::{Cpu, Presence},
     engine::Stage,
 };
-use crate::clock::Deadline;
+use crate::clock::{self, Deadline};
 
 /// How long an interrupt may be kept waiting while a command of the guest's is held.
 const INTERRUPT_SLICE: Duration = Duration::from_millis(2);
 /// How long an idle CPU works before it looks for an interrupt.
 const IDLE_SLICE: Duration = Duration::from_micros(250);
+/// After each ring, QEMU's card flushes its delayed interrupts once more, within `ECHO`. An alarm
+/// that is set again at once rings again, hundreds of times a second. So one that has rung `EARLY`
+/// waits for the echo.
+const ECHO: Duration = Duration::from_micros(400);
+const EARLY: Duration = Duration::from_millis(5);
 const NOBODY: u32 = u32::MAX;
 
 /// What an idle CPU is to do next.
@@ -120,9 +125,15 @@ impl Machine {
     }
 
     pub fn set_alarm(&self, cpu: &Cpu) {
-        if self.is_alarmed(cpu) {
-            self.turns.lock().card.set_alarm();
+        if !self.is_alarmed(cpu) {
+            return;
         }
+        let mut engine = self.turns.lock();
+        if clock::now() < engine.alarm_set_at + EARLY {
+            Deadline::after(ECHO).wait();
+        }
+        engine.card.set_alarm();
+        engine.alarm_set_at = clock::now();
     }
 
     /// Whether `cpu` may let interrupts pass unseen. One with no alarm might never exit again, and
