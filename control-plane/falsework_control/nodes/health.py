@@ -10,7 +10,7 @@ from falsework_control.frame.reconcilers import periodic
 from falsework_control.nodes import lifecycle
 from falsework_control.nodes.ironic import causes, gateway
 from falsework_control.nodes.ironic.driver import power_of
-from falsework_control.nodes.models import Node
+from falsework_control.nodes.models import Node, Power
 from falsework_control.nodes.states import IN_SERVICE
 
 POLL_OVERLAP = timedelta(seconds=30)
@@ -37,7 +37,10 @@ def observe() -> None:
             set_bmc_error(node, causes.explain(seen.last_error) or "The BMC does not answer.")
         elif not (seen.last_error or node.bmc_check):
             set_bmc_error(node, "")
-        node.update(power=power_of(seen), observed_at=seen.updated_at)
+        power = power_of(seen)
+        if {power, node.power} == {Power.ON, Power.OFF}:
+            timeline.record(node, "power-changed", f"Its BMC finds it {power}.")
+        node.update(power=power, observed_at=seen.updated_at)
 
 
 @periodic(seconds=300)

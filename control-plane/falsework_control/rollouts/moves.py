@@ -32,12 +32,17 @@ def pause(rollout: Rollout, cause: PauseCause, message: str) -> None:
 
 
 def resume(rollout: Rollout, *, retry: bool) -> None:
-    """Each new failure is either tried again or accepted, so the budget is whole again."""
+    """Each new failure is either tried again or accepted, so the budget is whole again.
+
+    Going on from a planned pause accepts nothing, or pausing after each wave would undo the budget.
+    """
     MACHINE.after(rollout.state, "resume")
     failed = rollout.targets.filter(state=TargetState.FAILED, accepted=False)
     if retry:
         times = dict.fromkeys(("began_at", "checking_since", "passing_since", "ended_at"))
         count = failed.update(state=TargetState.WAITING, message="", **times)
+    elif rollout.pause_cause == PauseCause.PLANNED:
+        count = 0
     else:
         count = failed.update(accepted=True)
     fate = f" Failed instances {'to be tried again' if retry else 'accepted'}: {count}."

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from falsework_control.events.models import Event
 from falsework_control.nodes import allocation, exports, steps
 from falsework_control.nodes.health import observe
 from falsework_control.nodes.ironic import gateway
@@ -187,6 +188,7 @@ def test_power_that_ironic_has_seen_is_copied(rack):
     gateway.call("PUT", f"nodes/{node['id']}/states/power", {"target": "power on"})
 
     rack.until(lambda: observe() or server.record["power"] == "on")
+    assert Event.objects.filter(resource_id=node["id"], type="node.power-changed").count() == 1
 
 
 @pytest.mark.long

@@ -72,6 +72,17 @@ def test_one_failure_more_than_the_budget_pauses_and_resuming_accepts_them(estat
     assert estate.run_out()["message"] == "Finished: 2 healthy, 2 failed, 0 skipped."
 
 
+def test_planned_pauses_do_not_refill_the_budget(estate_of):
+    estate = estate_of("abcd")
+    for name in ("web-1", "web-2"):
+        estate.server(name).faults["boot_vmm"] = "The BMC cannot be reached."
+    estate.roll(canary=0, failure_budget=1, pause_after="wave")
+
+    assert estate.run_out()["pause_cause"] == "planned"
+    estate.ask("resume")
+    assert estate.run_out()["pause_cause"] == "budget"
+
+
 def test_a_retried_canary_goes_alone(estate_of):
     estate = estate_of("ab")
     estate.broken = {"web-1"}
