@@ -1,5 +1,7 @@
 """What people do in the console, in Chromium against a real lab."""
 
+import re
+
 import pytest
 from outside.browser import MARKUP, visiting
 from outside.site import small
@@ -61,6 +63,7 @@ def test_from_a_file_of_servers_to_a_shell_and_back(site, visitor, tmp_path):
     visitor.enter(name="clicked", fill_bytes_per_second="0.0625")
     visitor.press("Create")
 
+    visitor.await_boots()
     phase = page.locator("[aria-current=step]")
     expect(phase).to_contain_text("Initializing")
     visitor.sees(MARKUP)
@@ -77,8 +80,11 @@ def test_from_a_file_of_servers_to_a_shell_and_back(site, visitor, tmp_path):
     expect(page.get_by_text("42nd")).to_have_css("color", "rgb(1, 200, 3)")
 
     visitor.press("Summary")
+    missing = page.locator("[data-source='.'] strong")
+    expect(missing).not_to_have_text(missing.inner_text())
     visitor.submit("Edit clicked", fill_bytes_per_second="")
     expect(phase).to_contain_text("Bare metal")
+    expect(page.locator(".phases .time")).to_have_text([re.compile(r"\d")] * 4)
     expect(page.get_by_label("Map of the disk, 100% filled")).to_be_visible()
     expect(page.locator("path[data-source=b]")).to_be_visible()
     expect(page.get_by_role("img", name="Fill rate")).to_be_visible()
@@ -112,6 +118,10 @@ def test_a_tenant_sees_their_project_and_what_they_may_do(site, visitor):
     visitor.visit("/nodes")
     visitor.sees("There is no such page for you")
 
+    visitor.visit("/instances")
+    visitor.sees("There is no instance yet")
+    visitor.audit("tenant")
+
     visitor.visit("/projects/shop")
     visitor.misses("Add a member")
     api.patch("projects", "shop", json={"description": "Changed elsewhere."})
@@ -123,7 +133,8 @@ def test_a_tenant_sees_their_project_and_what_they_may_do(site, visitor):
     visitor.sees("No address is in use")
     api.delete("addresses", "not-hers")
 
-    visitor.submit("Sign out")
+    visitor.press("Sign out")
+    page.get_by_role("dialog").locator("[type=submit]").click()
     page.wait_for_url("**/login")
     with visitor.provoking("status of 401"):
         page.goto("/instances?state=running")

@@ -1,4 +1,4 @@
-"""The console's dialogs: each is accepted by the real API, and its result appears."""
+"""Dialogs of the console: the real API accepts them, and their results appear."""
 
 from pathlib import Path
 
@@ -48,20 +48,28 @@ def test_nodes(lab, visitor):
     visitor.press("Ports")
     visitor.submit("Edit ports", ports__0__switch_port="Ethernet9")
     visitor.sees("Ethernet9")
+    visitor.submit("Reset ports")
+    visitor.misses("Ethernet9")
     visitor.press("BIOS")
     visitor.submit("Set BIOS settings", settings='{"BootMode": "Uefi"}')
     visitor.sees("BootMode")
     visitor.submit(f"Adopt ({name})")
-    visitor.submit(f"Retire ({name})")
     visitor.submit(f"Forget ({name})")
     expect(visitor.page.locator("td[data-column=Name]")).to_have_text([second["name"]])
+    visitor.follow(second["name"])
+    visitor.submit(f"Retire ({second['name']})")
+    visitor.sees("retired")
 
 
-def test_flavors(visitor):
+def test_flavors(lab, visitor):
     visitor.follow("Flavors")
     visitor.submit("Create a flavor", name="large", cpu_count="64", memory_bytes="1.5")
     expect(visitor.row("large")).to_contain_text("1.5 GiB")
-    visitor.submit("Edit large", node_tags="gpu")
+    visitor.press("Edit large")
+    lab.api.patch("flavors", "large", json={"description": "Changed meanwhile"})
+    visitor.enter(node_tags="gpu")
+    visitor.confirm()
+    assert lab.api.get("flavors", "large")["description"] == "Changed meanwhile"
     expect(visitor.row("large")).to_contain_text("gpu")
     visitor.submit("Delete large")
     visitor.misses("large")
@@ -78,8 +86,10 @@ def test_networks_and_addresses(visitor):
 
     visitor.follow("Addresses")
     visitor.submit("Reserve an address", name="front", network="back")
+    visitor.submit("Rename 192.0.2.10", name="door")
+    visitor.sees("door")
     visitor.submit("Release 192.0.2.10")
-    visitor.misses("front")
+    visitor.misses("door")
 
     visitor.visit("/networks/back")
     visitor.submit("Delete 192.0.2.0/24")
@@ -163,6 +173,10 @@ def test_keys_tokens_and_webhooks(lab, visitor):
     expect(visitor.row("chat")).to_contain_text("disabled")
     visitor.submit("Delete chat")
     visitor.sees("There is no webhook")
+
+    visitor.follow("Events")
+    visitor.page.get_by_label("Resource").fill("mine")
+    visitor.sees("ssh-key.deleted")
 
     visitor.follow("Audit log")
     visitor.page.get_by_label("Resource").fill("robot")

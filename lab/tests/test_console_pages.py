@@ -17,8 +17,8 @@ pytestmark = pytest.mark.long
 
 LISTS = """
     / /instances /instances/new /rollouts /rollouts/new /images /flavors /nodes /nodes?tab=racks
-    /nodes/new /networks /addresses /projects /users /ssh-keys /tokens /usage /audit /webhooks
-    /reference
+    /nodes/new /networks /addresses /projects /users /ssh-keys /tokens /usage /events /audit
+    /webhooks /reference
 """
 DETAILS = """
     /instances/web-1 /instances/web-1?tab=timeline /images/tiny /networks/default
@@ -68,6 +68,7 @@ def test_every_page_of_a_site_in_use(own_site, tmp_path):
     lab = site.lab
     with visiting(lab) as visitor:
         page = visitor.page
+        visitor.await_boots()
         for number, rate in ((2, None), (1, 256 << 10)):
             wish = {"name": f"web-{number}", "node": f"node-{number}", "tags": ["web"]}
             lab.api.post("instances", json=wish | {"image": "tiny", "fill_bytes_per_second": rate})

@@ -5,6 +5,8 @@ import { queries, refresh } from "./queries";
 const GATHER_MS = 700;
 /** The server ends each stream after a minute, so a short gap is no loss. */
 const GRACE_MS = 5000;
+/** So a stream that lasts this long has hung. */
+const STALL_MS = 75_000;
 const REOPEN_MS = 3000;
 
 /** Cancelling a read could starve a slow page. One under way may be too old, so it is repeated. */
@@ -18,11 +20,11 @@ async function catchUp(): Promise<void> {
 /** Reads the screen anew after each burst of events. Gives the function that ends this. */
 function follow(tell: (lost: boolean) => void): () => void {
   let source: EventSource;
-  let missed = true;
   let stale = false;
   let gathering: number | undefined;
   let grace: number | undefined;
   let reopening: number | undefined;
+  let stall: number | undefined;
 
   async function gathered() {
     stale = false;
@@ -36,24 +38,32 @@ function follow(tell: (lost: boolean) => void): () => void {
     gathering ??= setTimeout(() => void gathered(), GATHER_MS);
   }
 
+  function watch() {
+    clearTimeout(stall);
+    stall = setTimeout(() => {
+      tell(true);
+      source.close();
+      open();
+    }, STALL_MS);
+  }
+
   function open() {
+    watch();
     source = new EventSource(`${PREFIX}/events/stream`);
     source.onmessage = changed;
     source.onopen = () => {
       clearTimeout(grace);
       grace = undefined;
       tell(false);
-      if (missed) changed();
-      missed = false;
+      watch();
+      // This makes up for a gap, and bounds the age of what no visible event announces.
+      changed();
     };
     source.onerror = () => {
-      grace ??= setTimeout(() => {
-        missed = true;
-        tell(true);
-      }, GRACE_MS);
+      grace ??= setTimeout(() => tell(true), GRACE_MS);
       // After a refusal the browser gives up, and a new stream starts from the present.
       if (source.readyState === source.CLOSED) {
-        missed = true;
+        clearTimeout(stall);
         refresh();
         reopening = setTimeout(open, REOPEN_MS);
       }
@@ -64,7 +74,7 @@ function follow(tell: (lost: boolean) => void): () => void {
   return () => {
     source.close();
     stale = false;
-    for (const timer of [gathering, grace, reopening]) clearTimeout(timer);
+    for (const timer of [gathering, grace, reopening, stall]) clearTimeout(timer);
   };
 }
 

@@ -8,6 +8,10 @@ export interface Page<T> {
   next_cursor: string | null;
 }
 
+export function isPassing(error: unknown): boolean {
+  return error instanceof ApiError && error.isPassing;
+}
+
 export const queries: QueryClient = new QueryClient({
   queryCache: new QueryCache({
     onError(error) {
@@ -19,7 +23,7 @@ export const queries: QueryClient = new QueryClient({
     mutations: { networkMode: "always" },
     queries: {
       networkMode: "always",
-      retry: (count, error) => count < 2 && error instanceof ApiError && error.isPassing,
+      retry: (count, error) => count < 2 && isPassing(error),
     },
   },
 });
@@ -34,7 +38,9 @@ export function useApi<T>(
     queryKey: key,
     queryFn: () => data(read()),
     refetchInterval: ({ state }) =>
-      state.data !== undefined && !state.error && 1000 * (every?.(state.data) || 0),
+      state.data !== undefined &&
+      (!state.error || isPassing(state.error)) &&
+      1000 * (every?.(state.data) || 0),
   });
 }
 

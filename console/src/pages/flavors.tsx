@@ -17,7 +17,11 @@ export function FlavorList() {
       title="Flavors"
       actions={
         can("operator") && (
-          <Action primary label="Create a flavor" run={(f) => api.POST("/flavors", request(f))}>
+          <Action
+            primary
+            label="Create a flavor"
+            run={(f) => api.POST("/flavors", { body: settings(f) })}
+          >
             <Fields />
           </Action>
         )
@@ -48,7 +52,7 @@ function Actions({ flavor }: { flavor: Flavor }) {
       <Action
         label="Edit"
         of={flavor.name}
-        run={(form) => api.PATCH("/flavors/{flavor}", { params, ...request(form) })}
+        run={(form) => api.PATCH("/flavors/{flavor}", { params, body: form.edited(settings) })}
       >
         <Fields flavor={flavor} />
       </Action>
@@ -87,8 +91,8 @@ function Fields({ flavor }: { flavor?: Flavor }) {
   );
 }
 
-function request(form: Entries) {
-  const body = {
+function settings(form: Entries) {
+  return {
     name: form.text("name"),
     description: form.text("description"),
     cpu_count: form.number("cpu_count") ?? 0,
@@ -97,5 +101,4 @@ function request(form: Entries) {
     node_tags: form.list("node_tags"),
     default: form.flag("default"),
   };
-  return { body };
 }

@@ -10,6 +10,13 @@ import { Numbers, State, toneOf } from "../ui/values";
 import { Fill } from "./instances/instance-list";
 
 const SHOWN = 8;
+const MOVING = [
+  { state: "scheduling" },
+  { state: "deploying" },
+  { state: "reinstalling" },
+  { state: "running", phase: "streaming" },
+  { state: "running", phase: "devirtualizing" },
+] as const;
 
 export function Overview() {
   const { project, can } = useSession();
@@ -114,21 +121,28 @@ function Deploying() {
   const moving = useApi(
     ["deploying", project],
     async () => {
-      const phases = ["initializing", "streaming", "devirtualizing"] as const;
       const pages = await Promise.all(
-        phases.map((phase) =>
+        MOVING.map((stage) =>
           api.GET("/instances", {
-            params: { query: { project, phase, sort: "-created_at", limit: SHOWN } },
+            params: { query: { project, ...stage, sort: "-created_at", limit: SHOWN } },
           }),
         ),
       );
       const rows = pages.flatMap((page) => page.data?.items ?? []);
-      return { data: rows.filter(({ state }) => !["failed", "deleting"].includes(state)) };
+      // An instance may move on between two of the requests, and be in both.
+      return { data: [...new Map(rows.map((row) => [row.id, row])).values()] };
     },
     (rows) => rows.length > 0 && 3,
   );
   return (
-    <Card title="Deploying now">
+    <Card
+      title="Deploying now"
+      actions={
+        (moving.data?.length ?? 0) >= SHOWN && (
+          <Link href="/instances?sort=-created_at">See all</Link>
+        )
+      }
+    >
       <Loaded query={moving}>
         {(rows) => (
           <Table
@@ -169,7 +183,17 @@ function Attention() {
     return { data: rows.flat().filter((row) => row !== undefined) };
   });
   return (
-    <Card title="Needs attention">
+    <Card
+      title="Needs attention"
+      actions={
+        (troubles.data?.length ?? 0) >= SHOWN && (
+          <>
+            <Link href="/instances?attention=yes">All such instances</Link>
+            {can("operator") && <Link href="/nodes?attention=yes">All such nodes</Link>}
+          </>
+        )
+      }
+    >
       <Loaded query={troubles}>
         {(rows) => (
           <Table

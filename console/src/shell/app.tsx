@@ -4,6 +4,7 @@ import { Link, Redirect, Route, Switch, useLocation, useSearch } from "wouter";
 import { ApiError, api, credentials, data } from "../api/client";
 import { CALLER } from "../api/queries";
 import { Empty, Loaded, Page } from "../ui/page";
+import { useUrl } from "../ui/url";
 import { Frame } from "./frame";
 import { SECTIONS } from "./sections";
 import { SessionContext, sessionOf, useSession } from "./session";
@@ -29,12 +30,15 @@ export function App() {
 function SignedIn() {
   const [path] = useLocation();
   const search = useSearch();
+  const [, changeUrl] = useUrl();
   const caller = useQuery({ queryKey: CALLER, queryFn: readCaller });
   const [project, setProject] = useState(localStorage.getItem(PROJECT_KEY) ?? "");
 
   function choose(name: string) {
     localStorage.setItem(PROJECT_KEY, name);
     setProject(name);
+    // The present page of a list means nothing in another project.
+    changeUrl({}, true);
   }
 
   const next = new URLSearchParams({ next: search ? `${path}?${search}` : path });

@@ -1,6 +1,7 @@
 import type { ComponentType } from "react";
 import type { Schemas } from "../api/client";
 import { AuditLog } from "../pages/access/audit-log";
+import { EventList } from "../pages/access/events";
 import { ProjectList, ProjectView } from "../pages/access/projects";
 import { SshKeyList } from "../pages/access/ssh-keys";
 import { TokenList } from "../pages/access/tokens";
@@ -80,6 +81,7 @@ export const GROUPS: Record<string, Section[]> = {
   ],
   Records: [
     { title: "Usage", icon: "usage", path: "/usage", page: UsageView },
+    { title: "Events", icon: "event", path: "/events", page: EventList },
     { title: "Audit log", icon: "audit", path: "/audit", role: "admin", page: AuditLog },
     { title: "Webhooks", icon: "webhook", path: "/webhooks", role: "admin", page: WebhookList },
     { title: "API reference", icon: "reference", path: "/reference", page: ApiReference },

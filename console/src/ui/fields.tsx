@@ -48,7 +48,7 @@ export function Lines({ name, label, hint, ...rest }: Labelled & ComponentProps<
   );
 }
 
-type Choice = string | readonly [value: string, text: string];
+export type Choice = string | readonly [value: string, text: string];
 
 export function Select(
   props: Labelled & ComponentProps<"select"> & { choices: readonly Choice[] },

@@ -7,7 +7,19 @@ import { oneOf } from "./url";
 
 /** What was entered, by each field's name. Fields are named as the API names them. */
 export class Entries {
-  constructor(private readonly form: FormData) {}
+  constructor(
+    private readonly form: FormData,
+    private readonly opening = form,
+  ) {}
+
+  /** The part of a body that the user changed, so that an edit undoes nobody else's. */
+  edited<T extends object>(read: (form: Entries) => T): Partial<T> {
+    const before = new Map(Object.entries(read(new Entries(this.opening))));
+    const changes = Object.entries(read(this)).filter(
+      ([name, value]) => JSON.stringify(value) !== JSON.stringify(before.get(name)),
+    );
+    return Object.fromEntries(changes) as Partial<T>;
+  }
 
   raw(name: string): string {
     const value = this.form.get(name);
@@ -76,6 +88,10 @@ export interface FormProps<T> {
 
 export function Form<T>({ submit, danger, run, after, changed, cancel, children }: FormProps<T>) {
   const form = useRef<HTMLFormElement>(null);
+  const opening = useRef<FormData>(undefined);
+  useEffect(() => {
+    opening.current = new FormData(form.current ?? undefined);
+  }, []);
   const [[faults, rest], setFailure] = useState<ReturnType<typeof place>>([{}, ""]);
   const request = useMutation({
     mutationFn: run,
@@ -100,7 +116,8 @@ export function Form<T>({ submit, danger, run, after, changed, cancel, children 
       onChange={(event) => changed?.(new Entries(new FormData(event.currentTarget)))}
       onSubmit={(event) => {
         event.preventDefault();
-        if (!request.isPending) request.mutate(new Entries(new FormData(event.currentTarget)));
+        const entries = new Entries(new FormData(event.currentTarget), opening.current);
+        if (!request.isPending) request.mutate(entries);
       }}
     >
       <Faults value={faults}>{children}</Faults>

@@ -1,7 +1,7 @@
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { Link, useLocation } from "wouter";
-import { ApiError } from "../api/client";
+import { isPassing } from "../api/queries";
 import { useUrl } from "./url";
 
 interface PageProps {
@@ -63,8 +63,7 @@ export function Empty({ children }: { children: ReactNode }) {
 /** Through a passing fault it keeps showing what it last had. */
 export function Loaded<T>(props: { query: UseQueryResult<T>; children: (value: T) => ReactNode }) {
   const { data, error, refetch } = props.query;
-  const passing = error instanceof ApiError && error.isPassing;
-  if (error && (data === undefined || !passing)) {
+  if (error && (data === undefined || !isPassing(error))) {
     return (
       <Notice>
         {error.message}{" "}

@@ -155,7 +155,7 @@ export function TextFilter({ name = "search", label = "Search", type = "search" 
     }, SETTLE_MS);
   }
 
-  return (
+  const input = (
     <input
       type={type}
       className={name === "search" ? "search" : undefined}
@@ -165,6 +165,13 @@ export function TextFilter({ name = "search", label = "Search", type = "search" 
       value={typed ?? applied}
       onChange={(event) => take(event.target.value)}
     />
+  );
+  // A date shows no placeholder.
+  if (type !== "date") return input;
+  return (
+    <label className="row">
+      {label} {input}
+    </label>
   );
 }
 

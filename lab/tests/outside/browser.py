@@ -12,7 +12,7 @@ from outside.server import DEADLINE
 AXE = programs.REPOSITORY / "console/node_modules/axe-core/axe.min.js"
 PICTURES = programs.REPOSITORY / "build/screenshots"
 WIDE, NARROW = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
-PATIENCE_MS = 1000 * DEADLINE
+PATIENCE_MS = 90_000
 # The browser may resolve no name, so it can reach nothing but the lab's address on loopback.
 CONFINED = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -64,6 +64,10 @@ class Visitor:
         self._excuse = error
         yield
         self._excuse = None
+
+    def await_boots(self):
+        """From here on, what a page is expected to show may take as long as a boot."""
+        expect.set_options(timeout=1000 * DEADLINE)
 
     def sign_in(self, user, password):
         self.page.goto("/login")

@@ -15,7 +15,7 @@ export function AuditLog() {
         <TextFilter label="Resource" />
         <TextFilter name="actor" label="User" />
         <TextFilter name="operation" label="Operation" />
-        since <TextFilter name="since" label="Since" type="date" />
+        <TextFilter name="since" label="Since" type="date" />
       </div>
       <PagedTable
         label="audit entries"

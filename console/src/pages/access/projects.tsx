@@ -14,7 +14,9 @@ const ROLES = ["viewer", "member", "admin"] as const;
 
 export function ProjectList() {
   const { can } = useSession();
-  const page = usePage("projects", (query) => api.GET("/projects", { params: { query } }));
+  const page = usePage("projects", (query) =>
+    api.GET("/projects", { params: { query: { ...query, project: undefined } } }),
+  );
   return (
     <Page
       title="Projects"
@@ -168,9 +170,11 @@ function Quotas({ project }: { project: string }) {
   const title = (name: string) => words(name).replace("Ssh", "SSH");
 
   function save(quotas: Schemas["QuotaOut"][], form: Entries) {
-    const limits = Object.fromEntries(
-      quotas.map(({ name }) => [name, form.number(`limits.${name}`, unit(name)) ?? null]),
-    );
+    const limits = form.edited((it) =>
+      Object.fromEntries(
+        quotas.map(({ name }) => [name, it.number(`limits.${name}`, unit(name)) ?? null]),
+      ),
+    ) as Record<string, number | null>;
     return api.PATCH("/projects/{project}/quotas", { params, body: { limits } });
   }
 

@@ -38,7 +38,7 @@ export function TokenList() {
           <Select
             name="role"
             label="Role"
-            hint={`In project ${home}.`}
+            hint={`In project ${home}.${can("operator") ? " An operator's token is for all projects." : ""}`}
             choices={roleValues.filter((role) => can(role))}
           />
           <Input

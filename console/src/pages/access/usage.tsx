@@ -22,8 +22,8 @@ export function UsageView() {
       }
     >
       <div className="row filters">
-        From <TextFilter name="since" label="From" type="date" />
-        until <TextFilter name="until" label="Until" type="date" />
+        <TextFilter name="since" label="From" type="date" />
+        <TextFilter name="until" label="Until" type="date" />
       </div>
       <Loaded query={usage}>
         {(report) => (

@@ -53,7 +53,7 @@ function Actions({ user }: { user: User }) {
         label="Edit"
         of={user.name}
         run={(form) => {
-          const body = { ...(!user.oidc_issuer && local(form)), disabled: form.flag("disabled") };
+          const body = form.edited((it) => ({ ...local(it), disabled: it.flag("disabled") }));
           return api.PATCH("/users/{user}", { params, body });
         }}
       >

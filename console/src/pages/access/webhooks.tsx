@@ -72,7 +72,7 @@ function Actions({ hook }: { hook: Webhook }) {
         label="Edit"
         of={hook.name}
         run={(form) => {
-          const body = { ...target(form), enabled: form.flag("enabled") };
+          const body = form.edited((it) => ({ ...target(it), enabled: it.flag("enabled") }));
           return api.PATCH("/webhooks/{webhook}", { params, body });
         }}
       >

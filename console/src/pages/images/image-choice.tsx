@@ -1,8 +1,15 @@
 import { Link } from "wouter";
 import { api } from "../../api/client";
 import { useApi, whole } from "../../api/queries";
-import { Select } from "../../ui/fields";
+import { Input, Select } from "../../ui/fields";
+import type { Entries } from "../../ui/form";
 import { Loaded } from "../../ui/page";
+
+export function chosenImage(form: Entries): string | undefined {
+  const [image, version] = [form.optional("image"), form.optional("version")];
+  if (version && !image) throw new Error("Choose the image that the version is of.");
+  return version ? `${image}@${version}` : image;
+}
 
 /** The field `image`: the id of one that the project may use. With `present`, it may stay empty. */
 export function ImageChoice({ project, present }: { project: string; present?: string }) {
@@ -12,19 +19,23 @@ export function ImageChoice({ project, present }: { project: string; present?: s
   return (
     <Loaded query={images}>
       {(all) => (
-        <Select
-          name="image"
-          label="Image"
-          required={!present}
-          hint={!all.length && <Link href="/images">Import an image first.</Link>}
-          choices={[
-            ["", present ? `The present one, ${present}` : "Choose…"],
-            ...all.map((image) => {
-              const owner = image.project === project ? "" : ` (from ${image.project})`;
-              return [image.id, `${image.name}${owner}`] as const;
-            }),
-          ]}
-        />
+        <div className="pair">
+          {" "}
+          <Select
+            name="image"
+            label="Image"
+            required={!present}
+            hint={!all.length && <Link href="/images">Import an image first.</Link>}
+            choices={[
+              ["", present ? `The present one, ${present}` : "Choose…"],
+              ...all.map((image) => {
+                const owner = image.project === project ? "" : ` (from ${image.project})`;
+                return [image.id, `${image.name}${owner}`] as const;
+              }),
+            ]}
+          />
+          <Input name="version" label="Version" type="number" min={1} placeholder="The newest" />
+        </div>
       )}
     </Loaded>
   );

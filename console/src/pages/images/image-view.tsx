@@ -5,6 +5,7 @@ import { visibilityValues } from "../../api/schema";
 import { useSession } from "../../shell/session";
 import { Action } from "../../ui/action";
 import { Input, Select } from "../../ui/fields";
+import type { Entries } from "../../ui/form";
 import { size } from "../../ui/format";
 import { Card, Loaded, Notice, Page } from "../../ui/page";
 import { PagedTable, usePage } from "../../ui/table";
@@ -54,6 +55,15 @@ export function ImageView({ id }: { id: string }) {
   );
 }
 
+function label(form: Entries) {
+  return { name: form.text("name"), description: form.text("description") };
+}
+
+function sharing(form: Entries) {
+  const visibility = form.choice("visibility", visibilityValues);
+  return { visibility, shared_with: visibility === "shared" ? form.list("shared_with") : [] };
+}
+
 function Actions({ image }: Props) {
   const { can } = useSession();
   const [, navigate] = useLocation();
@@ -61,28 +71,18 @@ function Actions({ image }: Props) {
   const change = (body: Schemas["ImageChange"]) => api.PATCH("/images/{image}", { params, body });
   return (
     <>
-      <Action
-        label="Edit"
-        of={image.name}
-        run={(form) => change({ name: form.text("name"), description: form.text("description") })}
-      >
+      <Action label="Edit" of={image.name} run={(form) => change(form.edited(label))}>
         <Input name="name" label="Name" defaultValue={image.name} required />
         <Input name="description" label="Description" defaultValue={image.description} />
       </Action>
       {can("admin", image.project) && (
-        <Action
-          label="Share"
-          of={image.name}
-          run={(form) => {
-            const visibility = form.choice("visibility", visibilityValues);
-            const shared_with = visibility === "shared" ? form.list("shared_with") : [];
-            return change({ visibility, shared_with });
-          }}
-        >
+        <Action label="Share" of={image.name} run={(form) => change(form.edited(sharing))}>
           <Select
             name="visibility"
             label="Visibility"
-            choices={visibilityValues.filter((one) => one !== "public" || can("operator"))}
+            choices={visibilityValues.filter(
+              (one) => one !== "public" || one === image.visibility || can("operator"),
+            )}
             defaultValue={image.visibility}
           />
           <Input

@@ -2,13 +2,35 @@ import { useLocation } from "wouter";
 import { api } from "../../api/client";
 import { useSession } from "../../shell/session";
 import { Action } from "../../ui/action";
-import { Check, Input, Lines } from "../../ui/fields";
+import { Check, Input, Lines, Select } from "../../ui/fields";
+import type { Entries } from "../../ui/form";
 import { MIB, words } from "../../ui/format";
-import { ImageChoice } from "../images/image-choice";
-import { FillRate } from "./instance-create";
+import { oneOf } from "../../ui/url";
+import { chosenImage, ImageChoice } from "../images/image-choice";
+import { FillRate, KeyChoice, METHODS } from "./instance-fields";
 import type { Instance } from "./instance-list";
 
 const FORCE = <Check name="force" label="Cut the power without asking the OS first" />;
+
+function settings(form: Entries) {
+  return {
+    name: form.text("name"),
+    tags: form.list("tags"),
+    protected: form.flag("protected"),
+    fill_bytes_per_second: form.number("fill_bytes_per_second", MIB) ?? null,
+  };
+}
+
+function reinstallation(form: Entries) {
+  const keys = form.list("ssh_keys");
+  return {
+    image: chosenImage(form),
+    method: oneOf(METHODS, form.text("method")),
+    ssh_keys: keys.length ? keys : undefined,
+    user_data: form.flag("no_user_data") ? "" : form.raw("user_data") || undefined,
+    force: form.flag("force"),
+  };
+}
 
 export function InstanceActions({ instance }: { instance: Instance }) {
   const { can } = useSession();
@@ -22,15 +44,7 @@ export function InstanceActions({ instance }: { instance: Instance }) {
           label="Edit"
           of={name}
           run={(form) =>
-            api.PATCH("/instances/{instance}", {
-              params,
-              body: {
-                name: form.text("name"),
-                tags: form.list("tags"),
-                protected: form.flag("protected"),
-                fill_bytes_per_second: form.number("fill_bytes_per_second", MIB) ?? null,
-              },
-            })
+            api.PATCH("/instances/{instance}", { params, body: form.edited(settings) })
           }
         >
           <Input name="name" label="Name" defaultValue={name} required />
@@ -95,14 +109,7 @@ export function InstanceActions({ instance }: { instance: Instance }) {
           label="Reinstall"
           of={name}
           run={(form) =>
-            api.POST("/instances/{instance}/reinstall", {
-              params,
-              body: {
-                image: form.optional("image"),
-                user_data: form.raw("user_data") || undefined,
-                force: form.flag("force"),
-              },
-            })
+            api.POST("/instances/{instance}/reinstall", { params, body: reinstallation(form) })
           }
         >
           <p>Everything on its OS disk is lost. It keeps its node, addresses and other disks.</p>
@@ -110,7 +117,10 @@ export function InstanceActions({ instance }: { instance: Instance }) {
             project={instance.project}
             present={`${instance.image}@${instance.image_version}`}
           />
+          <KeyChoice project={instance.project} hint="With none ticked, those that it has." />
           <Lines name="user_data" label="User data" hint="Empty keeps what it has." />
+          <Check name="no_user_data" label="Remove its user data" />
+          <Select name="method" label="Method" choices={[["", "As before"], ...METHODS]} />
           {FORCE}
         </Action>
       )}

@@ -1,30 +1,36 @@
 import { useState } from "react";
 import { useLocation } from "wouter";
 import { api, data } from "../../api/client";
-import { useApi, whole } from "../../api/queries";
+import { useApi } from "../../api/queries";
 import { spreadByValues, spreadPolicyValues } from "../../api/schema";
 import { useSession } from "../../shell/session";
-import { Boxes, Check, Input, Lines, More, Select } from "../../ui/fields";
+import { Check, Input, Lines, More, Select } from "../../ui/fields";
 import { type Entries, Form } from "../../ui/form";
 import { MIB } from "../../ui/format";
 import { Card, Loaded, Notice, Page } from "../../ui/page";
 import { Table } from "../../ui/table";
 import { useSettled } from "../../ui/url";
 import { Numbers } from "../../ui/values";
-import { ImageChoice } from "../images/image-choice";
-
-const METHODS = ["auto", "stream", "direct"] as const;
+import { chosenImage, ImageChoice } from "../images/image-choice";
+import { FillRate, FlavorChoice, KeyChoice, METHODS, NetworkChoice } from "./instance-fields";
 
 interface Wish {
   image?: string;
   flavor?: string;
   zone?: string;
   node_tag?: string[];
+  count: number;
 }
 
 function wishOf(form: Entries): Wish {
   const [image, flavor, zone] = ["image", "flavor", "zone"].map((name) => form.optional(name));
-  return { image, flavor, zone, node_tag: form.list("node_tags") };
+  return {
+    image,
+    flavor,
+    zone,
+    node_tag: form.list("node_tags"),
+    count: form.number("count") ?? 1,
+  };
 }
 
 /** Gives the path of the page that shows what was made. */
@@ -33,7 +39,7 @@ async function create(project: string, form: Entries): Promise<string> {
   const keys = form.list("ssh_keys");
   const body = {
     name: form.text("name"),
-    image: form.text("image"),
+    image: chosenImage(form) ?? "",
     flavor: form.optional("flavor"),
     ssh_keys: keys.length ? keys : undefined,
     networks: form.list("networks"),
@@ -64,14 +70,7 @@ async function create(project: string, form: Entries): Promise<string> {
 export function InstanceCreate() {
   const { home: project, can } = useSession();
   const [, navigate] = useLocation();
-  const [wish, setWish] = useState<Wish>({});
-  const names = (path: "/flavors" | "/ssh-keys" | "/networks") =>
-    whole<{ name: string }>((query) => api.GET(path, { params: { query: { ...query, project } } }));
-  const choices = useApi(["choices", project], async () => {
-    const lists = await Promise.all([names("/flavors"), names("/ssh-keys"), names("/networks")]);
-    return { data: lists.map((list) => [...new Set(list.data?.map(({ name }) => name))]) };
-  });
-  const [flavors = [], keys = [], networks = []] = choices.data ?? [];
+  const [wish, setWish] = useState<Wish>({ count: 1 });
   return (
     <Page title="Create an instance" under="Instances">
       <div className="with-aside">
@@ -86,17 +85,10 @@ export function InstanceCreate() {
               <Input name="name" label="Name" required />
               <Input name="count" label="How many" type="number" min={1} defaultValue={1} />
             </div>
-            <div className="pair">
-              <ImageChoice project={project} />
-              <Select name="flavor" label="Flavor" choices={[["", "The default"], ...flavors]} />
-            </div>
-            <Boxes name="ssh_keys" label="SSH keys" choices={keys} hint="With none ticked, all." />
-            <Boxes
-              name="networks"
-              label="Networks"
-              choices={networks}
-              hint="With none ticked, the default."
-            />
+            <ImageChoice project={project} />
+            <FlavorChoice project={project} />
+            <KeyChoice project={project} hint="With none ticked, all." />
+            <NetworkChoice project={project} />
             <Lines name="user_data" label="User data" placeholder="#cloud-config" />
             <More title="Placement">
               <div className="pair">
@@ -127,20 +119,7 @@ export function InstanceCreate() {
   );
 }
 
-export function FillRate({ bytes }: { bytes?: number | null }) {
-  return (
-    <Input
-      name="fill_bytes_per_second"
-      label="Background copy, MiB/s"
-      type="number"
-      step="any"
-      placeholder="No limit"
-      defaultValue={bytes ? bytes / MIB : ""}
-    />
-  );
-}
-
-function Room({ project, wish }: { project: string; wish: Wish }) {
+function Room({ project, wish: { count, ...wish } }: { project: string; wish: Wish }) {
   const capacity = useApi(["capacity", project, wish], () =>
     api.GET("/capacity", { params: { query: { project, ...wish } } }),
   );
@@ -148,23 +127,23 @@ function Room({ project, wish }: { project: string; wish: Wish }) {
     api.GET("/projects/{project}/quotas", { params: { path: { project } } }),
   );
   const quota = quotas.data?.quotas.find(({ name }) => name === "instances");
+  const free = capacity.data?.free_nodes;
+  const left = quota && (quota.limit === null ? Infinity : Math.max(0, quota.limit - quota.used));
   return (
     <Card title="Room for it">
       <Numbers
         numbers={{
-          "Free nodes": capacity.data?.free_nodes,
-          "Quota left":
-            quota && (quota.limit === null ? "No limit" : Math.max(0, quota.limit - quota.used)),
+          "Free nodes": free,
+          "Quota left": left === Infinity ? "No limit" : left,
         }}
       />
       <Notice tone="warn">
-        {capacity.data?.free_nodes === 0 && "No free node meets these wishes."}
+        {free !== undefined &&
+          free < count &&
+          `${free ? "Too few free nodes meet" : "No free node meets"} these wishes.`}
       </Notice>
       <Notice tone="warn">
-        {quota &&
-          quota.limit !== null &&
-          quota.used >= quota.limit &&
-          "The quota is used up. An operator can raise it."}
+        {left !== undefined && left < count && "The quota is too small. An operator can raise it."}
       </Notice>
       <Loaded query={capacity}>
         {({ filters }) => (

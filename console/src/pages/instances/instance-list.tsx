@@ -33,6 +33,10 @@ export function InstanceList() {
     attention: url.attention === "yes",
     image: url.image,
     tag: url.tag,
+    node: url.node,
+    flavor: url.flavor,
+    zone: url.zone,
+    spread_group: url.spread_group,
   };
   const page = usePage(
     "instances",
@@ -57,6 +61,10 @@ export function InstanceList() {
         <ChoiceFilter name="attention" label="In trouble" choices={["yes"]} />
         <TextFilter name="image" label="Image" />
         <TextFilter name="tag" label="Tag" />
+        <TextFilter name="node" label="Node" />
+        <TextFilter name="flavor" label="Flavor" />
+        <TextFilter name="zone" label="Zone" />
+        <TextFilter name="spread_group" label="Spread group" />
       </div>
       <PagedTable
         label="instances"

@@ -98,6 +98,7 @@ function Details({ instance }: { instance: Instance }) {
             ),
             Method: instance.method && `${words(instance.method)}. ${instance.method_reason}`,
             Node: node && can("operator") ? <Link href={`/nodes/${node}`}>{node}</Link> : node,
+            Power: instance.power,
             Place: [instance.zone, instance.rack].filter(Boolean).join(", "),
             Flavor: instance.flavor,
             Spread: spread && `${spread.group}, by ${spread.by}`,

@@ -78,6 +78,17 @@ function Actions({ row }: { row: Schemas["AddressOut"] }) {
 
   return (
     <>
+      {row.kind !== "ephemeral" && (
+        <Action
+          label="Rename"
+          of={row.address}
+          run={(form) =>
+            api.PATCH("/addresses/{address}", { params, body: { name: form.text("name") } })
+          }
+        >
+          <Input name="name" label="Name" defaultValue={row.name ?? ""} required />
+        </Action>
+      )}
       {row.kind === "ephemeral" && (
         <Action
           label="Keep"

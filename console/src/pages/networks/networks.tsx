@@ -48,7 +48,12 @@ function Create() {
       run={(form) =>
         api.POST("/networks", {
           params: { query: { project: home } },
-          body: { ...settings(form), shared: form.flag("shared"), vlan: form.number("vlan") },
+          body: {
+            ...settings(form),
+            shared: form.flag("shared"),
+            vlan: form.number("vlan"),
+            tagged: form.flag("tagged") ? false : undefined,
+          },
         })
       }
       after={({ data }) => navigate(`/networks/${data?.id}`)}
@@ -57,6 +62,7 @@ function Create() {
       {can("operator") && (
         <>
           <Input name="vlan" label="VLAN" type="number" min={1} max={4094} />
+          <Check name="tagged" label="Guests send untagged, and the switch adds the VLAN" />
           <Check name="shared" label="Share it with all projects" hint={`Else it is ${home}'s.`} />
         </>
       )}
@@ -101,7 +107,9 @@ export function NetworkView({ id }: { id: string }) {
                 <Action
                   label="Edit"
                   of={network.name}
-                  run={(form) => api.PATCH("/networks/{network}", { params, body: settings(form) })}
+                  run={(form) =>
+                    api.PATCH("/networks/{network}", { params, body: form.edited(settings) })
+                  }
                 >
                   <Fields network={network} />
                 </Action>

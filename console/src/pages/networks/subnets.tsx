@@ -58,7 +58,7 @@ function Actions({ subnet }: { subnet: Subnet }) {
       <Action
         label="Edit"
         of={subnet.cidr}
-        run={(form) => api.PATCH("/subnets/{subnet}", { params, body: settings(form) })}
+        run={(form) => api.PATCH("/subnets/{subnet}", { params, body: form.edited(settings) })}
       >
         <Fields subnet={subnet} />
       </Action>

@@ -38,20 +38,25 @@ const VERBS: Verb[] = [
     send: (params, form) =>
       api.POST("/nodes/{node}/commission", {
         params,
-        body: { confirm: form.flag("confirm"), as_is: form.flag("as_is") },
+        body: {
+          confirm: form.flag("confirm"),
+          erase: !form.flag("erase"),
+          as_is: form.flag("as_is"),
+        },
       }),
     fields: (
       <>
         <Check name="confirm" label="Go on even if it is powered on, or adopted" />
         <Check
-          name="as_is"
-          label="Take it as it is"
-          hint="Neither inspect nor erase it. Its first tenant can read what its disks hold."
+          name="erase"
+          label="Do not erase it"
+          hint="Its first tenant can read what its disks hold."
         />
+        <Check name="as_is" label="Take it as it is" hint="Neither inspect nor erase it." />
       </>
     ),
   },
-  plain("verify", "Verify", "Its BMC is checked again, and it is left enrolled."),
+  plain("verify", "Verify", "Its BMC is checked again. A failed or retired node becomes enrolled."),
   plain("adopt", "Adopt", "It stays on record with its own OS, and is never touched or scheduled."),
   plain("inspect", "Inspect", "It is rebooted, and reports its hardware."),
   plain("erase", "Erase", "Everything on all of its disks is lost."),

@@ -9,6 +9,7 @@ import { Table } from "../../ui/table";
 import { Numbers, State } from "../../ui/values";
 
 const MOST_ROWS_SHOWN = 1000;
+const FATES: Schemas["RowOut"]["fate"][] = ["refused", "update", "create", "unchanged"];
 
 function send(file: Blob, dry_run: boolean) {
   return data(api.POST("/node-imports", { params: { query: { dry_run } }, ...bytes(file) }));
@@ -63,12 +64,12 @@ export function NodeImport() {
 }
 
 function Rows({ rows }: { rows: Schemas["RowOut"][] }) {
-  const refusedFirst = rows.toSorted((a, b) => b.errors.length - a.errors.length);
+  const gravestFirst = rows.toSorted((a, b) => FATES.indexOf(a.fate) - FATES.indexOf(b.fate));
   return (
     <>
       <Table
         label="rows"
-        rows={refusedFirst.slice(0, MOST_ROWS_SHOWN)}
+        rows={gravestFirst.slice(0, MOST_ROWS_SHOWN)}
         empty="The file has no rows."
         columns={{
           Row: (row) => row.row,

@@ -3,13 +3,13 @@ import { Link } from "wouter";
 import { api } from "../../api/client";
 import { nodeStateValues, powerValues } from "../../api/schema";
 import { Action } from "../../ui/action";
-import { Input } from "../../ui/fields";
 import { count, size } from "../../ui/format";
 import { Card, Empty, Loaded, Page, Tabs } from "../../ui/page";
 import { ChoiceFilter, PagedTable, Pager, TextFilter, useEmptyText, usePage } from "../../ui/table";
 import { oneOf, useUrl } from "../../ui/url";
 import { Progress, State, toneOf } from "../../ui/values";
 import { type Node, NodeActions } from "./node-actions";
+import { Credentials } from "./node-credentials";
 import { NodeFields, nodeBody } from "./node-fields";
 
 const EMPTY = "No node is enrolled. Enrol one, or many from a file.";
@@ -47,6 +47,7 @@ export function NodeList() {
         <TextFilter name="zone" label="Zone" />
         <TextFilter name="rack" label="Rack" />
         <TextFilter name="tag" label="Tag" />
+        <TextFilter name="mac" label="MAC" />
       </div>
       <Tabs tabs={{ Table: <NodeTable />, Racks: <Racks /> }} />
     </Page>
@@ -64,6 +65,7 @@ function useNodes(view: { sort?: "rack"; limit?: number } = {}) {
     zone: url.zone,
     rack: url.rack,
     tag: url.tag,
+    mac: url.mac,
   };
   return usePage(
     "nodes",
@@ -92,7 +94,7 @@ function NodeTable() {
             {chosen.length ? `${count(chosen.length, "node")} selected` : "Select this page"}
           </label>
           <NodeActions nodes={chosen} />
-          {chosen.length > 0 && <Credentials nodes={chosen} />}
+          <Credentials nodes={chosen} />
         </div>
       )}
       <PagedTable
@@ -133,27 +135,6 @@ export function NodeState({ node }: { node: Node }) {
       <State value={node.state} /> {node.maintenance && <State value="maintenance" />}
       {erase && <Progress label="Erased" done={erase.done_bytes} total={erase.total_bytes} />}
     </>
-  );
-}
-
-function Credentials({ nodes }: { nodes: Node[] }) {
-  return (
-    <Action
-      label="Change BMC credentials"
-      run={(form) =>
-        api.POST("/node-credentials", {
-          body: {
-            nodes: nodes.map(({ id }) => id),
-            bmc_username: form.optional("bmc_username"),
-            bmc_password: form.raw("bmc_password") || undefined,
-          },
-        })
-      }
-    >
-      <p>This changes what Falsework signs in with, and not the BMCs' own accounts.</p>
-      <Input name="bmc_username" label="BMC user" hint="Empty keeps each node's own." />
-      <Input name="bmc_password" label="BMC password" type="password" />
-    </Action>
   );
 }
 

@@ -1,8 +1,8 @@
-import { api, type Schemas } from "../../api/client";
-import { useApi } from "../../api/queries";
+import { api, data, type Schemas } from "../../api/client";
+import { useApi, whole } from "../../api/queries";
 import { bondModeValues, portRoleValues } from "../../api/schema";
 import { Action } from "../../ui/action";
-import { Input, Lines, Select } from "../../ui/fields";
+import { type Choice, Input, Lines, Select } from "../../ui/fields";
 import type { Entries } from "../../ui/form";
 import { Card, Loaded } from "../../ui/page";
 import { Table } from "../../ui/table";
@@ -10,9 +10,27 @@ import { oneOf } from "../../ui/url";
 
 type Port = Schemas["PortOut"];
 
+/** By id, because two projects may each have a network of one name. */
+async function networkChoices(): Promise<Choice[]> {
+  const all = await data(whole((query) => api.GET("/networks", { params: { query } })));
+  const named = all.map(
+    ({ id, name, project }) => [id, `${name} (${project ?? "shared"})`] as const,
+  );
+  return [["", "Whichever is asked for"], ...named];
+}
+
 export function Ports({ id }: { id: string }) {
   const params = { path: { node: id } };
-  const query = useApi(["ports", id], () => api.GET("/nodes/{node}/ports", { params }));
+  const query = useApi(["ports", id], async () => {
+    const [{ ports }, networks] = await Promise.all([
+      data(api.GET("/nodes/{node}/ports", { params })),
+      networkChoices(),
+    ]);
+    return { data: { ports, networks } };
+  });
+
+  const put = (ports: Schemas["PortIn"][]) =>
+    api.PUT("/nodes/{node}/ports", { params, body: { ports } });
 
   function save(ports: Port[], form: Entries) {
     const entered = ports.map(({ mac }, index) => ({
@@ -23,20 +41,37 @@ export function Ports({ id }: { id: string }) {
       bond_mode: oneOf(bondModeValues, form.text(`ports.${index}.bond_mode`)),
       switch_port: form.text(`ports.${index}.switch_port`),
     }));
-    return api.PUT("/nodes/{node}/ports", { params, body: { ports: entered } });
+    const added = form.list("added").map((mac) => ({ mac }));
+    return put([...entered, ...added]);
   }
 
   return (
     <Loaded query={query}>
-      {({ ports }) => (
+      {({ ports, networks }) => (
         <Card
           title="Ports"
           actions={
-            <Action label="Edit ports" run={(form) => save(ports, form)}>
-              {ports.map((port, index) => (
-                <PortFields key={port.mac} port={port} at={`ports.${index}`} />
-              ))}
-            </Action>
+            <>
+              {" "}
+              <Action label="Edit ports" run={(form) => save(ports, form)}>
+                {ports.map((port, index) => (
+                  <PortFields
+                    key={port.mac}
+                    port={port}
+                    at={`ports.${index}`}
+                    networks={networks}
+                  />
+                ))}
+                <Input
+                  name="added"
+                  label="More NICs"
+                  hint="MACs that no inspection has found yet."
+                />
+              </Action>
+              <Action danger label="Reset ports" run={() => put([])}>
+                <p>Every port's role, network, bond and switch port is lost.</p>
+              </Action>
+            </>
           }
         >
           <Table
@@ -57,7 +92,7 @@ export function Ports({ id }: { id: string }) {
   );
 }
 
-function PortFields({ port, at }: { port: Port; at: string }) {
+function PortFields({ port, at, networks }: { port: Port; at: string; networks: Choice[] }) {
   return (
     <fieldset className="field">
       <legend>
@@ -70,7 +105,12 @@ function PortFields({ port, at }: { port: Port; at: string }) {
           choices={portRoleValues}
           defaultValue={port.role}
         />
-        <Input name={`${at}.network`} label="Network" defaultValue={port.network ?? ""} />
+        <Select
+          name={`${at}.network`}
+          label="Network"
+          choices={networks}
+          defaultValue={port.network_id ?? ""}
+        />
         <Input name={`${at}.bond`} label="Bond" defaultValue={port.bond ?? ""} />
         <Select
           name={`${at}.bond_mode`}

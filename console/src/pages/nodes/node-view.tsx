@@ -36,7 +36,7 @@ export function NodeView({ id }: { id: string }) {
                 of={node.name}
                 run={(form) => {
                   const bmc_password = form.raw("bmc_password") || undefined;
-                  const body = { ...nodeBody(form), bmc_password };
+                  const body = { ...form.edited(nodeBody), bmc_password };
                   return api.PATCH("/nodes/{node}", { params, body });
                 }}
               >

@@ -8,7 +8,7 @@ import { Check, Input, Lines, More, Select } from "../../ui/fields";
 import { type Entries, Form } from "../../ui/form";
 import { count } from "../../ui/format";
 import { Card, Empty, Page } from "../../ui/page";
-import { ImageChoice } from "../images/image-choice";
+import { chosenImage, ImageChoice } from "../images/image-choice";
 import { Waves } from "./waves";
 
 const GATES = ["tcp", "http", "call", "none"] as const;
@@ -22,7 +22,7 @@ function bodyOf(form: Entries): Schemas["RolloutIn"] {
   const instances = form.list("selection.instances");
   return {
     name: form.text("name"),
-    image: form.text("image"),
+    image: chosenImage(form) ?? "",
     selection: {
       all: form.flag("selection.all"),
       instances: instances.length ? instances : undefined,
@@ -67,10 +67,8 @@ export function RolloutCreate() {
       <div className="with-aside">
         <Card title={`In project ${project}`}>
           <Form submit="Preview" run={preview} after={setPlan} changed={() => setPlan(undefined)}>
-            <div className="pair">
-              <Input name="name" label="Name" required />
-              <ImageChoice project={project} />
-            </div>
+            <Input name="name" label="Name" required />
+            <ImageChoice project={project} />
             <h3 className="caption">Which instances</h3>
             <Check name="selection.all" label="All of the project's" />
             <div className="pair">
@@ -119,6 +117,12 @@ export function RolloutCreate() {
 function Preview({ project, body, preview }: Plan & { project: string }) {
   const [, navigate] = useLocation();
   const ids = preview.targets.filter(({ wave }) => wave !== null).map((one) => one.instance_id);
+  // The API plans anew, and must not find an instance or a version that the preview did not show.
+  const seen = {
+    ...body,
+    image: `${body.image.split("@")[0]}@${preview.image_version}`,
+    selection: { instances: ids },
+  };
   return (
     <div className="stack">
       <Card
@@ -129,7 +133,9 @@ function Preview({ project, body, preview }: Plan & { project: string }) {
               danger
               label="Start"
               of={body.name}
-              run={() => data(api.POST("/rollouts", { params: { query: { project } }, body }))}
+              run={() =>
+                data(api.POST("/rollouts", { params: { query: { project } }, body: seen }))
+              }
               after={({ id }) => navigate(`/rollouts/${id}`)}
             >
               <p>Everything on the OS disks of {count(ids.length, "instance")} is lost.</p>

@@ -5,6 +5,7 @@ import { rolloutStateValues } from "../../api/schema";
 import { useSession } from "../../shell/session";
 import { Action } from "../../ui/action";
 import { Check } from "../../ui/fields";
+import { count } from "../../ui/format";
 import { Loaded, Notice, Page, Tabs } from "../../ui/page";
 import { ChoiceFilter, PagedTable, TextFilter, usePage } from "../../ui/table";
 import { Timeline } from "../../ui/timeline";
@@ -60,8 +61,11 @@ export function RolloutView({ id }: { id: string }) {
   const { can } = useSession();
   const path = { rollout: id };
   const query = useApi(["rollout", id], () => api.GET("/rollouts/{rollout}", { params: { path } }));
-  const targets = useApi(["targets", id], () =>
-    whole((query) => api.GET("/rollouts/{rollout}/targets", { params: { path, query } })),
+  const targets = useApi(
+    ["targets", id],
+    () => whole((query) => api.GET("/rollouts/{rollout}/targets", { params: { path, query } })),
+    // What a gate waits for changes without an event. A long list is read less often.
+    (all) => all.some(({ state }) => state === "checking") && 3 + all.length / 100,
   );
   return (
     <Loaded query={query}>
@@ -101,7 +105,7 @@ export function RolloutView({ id }: { id: string }) {
   );
 }
 
-function Actions({ rollout: { id, name, actions } }: Props) {
+function Actions({ rollout: { id, name, actions, counts } }: Props) {
   const [, navigate] = useLocation();
   const params = { path: { rollout: id } };
   return (
@@ -117,14 +121,21 @@ function Actions({ rollout: { id, name, actions } }: Props) {
       )}
       {actions.includes("resume") && (
         <Action
-          primary
+          danger
           label="Resume"
           of={name}
           run={(form) =>
             api.POST("/rollouts/{rollout}/resume", { params, body: { retry: form.flag("retry") } })
           }
         >
-          <Check name="retry" label="Reinstall the failed instances again" />
+          <p>Everything on the OS disks of {count(counts.waiting, "waiting instance")} is lost.</p>
+          {counts.failed > 0 && (
+            <Check
+              name="retry"
+              label={`Reinstall ${count(counts.failed, "failed instance")} again`}
+              hint="Otherwise they stay failed, and the same image goes on."
+            />
+          )}
         </Action>
       )}
       {actions.includes("cancel") && (
