@@ -168,6 +168,44 @@ def test_an_instance_is_planned_and_is_never_lost(site, tmp_path, tool):
     api.delete("instances", made["id"])
 
 
+def test_a_tenants_instance_outlives_renames_new_addresses_and_a_wrong_token(site, tmp_path):
+    lab, api, name = site.lab, site.lab.api, belongings.unique_name()
+    api.post("projects", json={"name": name})
+    own, foreign = (
+        api.post("tokens", json={"role": "member"}, project=project)["token"]
+        for project in ("default", name)
+    )
+    api.post("flavors", json={"name": name})
+    spare = api.post("addresses", json={"name": name})["address"]
+    given = {"name": name, "flavor": name, "zone": belongings.zone_of(site, 1), "wait_for": "none"}
+    given["image"] = imported(lab, images.image("tiny"))
+    site.stop("worker")
+    terraform = Terraform("terraform", lab, tmp_path, CONFIGURATIONS / "instance", **given)
+    terraform.env["FALSEWORK_TOKEN"] = own
+    terraform.apply()
+
+    terraform.variables |= {"flavor": f"{name}-new", "user_data": ""}
+    assert "Refer to it by its id" in terraform.run("plan", fails=True)
+    api.patch("flavors", name, json={"name": f"{name}-new"})
+    assert terraform.apply(reserved=[name]) == each("update", "instance")
+    assert spare in terraform.state["instance.it"]["addresses"]
+    assert terraform.apply(reserved=None) == each("update", "instance")
+    assert api.get("addresses", name)["instance_id"] is None
+
+    terraform.env["FALSEWORK_TOKEN"] = foreign
+    terraform.run("destroy", "-auto-approve", fails=True)
+    assert "instance.it" in terraform.state
+
+    terraform.env["FALSEWORK_TOKEN"] = own
+    with terraform.start("destroy", "-auto-approve") as process:
+        wait_for("the delete", lambda: lab.instance(name)["state"] == "deleting", DEADLINE)
+        site.start("worker")
+        assert "1 destroyed" in process.communicate()[0]
+    assert list(api.list("instances", search=name)) == []
+    api.delete("addresses", name)
+    api.delete("flavors", f"{name}-new")
+
+
 def test_the_site_example_applies(site, tmp_path):
     lab, name = site.lab, belongings.unique_name()
     rows = [lab.enrolment(lab.rack(small())) for _ in range(2)]

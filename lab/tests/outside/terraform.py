@@ -6,11 +6,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from falsework_lab import programs
 
 EXAMPLES = programs.REPOSITORY / "terraform" / "examples"
 CONFIGURATIONS = Path(__file__).parents[1] / "as_code"
-TOOLS = ("terraform", "tofu")
+TOOLS = ("terraform", pytest.param("tofu", marks=pytest.mark.long))
 
 
 class Terraform:
@@ -45,7 +47,8 @@ class Terraform:
         with self.start(*arguments) as process:
             output = process.communicate()[0]
         assert bool(process.returncode) == fails, output
-        return output
+        # Errors are wrapped to the terminal's width.
+        return " ".join(output.split()) if fails else output
 
     def _changes(self, *arguments):
         messages = map(json.loads, self.run(*arguments, "-json").splitlines())

@@ -50,6 +50,13 @@ func HasCode(err error, code string) bool {
 // IsGone takes only the API's word: a proxy's 404 must not make Terraform forget a server.
 func IsGone(err error) bool { return HasCode(err, "not-found") }
 
+// FindsDeleted is IsGone, except that a project which the token may not see is also a 404.
+func (s Session) FindsDeleted(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	isHidden := ok && !s.Operator && len(refusal.Errors) != 0 && refusal.Errors[0].Field == "project"
+	return IsGone(err) && !isHidden
+}
+
 func isPassing(err error) bool {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal.Status == http.StatusTooManyRequests ||

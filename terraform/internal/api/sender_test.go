@@ -35,7 +35,7 @@ func TestAWriteIsRepeatedWholeUnderOneKey(t *testing.T) {
 		}
 		w.WriteHeader(statuses[seen[key]])
 		seen[key]++
-		io.WriteString(w, `{"id": "1"}`)
+		_, _ = io.WriteString(w, `{"id": "1"}`)
 	})
 	for range 2 {
 		project, err := Reply[ProjectOut](session.In("a b").CreateProject(t.Context(), nil, ProjectIn{Name: "shop"}))
@@ -55,7 +55,7 @@ func TestAnInterruptedWriteStillLearnsWhatItMade(t *testing.T) {
 			interrupt()
 			panic(http.ErrAbortHandler)
 		}
-		io.WriteString(w, `{"id": "1"}`)
+		_, _ = io.WriteString(w, `{"id": "1"}`)
 	})
 	if project, err := Reply[ProjectOut](session.CreateProject(ctx, nil, ProjectIn{})); project.Id != "1" {
 		t.Fatal(project, err)

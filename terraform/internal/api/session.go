@@ -20,6 +20,8 @@ import (
 type Session struct {
 	*Client
 	Project string
+	// Operator is whether the token sees every project.
+	Operator bool
 }
 
 // Connect sends nothing yet. With a caFile, only the CAs in it are trusted.
@@ -54,7 +56,7 @@ func (s Session) In(project string) Session {
 			return nil
 		}}
 	}
-	return Session{&client, project}
+	return Session{&client, project, s.Operator}
 }
 
 // Home is the project in which the API creates what this session asks for.

@@ -31,6 +31,10 @@ const (
 	// Unreadable values are never returned by the API. After an import, the configuration's are
 	// taken to be true.
 	Unreadable
+	// Renamable values name things whose names can change, which must not look like a change of thing.
+	Renamable
+	// Blankable values mean the same when they are empty as when they are left out.
+	Blankable
 )
 
 // The types of most attributes.

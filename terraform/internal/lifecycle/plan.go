@@ -2,12 +2,15 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"falsework/terraform/internal/api"
 )
 
 // Change is the plan for a resource that exists, as a Kind may adjust it.
@@ -47,6 +50,30 @@ func (c *Change[M]) Replace(names ...string) {
 // Warn shows a warning with the plan.
 func (c *Change[M]) Warn(summary, detail string) { c.response.Diagnostics.AddWarning(summary, detail) }
 
+// replaceUnlessRenamed replaces only when both values name things that exist, and so differ for sure.
+func (c *Change[M]) replaceUnlessRenamed(ctx context.Context, session api.Session, name string, resolve Resolver) error {
+	for _, reference := range texts(c.plan[name]) {
+		if _, err := resolve(ctx, session, reference); api.IsGone(err) {
+			return NamesNothing(name, reference)
+		}
+	}
+	for _, reference := range texts(c.state[name]) {
+		if _, err := resolve(ctx, session, reference); api.IsGone(err) && c.plan[name].IsFullyKnown() {
+			c.adopted = append(c.adopted, name)
+			c.Warn("Taking "+name+" for renamed",
+				fmt.Sprintf("Nothing is named %q any more, so the new value is recorded and nothing else is done. If it is another thing, use -replace.", reference))
+			return nil
+		}
+	}
+	c.Replace(name)
+	return nil
+}
+
+// NamesNothing refuses a plan that cannot tell a rename from a change that would destroy something.
+func NamesNothing(attribute, reference string) error {
+	return fmt.Errorf("%s: nothing is named %q now, so this may be a rename or a new thing. Refer to it by its id", attribute, reference)
+}
+
 func (r *managed[M]) ModifyPlan(ctx context.Context, request resource.ModifyPlanRequest, response *resource.ModifyPlanResponse) {
 	if request.Plan.Raw.IsNull() {
 		return
@@ -80,6 +107,12 @@ func (r *managed[M]) planChange(ctx context.Context, change *Change[M], config v
 			change.adopted = append(change.adopted, name)
 			change.Warn("Taking "+name+" on trust",
 				"The API does not tell an imported resource's "+name+". The configured value is recorded as the one that it already has.")
+		case attribute.has(Blankable) && isBlank(plan[name]) && isBlank(state[name]):
+			change.adopted = append(change.adopted, name)
+		case attribute.has(Renamable):
+			if err := change.replaceUnlessRenamed(ctx, session, name, attribute.Resolve); err != nil {
+				return err
+			}
 		case attribute.has(Fixed):
 			change.Replace(name)
 		}

@@ -75,9 +75,10 @@ func (r *managed[M]) Create(ctx context.Context, request resource.CreateRequest,
 	plan := valuesOf(request.Plan.Raw)
 	ctx, cancel := within(ctx, plan, "create", max(r.Timeout, usualTimeout))
 	defer cancel()
+	session := r.Attributes.homeSession(r.session, plan)
 	model, err := decode[M](ctx, r.Attributes, plan)
 	if err == nil {
-		err = r.Kind.Create(ctx, r.Attributes.homeSession(r.session, plan), &model)
+		err = r.Kind.Create(ctx, session, &model)
 	}
 	made, encodeErr := encode(ctx, r.Attributes, model)
 	if as[string](made["id"]) == "" {
@@ -94,7 +95,7 @@ func (r *managed[M]) Create(ctx context.Context, request resource.CreateRequest,
 		}
 	}
 	// With an error and a state, Terraform keeps the resource as tainted.
-	r.report(&response.Diagnostics, "create", errors.Join(err, r.complete(ctx, plan)))
+	r.report(&response.Diagnostics, "create", errors.Join(err, r.complete(ctx, session, plan)))
 	response.State.Raw = plan.object(request.Plan.Raw.Type())
 }
 
@@ -104,7 +105,7 @@ func (r *managed[M]) Read(ctx context.Context, request resource.ReadRequest, res
 	defer cancel()
 	session := r.sessionFor(state)
 	fresh, err := r.observe(ctx, session, state)
-	if api.IsGone(err) {
+	if r.session.FindsDeleted(err) {
 		response.State.RemoveResource(ctx)
 		return
 	}
@@ -129,7 +130,7 @@ func (r *managed[M]) Update(ctx context.Context, request resource.UpdateRequest,
 		err = r.Kind.Update(ctx, r.sessionFor(plan), planned, prior)
 	}
 	if _, applied := errors.AsType[Applied](err); err == nil || applied {
-		err = errors.Join(err, r.complete(ctx, plan))
+		err = errors.Join(err, r.complete(ctx, r.sessionFor(plan), plan))
 		response.State.Raw = plan.object(request.Plan.Raw.Type())
 		response.Diagnostics.Append(response.Private.SetKey(ctx, importedKey, nil)...)
 	}
@@ -150,7 +151,7 @@ func (r *managed[M]) Delete(ctx context.Context, request resource.DeleteRequest,
 	if err == nil {
 		err = r.Kind.Delete(ctx, r.sessionFor(state), prior)
 	}
-	if !api.IsGone(err) {
+	if !r.session.FindsDeleted(err) {
 		r.report(&response.Diagnostics, "delete", err)
 	}
 }
@@ -189,10 +190,10 @@ func (k Kind[M]) observe(ctx context.Context, session api.Session, known values)
 }
 
 // complete fills in what the plan left unknown: from the API, or failing that with null.
-func (r *managed[M]) complete(ctx context.Context, plan values) error {
+func (r *managed[M]) complete(ctx context.Context, session api.Session, plan values) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
 	defer cancel()
-	fresh, err := r.observe(ctx, r.sessionFor(plan), plan)
+	fresh, err := r.observe(ctx, session, plan)
 	maps.DeleteFunc(plan, func(_ string, value tftypes.Value) bool { return !value.IsFullyKnown() })
 	for name, value := range fresh {
 		if _, planned := plan[name]; !planned {

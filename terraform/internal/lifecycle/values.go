@@ -46,6 +46,20 @@ func (v values) object(of tftypes.Type) tftypes.Value {
 
 func (v values) setText(name, text string) { v[name] = tftypes.NewValue(tftypes.String, text) }
 
+// texts are the known strings of a string, a list or a set.
+func texts(value tftypes.Value) (found []string) {
+	if !value.Type().Is(tftypes.String) {
+		for _, element := range as[[]tftypes.Value](value) {
+			found = append(found, texts(element)...)
+		}
+	} else if text := as[string](value); text != "" {
+		found = append(found, text)
+	}
+	return found
+}
+
+func isBlank(value tftypes.Value) bool { return value.IsFullyKnown() && len(texts(value)) == 0 }
+
 // decode fills a model of plain Go types. What is null or unknown becomes its zero value.
 func decode[M any](ctx context.Context, all Attributes, v values) (model M, err error) {
 	objectType := all.objectType()

@@ -28,7 +28,7 @@ var addressKind = Kind[address]{
 		"id":      idAttribute,
 		"project": projectAttribute,
 		"name":    {Type: Text, Is: Optional | Computed, Doc: "Its name."},
-		"network": {Type: Text, Is: Optional | Computed | Fixed, Resolve: networkID, Doc: "Its network, by name or id; else the default one."},
+		"network": {Type: Text, Is: Optional | Computed | Fixed | Renamable, Resolve: networkID, Doc: "Its network, by name or id; else the default one."},
 		"address": {Type: Text, Is: Optional | Computed | Fixed, Spelling: spelling.IP, Doc: "The address; else the next free one."},
 		"version": {Type: Number, Is: Optional | Computed | Fixed, Doc: "The IP version, 4 or 6."},
 		"virtual": {Type: Flag, Is: Fixed, Default: false, Doc: "A virtual IP is given to no instance. Guests move it among themselves."},

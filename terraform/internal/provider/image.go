@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -31,9 +32,11 @@ type image struct {
 	Streamable  bool     `tfsdk:"streamable"`
 }
 
+var digestPattern = regexp.MustCompile(`^(\w+:)?[[:xdigit:]]+$`)
+
 var imageKind = Kind[image]{
 	Name:     "image",
-	Doc:      "A disk image. A new `file`, `url` or `checksum` is imported as its next version. Destroying it deletes every version.",
+	Doc:      "A disk image. A new `file`, `url` or `checksum` is imported as its next version, unless `checksum` is a digest that stays the same. Destroying it deletes every version.",
 	ImportID: byProjectName,
 	Timeout:  time.Hour,
 	Attributes: Attributes{
@@ -74,7 +77,10 @@ var imageKind = Kind[image]{
 		return err
 	},
 	Plan: func(_ context.Context, _ api.Session, change *Change[image]) error {
-		if len(change.Differing("file", "url", "checksum")) != 0 {
+		prior := change.Prior
+		hasOnlyMoved := len(change.Differing("checksum")) == 0 && cmp.Or(prior.File, prior.URL) != nil &&
+			prior.Checksum != nil && digestPattern.MatchString(*prior.Checksum)
+		if len(change.Differing("file", "url", "checksum")) != 0 && !hasOnlyMoved {
 			change.Recompute("version", "reference", "root", "size_bytes", "streamable")
 		}
 		return nil

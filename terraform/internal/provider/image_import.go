@@ -90,7 +90,7 @@ func openUpload(path string) (*upload, error) {
 func (u *upload) sendPiece(ctx context.Context, s api.Session, job api.ImageImportOut) (api.ImageImportOut, error) {
 	piece := make([]byte, pieceBytes)
 	length, err := u.file.ReadAt(piece, job.ReceivedBytes)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return job, err
 	}
 	now, err := u.file.Stat()

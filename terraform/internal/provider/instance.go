@@ -63,23 +63,23 @@ var instanceKind = Kind[instance]{
 		"project":             projectAttribute,
 		"name":                {Type: Text, Is: Required, Doc: "Its name, and at the next install its host name."},
 		"image":               {Type: Text, Is: Required, Doc: "A name or an id, with `@N` for one version. Without that, a newer version changes nothing."},
-		"user_data":           {Type: Text, Is: Optional | Sensitive | Unreadable, Check: stringvalidator.ConflictsWith(path.MatchRoot("user_data_base64")), Doc: "Text for cloud-init, of at most 1 MiB."},
-		"user_data_base64":    {Type: Text, Is: Optional | Sensitive | Unreadable, Doc: "Or any bytes."},
+		"user_data":           {Type: Text, Is: Optional | Sensitive | Unreadable | Blankable, Check: stringvalidator.ConflictsWith(path.MatchRoot("user_data_base64")), Doc: "Text for cloud-init, of at most 1 MiB."},
+		"user_data_base64":    {Type: Text, Is: Optional | Sensitive | Unreadable | Blankable, Doc: "Or any bytes."},
 		"ssh_keys":            {Type: TextSet, Is: Optional | Unreadable, Doc: "The project's keys to use. With no keys of either kind, all of them."},
 		"public_keys":         {Type: TextSet, Is: Optional | Unreadable, Spelling: spelling.PublicKey, Doc: "Keys that the project does not hold."},
 		"method":              {Type: Text, Is: Optional | Unreadable, OneOf: []string{"auto", "stream", "direct"}, Doc: "How the next install gets the image onto the disk."},
 		"reinstall_on_change": {Type: Flag, Is: Unreadable, Default: false, Doc: "Whether to reinstall in place of a replacement. That overwrites the OS's disk, and keeps the node, the addresses and every other disk."},
 		"wait_for": {Type: Text, Is: Unreadable, Default: "running", Check: goalCheck{},
 			Doc: "When an install is done: `none`, `running` (the OS has been started), `bare-metal`, or a health gate: `tcp:PORT`, `http:PORT/PATH`, or `call` for a call to its ready URL."},
-		"flavor":                {Type: Text, Is: Optional | Computed | Fixed, Resolve: flavorID, Doc: "Its flavor, by name or id; else the default one."},
+		"flavor":                {Type: Text, Is: Optional | Computed | Fixed | Renamable, Resolve: flavorID, Doc: "Its flavor, by name or id; else the default one."},
 		"zone":                  {Type: Text, Is: Optional | Computed | Fixed, Doc: "The zone of its node."},
-		"node":                  {Type: Text, Is: Optional | Computed | Fixed, Resolve: nodeID, Doc: "Its node. Only operators choose one."},
+		"node":                  {Type: Text, Is: Optional | Computed | Fixed | Renamable, Resolve: nodeID, Doc: "Its node. Only operators choose one."},
 		"node_tags":             {Type: TextSet, Is: Fixed, Default: Empty{}, Doc: "The node must have them all."},
 		"spread_group":          {Type: Text, Is: Optional | Fixed, Doc: "Instances that give the same name are kept apart."},
 		"spread_by":             {Type: Text, Is: Fixed, Default: "rack", OneOf: []string{"rack", "zone"}, Doc: "What the group should not share."},
 		"spread_policy":         {Type: Text, Is: Fixed, Default: "strict", OneOf: []string{"strict", "balanced"}, Doc: "`strict` refuses to share, and `balanced` takes the emptiest."},
-		"networks":              {Type: TextList, Is: Optional | Fixed | Unreadable, Resolve: networkID, Doc: "Networks by name or id; else the default one."},
-		"reserved_addresses":    {Type: TextSet, Is: Optional | Fixed | Unreadable, Resolve: addressID, Doc: "Reserved addresses to give it, by name or id."},
+		"networks":              {Type: TextList, Is: Optional | Fixed | Unreadable | Renamable | Blankable, Resolve: networkID, Doc: "Networks by name or id; else the default one."},
+		"reserved_addresses":    {Type: TextSet, Is: Optional | Unreadable | Blankable, Resolve: addressID, Doc: "Reserved addresses to give it, by name or id."},
 		"fill_bytes_per_second": {Type: Number, Is: Optional, Doc: "A limit on the background copy."},
 		"tags":                  {Type: TextSet, Default: Empty{}, Doc: "Its own tags."},
 		"protected":             {Type: Flag, Default: false, Doc: "Whether the API refuses to delete or reinstall it."},
@@ -114,7 +114,7 @@ func createInstance(ctx context.Context, s api.Session, m *instance) (err error)
 		Name: m.Name, Image: m.Image, Method: (*api.InstanceInMethod)(m.Method),
 		UserData: m.UserData, UserDataBase64: m.UserDataBase64, SshKeys: given(m.SSHKeys), PublicKeys: given(m.PublicKeys),
 		Flavor: m.Flavor, Zone: m.Zone, Node: m.Node, NodeTags: &m.NodeTags, Networks: given(m.Networks), Addresses: given(m.Reserved),
-		FillBytesPerSecond: m.FillRate, Tags: &m.Tags, Protected: &m.Protected,
+		FillBytesPerSecond: m.FillRate, Tags: &m.Tags,
 	}
 	if m.SpreadGroup != nil {
 		wish.Spread = &api.SpreadIn{Group: *m.SpreadGroup, By: new(api.SpreadBy(m.SpreadBy)), Policy: new(api.SpreadPolicy(m.SpreadPolicy))}
@@ -122,7 +122,11 @@ func createInstance(ctx context.Context, s api.Session, m *instance) (err error)
 	if m.ID, err = idOf(api.Reply[identified](s.CreateInstance(ctx, nil, wish))); err != nil {
 		return err
 	}
-	return waitForInstance(ctx, s, *m)
+	// Terraform could not replace a failed instance that was protected already.
+	if err := waitForInstance(ctx, s, *m); err != nil || !m.Protected {
+		return err
+	}
+	return api.Done(s.UpdateInstance(ctx, m.ID, nil, api.InstanceChange{Protected: &m.Protected, FillBytesPerSecond: m.FillRate}))
 }
 
 func readInstance(ctx context.Context, s api.Session, m *instance) error {
@@ -158,74 +162,6 @@ func readInstance(ctx context.Context, s api.Session, m *instance) error {
 func allowsVersion(reference string, version int64) bool {
 	_, number, pinned := strings.Cut(reference, "@")
 	return !pinned || number == strconv.FormatInt(version, 10)
-}
-
-func planInstance(ctx context.Context, s api.Session, change *Change[instance]) error {
-	prior, planned := change.Prior, change.Planned
-	if planned.Image != prior.Image && planned.Image != "" && allowsVersion(planned.Image, prior.ImageVersion) {
-		name, _, _ := strings.Cut(planned.Image, "@")
-		id, err := idOf(api.Reply[identified](s.ShowImage(ctx, name, nil)))
-		if err != nil && !api.IsGone(err) {
-			return err
-		}
-		if id == prior.ImageID || name == prior.ImageID {
-			change.Keep("image")
-		}
-	}
-	changed := change.Differing(installed...)
-	if !planned.ReinstallOnChange {
-		change.Replace(changed...)
-	} else if len(changed) != 0 {
-		change.Recompute("image_id", "image_version")
-		change.Warn(prior.Name+" will be reinstalled",
-			"A change of "+strings.Join(changed, " and ")+" overwrites the disk that holds its OS. Its other disks are kept.")
-	}
-	return nil
-}
-
-func updateInstance(ctx context.Context, s api.Session, m, prior instance) error {
-	isReinstall := m.ImageVersion == 0
-	// Protection is lifted before a reinstall, and is set only after it.
-	settings := api.InstanceChange{
-		Name: &m.Name, Tags: &m.Tags, FillBytesPerSecond: m.FillRate,
-		Protected: new(m.Protected && (prior.Protected || !isReinstall)),
-	}
-	if err := api.Done(s.UpdateInstance(ctx, m.ID, nil, settings)); err != nil || !isReinstall {
-		return err
-	}
-	if err := api.Done(s.ReinstallInstance(ctx, m.ID, nil, reinstallation(m, prior))); err != nil {
-		return err
-	}
-	var err error
-	if m.Protected {
-		settings.Protected = &m.Protected
-		err = api.Done(s.UpdateInstance(ctx, m.ID, nil, settings))
-	}
-	if err == nil {
-		err = waitForInstance(ctx, s, m)
-	}
-	if err != nil {
-		return Applied{Err: err}
-	}
-	return nil
-}
-
-// reinstallation minds that the API keeps whatever a reinstall leaves out.
-func reinstallation(m, prior instance) api.ReinstallIn {
-	wish := api.ReinstallIn{
-		Method:   (*api.ReinstallInMethod)(m.Method),
-		UserData: m.UserData, UserDataBase64: m.UserDataBase64, SshKeys: given(m.SSHKeys), PublicKeys: given(m.PublicKeys),
-	}
-	if m.Image != prior.Image {
-		wish.Image = &m.Image
-	}
-	if cmp.Or(m.UserData, m.UserDataBase64) == nil && cmp.Or(prior.UserData, prior.UserDataBase64) != nil {
-		wish.UserData = new("")
-	}
-	if m.SSHKeys == nil && m.PublicKeys == nil && (prior.SSHKeys != nil || prior.PublicKeys != nil) {
-		wish.SshKeys = &[]string{}
-	}
-	return wish
 }
 
 func waitUntilInstanceIsGone(ctx context.Context, s api.Session, id string) error {

@@ -101,6 +101,13 @@ var nodeKind = Kind[node]{
 		}
 		return err
 	},
+	Plan: func(_ context.Context, _ api.Session, change *Change[node]) error {
+		if change.Prior.State == string(api.NodeStateAvailable) && len(change.Differing("bmc_address")) != 0 {
+			change.Warn(change.Prior.Name+" will leave service",
+				"A new BMC address may be another server's, so the node becomes enrolled, and must be commissioned again.")
+		}
+		return nil
+	},
 	Update: func(ctx context.Context, s api.Session, m, prior node) error {
 		if err := api.Done(s.UpdateNode(ctx, m.ID, nil, m.change())); err != nil {
 			return err

@@ -80,7 +80,8 @@ func (s settings) connect(ctx context.Context) (api.Session, error) {
 	// Under a wrong URL every resource would seem to have been deleted.
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	_, err = api.Reply[api.CallerOut](session.ShowCaller(ctx, nil))
+	caller, err := api.Reply[api.CallerOut](session.ShowCaller(ctx, nil))
+	session.Operator = caller.Operator
 	return session.In(setting(s.Project, "PROJECT")), err
 }
 

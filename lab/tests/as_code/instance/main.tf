@@ -11,6 +11,8 @@ variable "wait_for" { default = null }
 variable "user_data" { default = null }
 variable "tags" { default = null }
 variable "fill_rate" { default = null }
+variable "flavor" { default = null }
+variable "reserved" { default = null }
 variable "reinstall" { default = null }
 variable "timeout" { default = "10m" }
 
@@ -22,6 +24,8 @@ resource "falsework_instance" "it" {
   user_data             = var.user_data
   tags                  = var.tags
   fill_bytes_per_second = var.fill_rate
+  flavor                = var.flavor
+  reserved_addresses    = var.reserved
   reinstall_on_change   = var.reinstall
 
   timeouts {
