@@ -13,14 +13,27 @@
         file: "{{ [lookup('ansible.builtin.env', 'PWD'), node_file | expanduser] | path_join }}"
       register: enrolled
 
-    # The first pass starts them all, and the second waits.
-    - name: Commission the nodes
-      falsework.cloud.node:
-        name: "{{ item[1] }}"
-        state: available
-        commissioning: "{{ commissioning | default(omit) }}"
-        wait: "{{ item[0] }}"
-      loop: "{{ [false, true] | product(enrolled.rows | map(attribute='name')) | map('list') }}"
-      loop_control:
-        label: "{{ item[1] }}"
+    - name: Commission those that are new or have failed
       when: commission | default(false) | bool
+      vars:
+        falsework_names: >-
+          {{ falsework_nodes.resources | selectattr('state', 'in', ['enrolled', 'failed'])
+             | map(attribute='name') | intersect(enrolled.rows | map(attribute='name')) }}
+      block:
+        - name: Look up their states
+          falsework.cloud.resource_info:
+            type: nodes
+          register: falsework_nodes
+
+        - name: Start them all
+          falsework.cloud.node:
+            name: "{{ item }}"
+            state: available
+            commissioning: "{{ commissioning | default(omit) }}"
+            wait: false
+          loop: "{{ falsework_names }}"
+
+        - name: Wait for each
+          falsework.cloud.node:
+            name: "{{ item }}"
+          loop: "{{ falsework_names }}"

@@ -21,7 +21,7 @@
       ansible.builtin.add_host:
         name: "{{ item.name }}"
         groups: falsework_rollout
-        ansible_host: "{{ item.address or omit }}"
+        ansible_host: "{{ hostvars[item.name].ansible_host | default(item.address or omit) }}"
         falsework_target: "{{ item }}"
       loop: "{{ falsework_plan.remaining_waves | flatten }}"
       loop_control:
@@ -43,6 +43,12 @@
       wait: true
     falsework_folder: "{{ lookup('ansible.builtin.env', 'PWD') }}"
   tasks:
+    - name: Make sure that no host is left out
+      ansible.builtin.assert:
+        that: ansible_play_hosts_all | length == groups.falsework_rollout | length
+        fail_msg: Whole waves are reinstalled, so --limit cannot be used. Narrow the selection.
+        quiet: true
+
     - name: Drain
       ansible.builtin.include_tasks: "{{ [falsework_folder, drain_tasks | expanduser] | path_join }}"
       when: drain_tasks is defined and falsework_target.state == 'waiting'
@@ -52,7 +58,10 @@
       delegate_to: localhost
       become: false
       run_once: true
+      register: falsework_outcome
 
     - name: Check health
       ansible.builtin.include_tasks: "{{ [falsework_folder, health_tasks | expanduser] | path_join }}"
-      when: health_tasks is defined
+      when:
+        - health_tasks is defined
+        - inventory_hostname in falsework_outcome.targets | selectattr('state', 'eq', 'healthy') | map(attribute='name')

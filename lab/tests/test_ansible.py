@@ -42,6 +42,7 @@ def converge(ansible, tasks, secrets=()):
     return {module: it.get(module, it) for (module, _), it in zip(tasks, results, strict=True)}
 
 
+@pytest.mark.long
 def test_each_module_makes_changes_and_removes_once(site, ansible, tmp_path):
     lab, name = site.lab, belongings.unique_name()
     lab.api.post("users", json={"name": name})
@@ -116,7 +117,8 @@ def test_instances_their_rollout_and_their_inventory(site, ansible, tmp_path):
     lab.api.patch("nodes", site.nodes[0].name, json={"rack": description})
 
     converge(ansible, [("instance", instance | {"user_data": "a secret"})], ["a secret"])
-    tagged = ("instance", instance | {"tags": ["web-tier", "a"]})
+    version = lab.api.get("images", image, "versions", "1")["id"]
+    tagged = ("instance", instance | {"image": version, "tags": ["web-tier", "a"]})
     attached = ("address", {"name": name, "instance": name})
     found = converge(ansible, [tagged, attached, ("rollout", rollout)], ["a secret"])
     assert found["address"]["instance_id"] == found["instance"]["id"]
@@ -162,4 +164,8 @@ def test_the_playbook_enrols_a_rack_once(site, ansible, tmp_path):
     assert states() == []
     assert "changed=2" in ansible.run(*enrol)
     assert states() == ["available"] * 2
+
+    lab.api.post("nodes", rows[0]["name"], "retire")
+    lab.falsework("node", "wait", rows[0]["name"], "--until", "retired")
     assert "changed=0" in ansible.run(*enrol)
+    assert sorted(states()) == ["available", "retired"]

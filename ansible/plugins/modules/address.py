@@ -56,11 +56,15 @@ address:
   returned: success
 """
 
+from contextlib import suppress
 from typing import Any
 
 from ..module_utils.api import Json
 from ..module_utils.resource import Resource
 from ..module_utils.subnets import canonical
+
+with suppress(ImportError):
+    from falsework.errors import ApiError
 
 OPTIONS = {
     "name": {"type": "str", "required": True},
@@ -94,8 +98,13 @@ class Address(Resource):
             path = ("addresses", found["id"])
             if found["instance_id"]:
                 self.api.post(*path, "detach")
-            if wanted:
-                self.api.post(*path, "attach", json={"instance_id": wanted})
+            try:
+                if wanted:
+                    self.api.post(*path, "attach", json={"instance_id": wanted})
+            except ApiError:
+                if found["instance_id"]:
+                    self.api.post(*path, "attach", json={"instance_id": found["instance_id"]})
+                raise
             self.refresh()
         self.note_change({"instance_id": found["instance_id"]}, {"instance_id": wanted})
 

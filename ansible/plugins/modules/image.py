@@ -65,10 +65,12 @@ image:
 """
 
 import hashlib
+import re
 import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from ..module_utils.api import Json
 from ..module_utils.resource import Resource
@@ -131,7 +133,11 @@ class Image(Resource):
         algorithm, digest = newest["checksum"].split(":")
         if self.params["file"]:
             return bool(newest["checksum"] == self._digest(algorithm))
-        return digest in str(self.checksum).lower()
+        lines = str(self.checksum).lower().splitlines()
+        # A checksum file lists the other images of a release too.
+        name = unquote(urlsplit(self.params["url"]).path).rpartition("/")[2].lower()
+        own = [line for line in lines if name in re.split(r"[\s*()/]", line)]
+        return any(digest in line for line in own or lines)
 
     def _digest(self, algorithm: str) -> str:
         with Path(self.params["file"]).open("rb") as file:

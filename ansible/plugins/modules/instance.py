@@ -130,6 +130,7 @@ instance:
 from typing import Any
 
 from ..module_utils.api import Json
+from ..module_utils.images import means_version
 from ..module_utils.resource import Resource
 from ..module_utils.task import Refusal
 
@@ -185,9 +186,7 @@ class Instance(Resource):
 
     def has(self, found: Json, name: str, value: Any) -> bool:
         if name == "image":
-            image, number = [*value.split("@"), ""][:2]
-            is_same = image in (found["image"], found["image_id"])
-            return is_same and number in ("", str(found["image_version"]))
+            return means_version(self, value, found["image_id"], found)
         if name == "fill_bytes_per_second":
             return bool(value == (found[name] or 0))
         return super().has(found, name, value)
@@ -220,7 +219,9 @@ class Instance(Resource):
 
     def settle(self, found: Json) -> None:
         goal, is_live = self.params["state"], not self.module.check_mode
-        heading = "stopped" if found["state"] in ("stopping", "stopped") else "running"
+        # An OS that has powered itself off is still `running`, but can be started.
+        is_off = found["state"] == "running" and "start" in found["actions"] and goal == "running"
+        heading = "stopped" if is_off or found["state"] in ("stopping", "stopped") else "running"
         if goal not in ("present", heading):
             if is_live:
                 self.wait(f"{found['name']} to come to rest", lambda: self._has_reached("rest"))

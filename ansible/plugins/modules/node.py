@@ -122,6 +122,7 @@ node:
 """
 
 import json
+import re
 from typing import Any
 
 from ..module_utils.api import Json
@@ -256,7 +257,7 @@ class Node(Resource):
 
 
 def _hint(hint: Json) -> tuple[str | None, str, int | None]:
-    wwn = (hint.get("wwn") or "").lower().removeprefix("0x").removeprefix("naa.").replace(":", "")
+    wwn = re.sub(r"^(wwn-|nvme-)?(0x|naa\.|eui\.)?|[:\s-]", "", (hint.get("wwn") or "").lower())
     return hint.get("serial"), wwn, hint.get("size_bytes")
 
 

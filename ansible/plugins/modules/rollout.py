@@ -157,6 +157,7 @@ from itertools import groupby
 from typing import Any
 
 from ..module_utils.api import Json
+from ..module_utils.images import means_version
 from ..module_utils.resource import Resource
 from ..module_utils.task import Refusal
 
@@ -228,9 +229,16 @@ class Rollout(Resource):
     def has(self, found: Json, name: str, value: Any) -> bool:
         if name != "image":
             return super().has(found, name, value)
-        image, number = [*value.split("@"), ""][:2]
-        is_same = image == found["image"] or self.api.get("images", image)["name"] == found["image"]
-        return is_same and number in ("", str(found["image_version"]))
+        image = self.get("images", value.partition("@")[0])
+        if image is None:
+            return means_version(self, value, found["image"], found)
+        is_stale = found["state"] == "finished" and image["version"] != found["image_version"]
+        if is_stale and "@" not in value:
+            raise Refusal(
+                f"{found['name']} has finished with {found['image']}@{found['image_version']}. "
+                "To roll out the newest version, give the rollout a new name."
+            )
+        return image["name"] == found["image"] and means_version(self, value, image["id"], found)
 
     def settle(self, found: Json) -> None:
         goal, state = self.params["state"], found["state"]
@@ -303,7 +311,7 @@ def _first_remaining(rollout: Json) -> int | None:
     """In a planned pause `wave` is the next one, and the caller may yet have to check the last."""
     if rollout["state"] == "finished":
         return None
-    return int(rollout["wave"]) - (rollout["pause_cause"] == "planned")
+    return int(rollout["wave"]) - (1 if rollout["pause_cause"] == "planned" else 0)
 
 
 def _waves(targets: list[Json]) -> dict[str, int]:
