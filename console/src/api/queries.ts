@@ -57,7 +57,15 @@ export async function whole<T>(
   return { data: items };
 }
 
+let signedOut = false;
+
 /** Reads anew whatever is on the screen. */
 export function refresh(): void {
-  void queries.invalidateQueries();
+  if (!signedOut) void queries.invalidateQueries();
+}
+
+/** The session has ended. Loading the page anew forgets all that it has read. */
+export function leave(): void {
+  signedOut = true;
+  location.assign("/login");
 }

@@ -2,7 +2,7 @@ import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { api } from "../api/client";
 import { useLiveUpdates } from "../api/live";
-import { useApi, whole } from "../api/queries";
+import { leave, useApi, whole } from "../api/queries";
 import { Action } from "../ui/action";
 import { Input } from "../ui/fields";
 import { Icon } from "../ui/icon";
@@ -118,7 +118,6 @@ function ProjectChoice({ chooseProject }: Choosing) {
 
 function Account() {
   const { caller } = useSession();
-  const leave = () => location.assign("/login");
   return (
     <div className="account">
       <p className="caption">Signed in as {caller.user}</p>
