@@ -38,8 +38,12 @@ ansible-lint: python $(COLLECTIONS)/installed
 	cd ansible && $(CURDIR)/$(VENV)/mypy
 	$(IN_COLLECTION) ansible-lint --config-file $(CURDIR)/ansible/.ansible-lint </dev/null 2>&1 | cat
 
+# ansible-test keeps its environments under HOME, and looks there for a script named after its pip.
+SANITY_HOME := $(FALSEWORK_CACHE)/ansible-test
+SANITY_PYTHON = $(shell $(ANSIBLE)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
 ansible-sanity: $(COLLECTIONS)/installed
-	$(IN_COLLECTION) ansible-test sanity --python default </dev/null 2>&1 | cat
+	install -D -m 644 scripts/get_pip.py $(SANITY_HOME)/.ansible/test/cache/get_pip_24_2.py
+	$(IN_COLLECTION) HOME=$(SANITY_HOME) ansible-test sanity --python $(SANITY_PYTHON) </dev/null 2>&1 | cat
 
 ansible-pins: machine
 	printf '%s\n' 'ansible-core>=2.19,<2.20' ansible-lint | uv pip compile --quiet - -c requirements.txt \
