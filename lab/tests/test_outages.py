@@ -50,7 +50,7 @@ def test_a_killed_service_delays_a_deployment_and_strands_nothing(site, services
     assert (record["state"], record["error"], record["warning"]) == ("running", None, None)
     assert lab.centre.override(node.name).target == "Hdd"
     events = [event["type"] for event in lab.falsework("instance", "timeline", server.name)]
-    verbs = ("created", "deploying", "vmm-started", "running", "filled", "bare-metal")
+    verbs = ("created", "deploying", "vmm-started", "running", "updated", "filled", "bare-metal")
     assert events == [f"instance.{verb}" for verb in verbs]
     tiny.check_disk(server, written)
 
