@@ -50,7 +50,9 @@ def build(links: Sequence[Link], assignments: Sequence[Assignment]) -> Document:
     for index, assignment in enumerate(assignments):
         routes = [route for route in _routes(assignment) if route[0] not in routed]
         routed.update(destination for destination, _ in routes)
-        networks.append(_static(index, assignment, link_of[assignment.network_id], routes))
+        earlier = [each for each in assignments[:index] if each.network_id == assignment.network_id]
+        static = _static(index, assignment, link_of[assignment.network_id], routes)
+        networks.append(static | _resolver(assignment, earlier))
 
     servers = dict.fromkeys(server for each in assignments for server in each.dns_servers)
     services = [{"type": "dns", "address": server} for server in servers]
@@ -116,7 +118,7 @@ def _routes(assignment: Assignment) -> Iterator[tuple[IPNetwork, IPAddress]]:
 def _static(
     index: int, assignment: Assignment, link: str, routes: list[tuple[IPNetwork, IPAddress]]
 ) -> Document:
-    network: Document = {
+    return {
         "id": f"network{index}",
         "network_id": str(assignment.network_id),
         "type": f"ipv{assignment.cidr.version}",
@@ -128,9 +130,14 @@ def _static(
             for to, via in routes
         ],
     }
-    # Two keys of cloud-init's own: `services` cannot say which link a server is reached by.
-    if assignment.dns_servers:
-        network["dns_nameservers"] = list(assignment.dns_servers)
-    if assignment.dns_search:
-        network["dns_search"] = list(assignment.dns_search)
-    return network
+
+
+def _resolver(assignment: Assignment, earlier: Sequence[Assignment]) -> Document:
+    """Two keys of cloud-init's own: `services` cannot say which link a server is reached by.
+
+    It joins the lists of a link's addresses, so what an earlier one has named is left out.
+    """
+    known = {name for each in earlier for name in (*each.dns_servers, *each.dns_search)}
+    lists = {"dns_nameservers": assignment.dns_servers, "dns_search": assignment.dns_search}
+    new = {key: [name for name in names if name not in known] for key, names in lists.items()}
+    return {key: names for key, names in new.items() if names}

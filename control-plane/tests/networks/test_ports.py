@@ -81,6 +81,18 @@ def test_the_config_drive_describes_a_bond_with_a_vlan(node, lan, storage, opera
     assert data["services"] == [{"type": "dns", "address": "192.0.2.53"}]
 
 
+def test_a_name_server_of_two_subnets_is_named_once_on_their_link(node, operator, project):
+    subnets = [
+        {"cidr": "192.0.2.0/24", "dns_servers": ["192.0.2.53"]},
+        {"cidr": "2001:db8::/64", "dns_servers": ["192.0.2.53", "2001:db8::53"]},
+    ]
+    operator.post("/networks", {"name": "both", "subnets": subnets}, expect=201)
+
+    four, six = network_data(node, project, "both")["networks"]
+
+    assert (four["dns_nameservers"], six["dns_nameservers"]) == (["192.0.2.53"], ["2001:db8::53"])
+
+
 def test_without_a_subnet_the_guest_asks_the_sites_dhcp(node, operator, project):
     without_network = network_data(node, project)
     operator.post("/networks", {"name": "bare"}, expect=201)
