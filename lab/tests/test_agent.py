@@ -46,9 +46,9 @@ def test_a_megaraid_node_from_enrolment_to_release(site, tmp_path):
     assert record["method"] == "direct"
     assert record["method_reason"]
     assert "megaraid_sas" in server.sh("cat /proc/modules")
-    assert server.name in server.sh(
-        "mount -o ro $(findfs LABEL=config-2) /mnt && cat /mnt/openstack/latest/meta_data.json"
-    )
+    server.sh("modprobe -a vfat nls_cp437 nls_ascii nls_utf8")
+    server.sh("mount -t vfat -o ro $(findfs LABEL=config-2) /mnt")
+    assert server.name in server.sh("cat /mnt/openstack/latest/meta_data.json")
     server.sh(f"echo {MARKER} >/root/marker; sync")
     assert MARKER.encode() in node.disk_file().read_bytes()
 
