@@ -11,7 +11,6 @@ from outside.site import HELD, small
 
 from falsework_lab import network, ssh
 from falsework_lab.node.hardware import Hardware
-from falsework_lab.node.qmp import Monitor
 from falsework_lab.waiting import wait_for
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(3600)]
@@ -69,14 +68,16 @@ def test_debian_comes_up_on_a_bond_with_a_vlan_and_survives_a_lost_link(site):
     state = server.sh(f"cat /run/systemd/netif/links/{links[f'bond0.{VLAN}']['ifindex']}")
     assert {"DNS=198.51.100.53", "DOMAINS=storage.example"} <= set(state.splitlines())
 
-    for working, broken in ((1, 2), (2, 1)):
-        with Monitor(node.qmp_socket) as monitor:
-            monitor.call("set_link", {"name": f"nic{working}", "up": True})
-            monitor.call("set_link", {"name": f"nic{broken}", "up": False})
+    # The guest takes each port down itself: QEMU's e1000e tells of only its first change of link.
+    nic_of = {node.mac(nic): nic for nic in (1, 2)}
+    for _ in members:
+        active = server.sh("cat /sys/class/net/bond0/bonding/active_slave")
+        working = nic_of.pop(server.sh(f"cat /sys/class/net/{active}/bonding_slave/perm_hwaddr"))
         question = (node.tap(working), VLAN, "198.51.100.200", "198.51.100.77")
         answer = inside(lab, sys.executable, ask_arp.__file__, *question)
         assert answer.split() == [node.mac(1), str(VLAN)]
         ssh.wait(lab, server.name)
+        server.sh(f"ip link set {active} down; sleep 1")
 
 
 def test_the_switch_hook_moves_a_node_between_networks(own_site, tmp_path):
