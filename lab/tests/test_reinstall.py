@@ -29,7 +29,7 @@ def test_a_reinstall_replaces_the_os_and_keeps_the_address_and_the_other_disk(si
     before = server.wait_until("running")
     assert server.sh("cat /etc/edition /run/seed") == "firstone"
     tiny.write_file(server, "/root/old")
-    server.sh("head -c 1048576 /dev/urandom | dd of=/dev/sdb conv=fsync")
+    server.sh(f"head -c 1048576 /dev/urandom | dd of={tiny.DATA_DISK} conv=fsync")
     data_disk = RawDisk(node.disk_file(1))
     data = data_disk.digest()
 

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from outside import belongings, seeded
+from outside import belongings, seeded, tiny
 from outside.disks import MIB, RawDisk
 from outside.server import DEADLINE, Server
 from outside.site import imported, small
@@ -70,11 +70,11 @@ def test_a_new_image_is_installed_in_place_and_the_data_disk_is_kept(site, tmp_p
     terraform.apply(image=imported(lab, old), wait_for="bare-metal")
     server, before = server_of(lab, name, old), terraform.state["instance.it"]
     assert before["phase"] == "bare-metal"
-    server.sh("echo kept | dd of=/dev/sdb conv=fsync")
+    server.sh(f"echo kept | dd of={tiny.DATA_DISK} conv=fsync")
 
     news = {"user_data": "httpd -h /etc", "wait_for": "http:80/edition"}
     assert terraform.apply(image=imported(lab, new), **news)["instance.it"] == "update"
-    assert server.sh("head -c 4 /dev/sdb; cat /etc/edition") == f"kept{name}-new"
+    assert server.sh(f"head -c 4 {tiny.DATA_DISK}; cat /etc/edition") == f"kept{name}-new"
     after = terraform.state["instance.it"]
     assert all(after[key] == before[key] for key in ("id", "node", "address"))
     assert terraform.plan() == {}

@@ -9,7 +9,7 @@ from outside.disks import RawDisk
 BOOT_SCRIPT = "/etc/init.d/rcS"
 MOUNT_CONFIG_DRIVE = """
 modprobe -qa vfat nls_cp437 nls_ascii nls_utf8
-mount -t vfat -o ro /dev/sda3 /mnt
+mount -t vfat -o ro "$(findfs LABEL=config-2)" /mnt
 cd /mnt/openstack/latest
 """
 RUN_USER_DATA = "[ ! -e user_data ] || sh user_data\n"

@@ -4,6 +4,8 @@ import hashlib
 import shlex
 
 ESP, ROOT = 1, 2
+# Linux names two SATA disks in the order in which they answer.
+DATA_DISK = '$(ls /dev/sd? | grep -v "$(findfs LABEL=root | tr -d 0-9)")'
 
 
 def start(server, name, command):
