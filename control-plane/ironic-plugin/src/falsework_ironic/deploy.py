@@ -44,6 +44,15 @@ class VmmDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.Deplo
             raise exception.InstanceDeployFailure(redact(str(error))) from None
         return str(states.DEPLOYWAIT)
 
+    def prepare_cleaning(self, task: TaskManager) -> Any:
+        # Only an agent that UEFI has started can remove stale boot entries.
+        if task.node.boot_mode == boot_modes.LEGACY_BIOS:
+            # An inspection leaves the mode that it found here, and Ironic would restore it.
+            task.node.del_driver_internal_info("deploy_boot_mode")
+            task.node.save()
+        _leave_bios_mode(task)
+        return super().prepare_cleaning(task)
+
     def heartbeat(self, task: TaskManager, *args: Any, **details: Any) -> None:
         # No agent takes part in this deployment, so no heartbeat may end it.
         if task.node.provision_state != states.DEPLOYWAIT:
