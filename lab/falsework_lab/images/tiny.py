@@ -11,6 +11,7 @@ from falsework_lab.images.bootstrap import bootstrap
 
 PACKAGES = (
     "busybox-static",
+    "cryptsetup-bin",
     "e2fsprogs",
     "efibootmgr",
     "fdisk",
@@ -19,11 +20,12 @@ PACKAGES = (
     "systemd-boot-efi",
     "util-linux",
 )
-TOOLS = ("efibootmgr", "fio", "partx", "resize2fs", "sfdisk")
+TOOLS = ("cryptsetup", "efibootmgr", "fio", "partx", "resize2fs", "sfdisk")
 ROOT_MODULES = ("ahci", "nvme", "virtio_pci", "virtio_blk", "megaraid_sas", "sd_mod", "ext4")
 OTHER_MODULES = (
     *("e1000e", "virtio_net", "aoe", "bonding", "8021q"),
     *("efivarfs", "vfat", "nls_cp437", "nls_ascii", "nls_utf8", "isofs", "button", "evdev"),
+    *("dm_crypt", "aesni_intel", "xts", "algif_skcipher"),
 )
 FILES = Path(__file__).with_name("tiny-files")
 LAYOUT = disk.Layout(name="tiny", esp_mib=20, size_mib=120)
