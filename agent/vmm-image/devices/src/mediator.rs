@@ -1,6 +1,6 @@
 //! What the platform needs from a disk controller's mediator.
 
-use falsework_vmm_disk::Controller;
+use falsework_vmm_disk::Bounce;
 
 /// How soon a mediator wants to be polled again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum Urgency {
 }
 
 /// Stands between the guest's driver and a real disk controller.
-pub trait Mediator: Controller {
+pub trait Mediator: Bounce {
     /// How many bytes from the start of the controller's memory BAR must be trapped.
     fn trapped_bytes(&self) -> usize;
 

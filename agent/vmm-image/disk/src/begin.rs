@@ -5,10 +5,12 @@ use core::{ops::Range, time::Duration};
 
 use falsework_aoe_wire::{Client, Link, Priority, Reply, Ticket};
 use falsework_disk_tree::{Hash, ROOT_LEVEL, Root, RootError, is_zero};
-use falsework_orders::{Extent, Failure, FailureCode, Phase, Progress, Report, StreamOrders};
+use falsework_orders::{
+    DiskIdentity, Extent, Failure, FailureCode, Phase, Progress, Report, StreamOrders,
+};
 
 use crate::{
-    BlockDevice, DiskError, Io, Stream,
+    BlockDevice, DiskError, Geometry, Io, Stream,
     commit::Ledger,
     fill_map::FillMap,
     filler::{Blank, Filler},
@@ -24,7 +26,7 @@ use crate::{
 
 /// How the guest is to be started.
 pub enum Start {
-    /// Without the VMM: the disk is whole.
+    /// The disk is whole.
     Finished,
     /// Under the VMM.
     Stream(Box<Stream>),
@@ -59,29 +61,20 @@ pub fn begin(
     clock: &mut impl FnMut() -> Duration,
     vmm_memory_bytes: u64,
 ) -> Result<Start, Failure> {
-    let (found, ordered) = (disk.geometry(), &orders.disk);
-    if !orders.filled
-        && (found.size_bytes, found.sector_size) != (ordered.size_bytes, ordered.sector_size)
-    {
-        return Err(Failure {
-            code: FailureCode::WrongDisk,
-            message: format!(
-                "the disk has {} bytes in sectors of {}, and the orders are for {} in sectors of {}",
-                found.size_bytes, found.sector_size, ordered.size_bytes, ordered.sector_size
-            ),
-        });
+    if !orders.filled {
+        check_geometry(disk.geometry(), &orders.disk)?;
     }
     let mut server = Server {
         client,
         link,
         clock,
         counters: Progress {
-            total_bytes: orders.image_bytes,
+            total_bytes: orders.fill_bytes(),
             vmm_memory_bytes,
             ..Progress::default()
         },
     };
-    let is_fresh = orders.fresh;
+    let (is_fresh, is_encrypted) = (orders.fresh, orders.encryption.is_some());
     let start = prepare(orders, disk, &mut server).map_err(|refusal| Failure {
         code: match refusal {
             Refusal::Misfit(_) | Refusal::Root(_) => FailureCode::BadOrders,
@@ -92,7 +85,10 @@ pub fn begin(
     })?;
     match &start {
         Start::Finished => server.report(Progress {
-            phase: Phase::BareMetal,
+            phase: match is_encrypted {
+                true => Phase::Devirtualizing,
+                false => Phase::BareMetal,
+            },
             filled_bytes: server.counters.total_bytes,
             vmm_memory_bytes: 0,
             ..server.counters.clone()
@@ -103,6 +99,19 @@ pub fn begin(
         Start::Stream(_) => {}
     }
     Ok(start)
+}
+
+pub fn check_geometry(found: Geometry, ordered: &DiskIdentity) -> Result<(), Failure> {
+    if (found.size_bytes, found.sector_size) == (ordered.size_bytes, ordered.sector_size) {
+        return Ok(());
+    }
+    Err(Failure {
+        code: FailureCode::WrongDisk,
+        message: format!(
+            "the disk has {} bytes in sectors of {}, and the orders are for {} in sectors of {}",
+            found.size_bytes, found.sector_size, ordered.size_bytes, ordered.sector_size
+        ),
+    })
 }
 
 fn prepare(
@@ -124,7 +133,7 @@ fn prepare(
     };
 
     let root = server.root(&orders.root)?;
-    let grid = layout.fit(&root, orders.image_bytes)?;
+    let grid = layout.fit(&root, &orders)?;
     let mut image = Image::new(orders.root, root);
     let mut map = FillMap::new(grid.chunk_count, layout.sector_bytes, orders.deployment);
     if is_resuming {
@@ -142,6 +151,7 @@ fn prepare(
     }
 
     let blank = match (orders.zeroed, is_resuming) {
+        _ if orders.encryption.is_some() => Blank::Noise,
         (false, _) => Blank::None,
         (true, true) => Blank::Holes,
         (true, false) => Blank::All,
@@ -220,6 +230,12 @@ fn lay_down(
     }
     disk.flush()?;
 
+    if orders.encryption.is_some() {
+        let end = orders.disk.size_bytes;
+        for offset in (grid.end..end).step_by(Io::MAX_BYTES as usize) {
+            disk.write(offset, &vec![0; Io::MAX_BYTES.min(end - offset) as usize])?;
+        }
+    }
     disk.write(layout.saved_table().offset, table)?;
     for (pages, extent) in map_batches(layout, grid) {
         disk.write(extent.offset, &map.to_sectors(pages, &Runs::default()))?;

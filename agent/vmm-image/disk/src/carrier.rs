@@ -1,15 +1,12 @@
-//! Carries out, piece by piece, the guest's reads and writes that touch fenced sectors.
+//! Carries out, piece by piece, the guest's reads and writes that cannot pass as they are.
 
 use alloc::{vec, vec::Vec};
-use core::time::Duration;
 
 use falsework_orders::Extent;
 
 use crate::{
     Controller, DiskError, Io, Tag, Verdict,
-    commit::Ledger,
     errand::{ATTEMPTS, Errands, Owner, Trouble},
-    layout::{Grid, Layout, Place},
 };
 
 /// Which way a command's data goes.
@@ -33,9 +30,9 @@ enum Step {
     Flush,
 }
 
-/// Carries one command at a time, which bounds the memory. Its chunks are all filled.
+/// Carries one command at a time, which bounds the memory.
 pub struct Carrier {
-    grid: Grid,
+    piece_bytes: u64,
     job: Option<Job>,
     /// What is at the disk. It outlasts a job that is withdrawn.
     step: Option<Step>,
@@ -43,12 +40,12 @@ pub struct Carrier {
 }
 
 impl Carrier {
-    pub fn new(grid: Grid) -> Self {
+    pub fn new(owner: Owner, piece_bytes: u64) -> Self {
         Self {
-            grid,
+            piece_bytes,
             job: None,
             step: None,
-            errands: Errands::new(Owner::Carrier),
+            errands: Errands::new(owner),
         }
     }
 
@@ -58,8 +55,13 @@ impl Carrier {
 
     /// Where a write that the guest has withdrawn may yet land, on top of whatever it writes next.
     pub fn stray_write(&self) -> Option<Extent> {
-        match (&self.job, &self.step) {
-            (None, Some(Step::Piece(piece, Direction::Write { .. }))) => Some(*piece),
+        self.writing().filter(|_| self.job.is_none())
+    }
+
+    /// The part of the guest's extent whose write is at the disk.
+    pub fn writing(&self) -> Option<Extent> {
+        match &self.step {
+            Some(Step::Piece(piece, Direction::Write { .. })) => Some(*piece),
             _ => None,
         }
     }
@@ -79,14 +81,19 @@ impl Carrier {
         self.job.take_if(|job| job.tag == tag);
     }
 
-    /// Starts the next piece, or answers the command. True if it did either.
-    pub fn advance(&mut self, controller: &mut impl Controller, layout: &Layout) -> bool {
+    /// Starts the next piece, or answers the command. True if it did either. `locate` gives the
+    /// longest start of an extent that is kept in one place, and where; or nowhere, if it reads as zeros.
+    pub fn advance(
+        &mut self,
+        controller: &mut impl Controller,
+        locate: impl FnOnce(Extent) -> (Extent, Option<u64>),
+    ) -> bool {
         let (Some(job), None) = (&mut self.job, &self.step) else {
             return false;
         };
         let rest = Extent {
             offset: job.extent.offset + job.done_bytes,
-            length: (job.extent.length - job.done_bytes).min(self.grid.batch_bytes()),
+            length: (job.extent.length - job.done_bytes).min(self.piece_bytes),
         };
         if rest.length == 0 {
             if job.direction == (Direction::Write { durable: true }) {
@@ -97,17 +104,13 @@ impl Carrier {
             }
             return true;
         }
-        let (piece, place) = layout.first_piece(rest);
+        let (piece, place) = locate(rest);
         let zeros = || vec![0; piece.length as usize];
-        let offset = match place {
-            Place::Plain => piece.offset,
-            Place::Saved(at) => layout.saved_table().offset + at,
-            // Only a read comes here: a write to the state area has been failed.
-            Place::State => {
-                controller.copy_to_guest(job.tag, job.done_bytes, &zeros());
-                job.done_bytes += piece.length;
-                return true;
-            }
+        let Some(offset) = place else {
+            // Only a read comes here: such a write has been failed.
+            controller.copy_to_guest(job.tag, job.done_bytes, &zeros());
+            job.done_bytes += piece.length;
+            return true;
         };
         let io = if job.direction == Direction::Read {
             Io::Read(Extent { offset, ..piece })
@@ -128,15 +131,8 @@ impl Carrier {
         &mut self,
         controller: &mut impl Controller,
         result: Result<Vec<u8>, DiskError>,
-        ledger: &mut Ledger,
-        now: Duration,
     ) -> Result<(), Trouble> {
-        let step = self.step.take();
-        if let Some(Step::Piece(piece, Direction::Write { .. })) = step {
-            ledger.tally.guest_wrote(piece);
-            ledger.guest_changed(&self.grid.touched(piece), now);
-        }
-        let (Some(job), Some(step)) = (&mut self.job, step) else {
+        let (Some(job), Some(step)) = (&mut self.job, self.step.take()) else {
             return Ok(());
         };
         match (step, result) {

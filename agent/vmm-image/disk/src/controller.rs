@@ -4,6 +4,8 @@ use alloc::vec::Vec;
 
 use falsework_orders::Extent;
 
+use crate::Lens;
+
 /// The size and shape of a disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
@@ -124,4 +126,11 @@ pub trait Controller {
 
     /// Queues a command of the VMM's own. [`Event::Completed`] follows.
     fn start(&mut self, id: IoId, io: Io);
+}
+
+/// A controller that can keep the disk's bytes and the guest's apart.
+pub trait Bounce: Controller {
+    /// Passes a held read or write, but with a buffer of the VMM's in the guest's place. The data
+    /// crosses `lens` between the two: a write's now, and a read's before the guest learns that it is over.
+    fn pass_through(&mut self, tag: Tag, lens: Lens);
 }

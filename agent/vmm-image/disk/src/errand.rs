@@ -1,6 +1,9 @@
 //! The VMM's own disk commands: whose they are, and when a failed one is tried again.
 
+use alloc::string::ToString;
 use core::time::Duration;
+
+use falsework_orders::{Failure, FailureCode};
 
 use crate::{Controller, Io, IoId};
 
@@ -11,14 +14,24 @@ pub enum Owner {
     Committer,
     Carrier,
     Finish,
+    /// The carrier of commands that are too large to bounce.
+    Porter,
+    Converter,
 }
 
 impl Owner {
-    const ALL: [Self; 4] = [Self::Filler, Self::Committer, Self::Carrier, Self::Finish];
-    const COUNT: u64 = Self::ALL.len() as u64;
+    const ALL: [Self; 6] = [
+        Self::Filler,
+        Self::Committer,
+        Self::Carrier,
+        Self::Finish,
+        Self::Porter,
+        Self::Converter,
+    ];
+    pub const COUNT: u64 = Self::ALL.len() as u64;
 
     pub fn of(id: IoId) -> Self {
-        Self::ALL[(id.0 % Self::COUNT) as usize]
+        Self::ALL[((id.0 & !FLUSH) % Self::COUNT) as usize]
     }
 }
 
@@ -59,10 +72,21 @@ pub enum Trouble {
     Fill(u64),
     #[error("the disk keeps failing to write or flush the fill map")]
     Commit,
-    #[error("the disk keeps failing a command at byte {0}, beside its partition table")]
+    #[error("the disk keeps failing a command at byte {0}")]
     Carry(u64),
     #[error("the disk keeps failing to take its partition table, or to clear the state area")]
     Finish,
+    #[error("the disk keeps failing while it is converted, at byte {0}")]
+    Convert(u64),
+}
+
+impl From<Trouble> for Failure {
+    fn from(trouble: Trouble) -> Self {
+        Self {
+            code: FailureCode::DiskError,
+            message: trouble.to_string(),
+        }
+    }
 }
 
 /// Tries again at once a few times, then after a rest. It never gives up: a disk may come back.

@@ -44,6 +44,8 @@ pub struct Turn<'a, C> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blank {
     None,
+    /// None, and zeros must be encrypted, so they count against the operator's limit as data does.
+    Noise,
     /// The image's holes. Only the guest has written there, and a write that it never flushed may
     /// as well show as not.
     Holes,
@@ -184,7 +186,10 @@ impl Filler {
             };
             let was_fetching = self.image.is_fetching(chunk, Priority::Background);
             let may_fetch = pace.may_fetch(turn.now);
-            let step = self.attend(chunk..end, Priority::Background, effort, may_fetch, turn);
+            let step = match self.blank {
+                Blank::Noise if !may_fetch => Step::Refused,
+                _ => self.attend(chunk..end, Priority::Background, effort, may_fetch, turn),
+            };
             self.wants_server = !matches!(step, Step::Until(_));
             self.cursor = match step {
                 Step::Until(next) => next,
@@ -193,6 +198,9 @@ impl Filler {
             };
             match step {
                 Step::Fetching if !was_fetching => pace.fetched(self.grid.chunk_bytes, turn.now),
+                Step::Until(next) if self.blank == Blank::Noise => {
+                    pace.fetched((next.min(end) - chunk) * self.grid.chunk_bytes, turn.now);
+                }
                 Step::Locating | Step::Refused => return,
                 _ => {}
             }
@@ -285,7 +293,7 @@ impl Filler {
         if end > chunk {
             return self.zero(
                 chunk..end,
-                self.blank != Blank::None,
+                matches!(self.blank, Blank::Holes | Blank::All),
                 priority,
                 effort,
                 turn,

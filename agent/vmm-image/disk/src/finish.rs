@@ -5,9 +5,10 @@ use core::time::Duration;
 
 use crate::{
     Controller, DiskError, Io,
-    errand::{Errands, Owner, Retries, Trouble},
+    errand::{Owner, Trouble},
     header::{self, Header},
     layout::{self, Fence, Layout},
+    script::Script,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,12 +27,8 @@ pub enum Stage {
 pub struct Finish {
     header: Header,
     stage: Stage,
-    /// The commands of this stage, given to the disk one at a time.
-    script: Vec<Io>,
-    position: usize,
-    in_flight: bool,
-    errands: Errands,
-    retries: Retries,
+    /// The commands of this stage.
+    script: Script,
 }
 
 impl Finish {
@@ -39,11 +36,7 @@ impl Finish {
         Self {
             header,
             stage: Stage::Filling,
-            script: Vec::new(),
-            position: 0,
-            in_flight: false,
-            errands: Errands::new(Owner::Finish),
-            retries: Retries::default(),
+            script: Script::new(Owner::Finish),
         }
     }
 
@@ -57,7 +50,7 @@ impl Finish {
 
     /// Whether it has a command at the disk, or one to start.
     pub fn is_working(&self, now: Duration) -> bool {
-        self.position < self.script.len() && !self.retries.is_resting(now)
+        self.script.is_working(now)
     }
 
     /// Every chunk is filled and committed, and nothing is writing the saved table.
@@ -76,11 +69,7 @@ impl Finish {
     }
 
     pub fn advance(&mut self, controller: &mut impl Controller, now: Duration) {
-        if !self.in_flight && self.is_working(now) {
-            self.in_flight = true;
-            let io = self.script[self.position].clone();
-            self.errands.start(controller, io);
-        }
+        self.script.advance(controller, now);
     }
 
     pub fn completed(
@@ -89,20 +78,9 @@ impl Finish {
         layout: &mut Layout,
         now: Duration,
     ) -> Result<(), Trouble> {
-        self.in_flight = false;
-        let Ok(data) = result else {
-            // A flush that failed may have dropped the writes before it, so they are repeated.
-            let flushed = self.script[..self.position].iter().rposition(is_flush);
-            self.position = flushed.map_or(0, |at| at + 1);
-            return self.retries.fail(now, Trouble::Finish);
-        };
-        if is_flush(&self.script[self.position]) {
-            self.retries.succeed();
-        }
-        self.position += 1;
-        if self.position < self.script.len() {
+        let Some(data) = self.script.completed(result, Trouble::Finish, now)? else {
             return Ok(());
-        }
+        };
         match self.stage {
             Stage::ReadingTable => {
                 let script = publication(&data, &self.header, layout);
@@ -121,13 +99,9 @@ impl Finish {
     }
 
     fn enter(&mut self, stage: Stage, script: Vec<Io>) {
-        (self.stage, self.script, self.position) = (stage, script, 0);
-        self.retries.succeed();
+        self.stage = stage;
+        self.script.load(script);
     }
-}
-
-fn is_flush(io: &Io) -> bool {
-    *io == Io::Flush
 }
 
 /// Puts the saved table in its place. The one write of LBA 0 both makes the disk bootable and

@@ -117,6 +117,10 @@ impl Image {
 
     /// Looks a chunk up in the tree, and fetches the node that is lacking for that, if one is.
     pub fn locate(&mut self, chunk: u64, priority: Priority, client: &mut Client) -> Source {
+        if chunk >= self.root.chunk_count() {
+            // The padding of an encrypted fill.
+            return Source::Hole { end: u64::MAX };
+        }
         // The lowest object on the chunk's path whose hash is known.
         let (mut level, mut found, mut alike) = (0, self.root.top, 1);
         while level < self.height {

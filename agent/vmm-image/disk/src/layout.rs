@@ -15,6 +15,8 @@ const MAX_WITHHELD_BYTES: u64 = 512 << 10;
 const MAX_OVERLAY_BYTES: u64 = 4 << 20;
 /// The patches that begin inside the image stay in memory until the fill ends.
 const MAX_KEPT_OVERLAY_BYTES: u64 = 1 << 20;
+/// What an encrypted fill leaves to be zeroed before the guest starts.
+const MAX_TAIL_BYTES: u64 = 32 << 20;
 
 /// Why orders do not fit the disk or the image.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +33,8 @@ pub enum Misfit {
     Withheld,
     #[error("the overlay is larger than 4 MiB, or has more than 1 MiB inside the image")]
     OverlayTooLarge,
+    #[error("an encrypted fill must reach the last 32 MiB of the disk")]
+    Tail,
     #[error("the image has {actual} bytes where the orders say {ordered}")]
     ImageSize { ordered: u64, actual: u64 },
     #[error("the image's chunks of {0} bytes are not whole sectors of this disk")]
@@ -148,15 +152,18 @@ impl Layout {
         };
 
         on_disk("the state area", orders.state)?;
-        if orders.image_bytes > orders.state.offset {
-            return Err(Misfit::ImageTooLarge(orders.image_bytes));
+        if orders.fill_bytes() > orders.state.offset {
+            return Err(Misfit::ImageTooLarge(orders.fill_bytes()));
+        }
+        if orders.encryption.is_some() && disk.size_bytes - orders.fill_bytes() > MAX_TAIL_BYTES {
+            return Err(Misfit::Tail);
         }
         let (mut overlay_bytes, mut kept_bytes) = (0, 0);
         for patch in &orders.overlay {
             let (offset, length) = (patch.offset, patch.data.len() as u64);
             beside_state("a patch of the overlay", Extent { offset, length })?;
             overlay_bytes += length;
-            if offset < orders.image_bytes {
+            if offset < orders.fill_bytes() {
                 kept_bytes += length;
             }
         }
@@ -181,11 +188,12 @@ impl Layout {
     }
 
     /// Checks the image against the orders and the state area.
-    pub fn fit(&self, root: &Root, ordered: u64) -> Result<Grid, Misfit> {
+    pub fn fit(&self, root: &Root, orders: &StreamOrders) -> Result<Grid, Misfit> {
+        let (ordered, chunk_bytes) = (orders.image_bytes, u64::from(root.chunk_bytes));
         let grid = Grid {
-            chunk_bytes: root.chunk_bytes.into(),
-            chunk_count: root.chunk_count(),
-            end: root.size_bytes.next_multiple_of(self.sector_bytes),
+            chunk_bytes,
+            chunk_count: orders.fill_bytes().div_ceil(chunk_bytes),
+            end: orders.fill_bytes().next_multiple_of(self.sector_bytes),
         };
         if root.size_bytes != ordered {
             let actual = root.size_bytes;
@@ -246,6 +254,15 @@ impl Layout {
             Some((piece, place)) if piece.offset == whole.offset => (piece, place),
             Some((piece, _)) => (extent(whole.offset..piece.offset), Place::Plain),
             None => (whole, Place::Plain),
+        }
+    }
+
+    /// As [`Self::first_piece`], but with the offset on the disk, which the state area has not.
+    pub fn locate(&self, whole: Extent) -> (Extent, Option<u64>) {
+        match self.first_piece(whole) {
+            (piece, Place::Plain) => (piece, Some(piece.offset)),
+            (piece, Place::Saved(at)) => (piece, Some(self.saved_table().offset + at)),
+            (piece, Place::State) => (piece, None),
         }
     }
 

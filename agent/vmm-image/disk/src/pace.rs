@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use falsework_orders::Moderation;
 
-use crate::Guest;
+use crate::{Guest, limit::Limit};
 
 /// While the guest is at work, the copy gets one turn in each period.
 const PERIOD: Duration = Duration::from_millis(200);
@@ -21,8 +21,6 @@ const GROWTH: Duration = Duration::from_secs(60);
 const QUIET: Duration = Duration::from_millis(20);
 /// A guest that has just needed the server is idle only in moments, which a full window outlasts.
 const DEMANDING: Duration = Duration::from_secs(2);
-/// How much unused allowance a limited copy keeps. A halted CPU is not polled, and must catch up.
-const BURST: Duration = Duration::from_secs(1);
 
 /// How hard the background copy may work just now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,34 +32,28 @@ pub enum Effort {
 }
 
 pub struct Pace {
-    limit: Option<u64>,
+    limit: Limit,
     started: Option<Duration>,
     turn_began: Option<Duration>,
     turn_ends: Duration,
     quiet_from: Duration,
     last_demand: Option<Duration>,
-    /// When the data fetched so far will have been within the limit.
-    paid_at: Duration,
 }
 
 impl Pace {
     pub fn new(moderation: Moderation) -> Self {
         Self {
-            limit: moderation.max_bytes_per_second,
+            limit: Limit::new(moderation),
             started: None,
             turn_began: None,
             turn_ends: Duration::ZERO,
             quiet_from: Duration::ZERO,
             last_demand: None,
-            paid_at: Duration::ZERO,
         }
     }
 
-    /// A new limit starts with a clean slate: what the old one left owing could take hours to pay.
     pub fn moderate(&mut self, moderation: Moderation, now: Duration) {
-        if self.limit != moderation.max_bytes_per_second {
-            (self.limit, self.paid_at) = (moderation.max_bytes_per_second, now);
-        }
+        self.limit.change(moderation, now);
     }
 
     pub fn guest_used_disk(&mut self, now: Duration) {
@@ -102,18 +94,11 @@ impl Pace {
 
     /// Whether the operator's limit allows another fetch.
     pub fn may_fetch(&self, now: Duration) -> bool {
-        self.limit
-            .is_none_or(|limit| limit > 0 && now >= self.paid_at)
+        self.limit.allows(now)
     }
 
     pub fn fetched(&mut self, bytes: u64, now: Duration) {
-        if let Some(nanos) = self
-            .limit
-            .and_then(|l| (bytes * 1_000_000_000).checked_div(l))
-        {
-            let earliest = now.saturating_sub(BURST).max(self.started.unwrap_or(now));
-            self.paid_at = self.paid_at.max(earliest) + Duration::from_nanos(nanos);
-        }
+        self.limit.spend(bytes, self.started.unwrap_or(now), now);
     }
 }
 

@@ -3,9 +3,9 @@
 use core::time::Duration;
 
 use falsework_aoe_wire::{Call, Client, Reply, Ticket};
-use falsework_orders::{Failure, Moderation, Phase, Progress, Receipt, Report, decode, encode};
+use falsework_orders::{Failure, Moderation, Receipt, Report, decode, encode};
 
-const INTERVAL: Duration = Duration::from_secs(1);
+pub const INTERVAL: Duration = Duration::from_secs(1);
 /// After this long, an answer is not worth keeping a CPU awake for.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -18,21 +18,33 @@ pub fn moderation_in(answer: &Reply) -> Option<Moderation> {
     decode::<Receipt>(&answer.body).ok()?.moderation
 }
 
-/// Keeps at most one report of progress and one of failure on their way.
-#[derive(Default)]
-pub struct Reporter {
-    /// The phase of the last report of progress, and when it was sent.
-    sent: Option<(Phase, Duration)>,
+/// Keeps at most one report of progress and one of failure on their way. `S` is the stage that a
+/// report of progress tells of.
+pub struct Reporter<S> {
+    /// The stage of the last one, and when it was sent.
+    sent: Option<(S, Duration)>,
     progress: Option<Ticket>,
-    answered: Option<Phase>,
+    answered: Option<S>,
     unsent_failure: Option<Failure>,
     last_failure: Option<Failure>,
     failure: Option<Ticket>,
     patient_until: Duration,
 }
 
-impl Reporter {
-    pub fn answered(&self) -> Option<Phase> {
+impl<S: Copy + PartialEq> Reporter<S> {
+    pub fn new() -> Self {
+        Self {
+            sent: None,
+            progress: None,
+            answered: None,
+            unsent_failure: None,
+            last_failure: None,
+            failure: None,
+            patient_until: Duration::ZERO,
+        }
+    }
+
+    pub fn answered(&self) -> Option<S> {
         self.answered
     }
 
@@ -40,20 +52,21 @@ impl Reporter {
         (self.progress.is_some() || self.failure.is_some()) && now < self.patient_until
     }
 
-    /// A change of phase is reported at once, and a stream's progress whenever the last was answered.
-    pub fn is_due(&self, phase: Phase, now: Duration) -> bool {
+    /// A change of stage is reported at once, and the same stage again at its interval, if it has
+    /// one and the last report was answered.
+    pub fn is_due(&self, stage: S, interval: Option<Duration>, now: Duration) -> bool {
         self.sent.is_none_or(|(sent, then)| {
-            let repeats = phase == Phase::Streaming && self.progress.is_none();
-            phase != sent || (repeats && now >= then + INTERVAL)
+            let is_time = interval.is_some_and(|interval| now >= then + interval);
+            stage != sent || (is_time && self.progress.is_none())
         })
     }
 
-    pub fn send_progress(&mut self, progress: Progress, client: &mut Client, now: Duration) {
+    pub fn send_progress(&mut self, stage: S, report: &Report, client: &mut Client, now: Duration) {
         if let Some(outdated) = self.progress {
             client.cancel(outdated);
         }
-        self.sent = Some((progress.phase, now));
-        self.progress = Some(send(client, &Report::Progress(progress)));
+        self.sent = Some((stage, now));
+        self.progress = Some(send(client, report));
         self.patient_until = now + PATIENCE;
     }
 
@@ -77,7 +90,7 @@ impl Reporter {
     /// Takes note of an answer. False if the ticket is not a report's.
     pub fn receive(&mut self, ticket: Ticket) -> bool {
         if self.progress.take_if(|sent| *sent == ticket).is_some() {
-            self.answered = self.sent.map(|(phase, _)| phase);
+            self.answered = self.sent.map(|(stage, _)| stage);
             return true;
         }
         self.failure.take_if(|sent| *sent == ticket).is_some()

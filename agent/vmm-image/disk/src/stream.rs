@@ -1,10 +1,10 @@
 //! One deployment while its guest runs.
 
-use alloc::{collections::BTreeMap, string::ToString, vec::Vec};
+use alloc::{collections::BTreeMap, vec::Vec};
 use core::{mem, time::Duration};
 
 use falsework_aoe_wire::{Client, Link, Priority};
-use falsework_orders::{Failure, FailureCode, Phase, Progress};
+use falsework_orders::{Failure, Phase, Progress, Report};
 
 use crate::{
     Controller, DiskError, Event, IoId, Request, Tag, Verdict,
@@ -53,7 +53,7 @@ pub struct Stream {
     carrier: Carrier,
     finish: Finish,
     pace: Pace,
-    reporter: Reporter,
+    reporter: Reporter<Phase>,
     /// In the order in which they were issued.
     held: Vec<Command>,
     passed: BTreeMap<Tag, Request>,
@@ -78,10 +78,10 @@ impl Stream {
             grid,
             ledger,
             filler,
-            carrier: Carrier::new(grid),
+            carrier: Carrier::new(Owner::Carrier, grid.batch_bytes()),
             finish: Finish::new(header),
             pace,
-            reporter: Reporter::default(),
+            reporter: Reporter::new(),
             held: Vec::new(),
             passed: BTreeMap::new(),
             owes_flush_error: false,
@@ -115,7 +115,9 @@ impl Stream {
         if self.finish.stage() == Stage::Filling {
             self.fill(controller, client, now, guest);
         }
-        self.stirred |= self.carrier.advance(controller, &self.layout);
+        self.stirred |= self
+            .carrier
+            .advance(controller, |rest| self.layout.locate(rest));
         self.advance_finish(controller, client, now);
         if mem::take(&mut self.stirred) {
             self.last_stirred = now;
@@ -185,10 +187,7 @@ impl Stream {
                 let lost = (result.is_err() && errand::is_flush(id)).then_some(Trouble::Flush);
                 self.owes_flush_error |= lost.is_some();
                 if let Some(trouble) = self.completed(id, result, controller, now).err().or(lost) {
-                    self.report_failure(Failure {
-                        code: FailureCode::DiskError,
-                        message: trouble.to_string(),
-                    });
+                    self.report_failure(trouble.into());
                 }
             }
         }
@@ -225,7 +224,16 @@ impl Stream {
     ) -> Result<(), Trouble> {
         let (held, layout, ledger) = (&mut self.held, &mut self.layout, &mut self.ledger);
         match Owner::of(id) {
-            Owner::Carrier => self.carrier.completed(controller, result, ledger, now),
+            Owner::Carrier => {
+                if let Some(piece) = self.carrier.writing() {
+                    ledger.tally.guest_wrote(piece);
+                    ledger.guest_changed(&self.grid.touched(piece), now);
+                }
+                self.carrier.completed(controller, result)
+            }
+            Owner::Porter | Owner::Converter => {
+                unreachable!("these work beneath a stream or without one")
+            }
             Owner::Committer => {
                 let outcome = ledger.completed(controller, result.map(drop), now);
                 let waits = |command: &mut Command| command.is_durable();
@@ -413,9 +421,12 @@ impl Stream {
         let counters = &mut self.ledger.tally.counters;
         counters.mtu = client.mtu() as u32;
         counters.retransmissions = client.retransmissions();
-        if self.reporter.is_due(counters.phase, now) {
+        let phase = counters.phase;
+        let interval = (phase == Phase::Streaming).then_some(reporter::INTERVAL);
+        if self.reporter.is_due(phase, interval, now) {
             self.ledger.close_interval(now);
-            self.reporter.send_progress(self.progress(), client, now);
+            let report = Report::Progress(self.progress());
+            self.reporter.send_progress(phase, &report, client, now);
         }
         self.reporter.send_failure(client, now);
     }

@@ -4,14 +4,23 @@ use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Extent;
+use crate::{Challenge, CipherOrders, Extent, WrappedKey, base64_text};
 
-/// The answer to an inventory.
+/// The answer to a [`crate::Petition`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "verb", rename_all = "kebab-case")]
 pub enum Orders {
     /// Boot an image, and fill the disk beneath it.
     Stream(StreamOrders),
+    /// Boot a disk that is whole, and be its cipher or convert it.
+    Cipher(CipherOrders),
+    /// Prove what was booted, and ask again.
+    Attest(Challenge),
+    /// There are no orders yet: print the reason, and ask again after a while.
+    Wait {
+        /// Why, in plain words.
+        reason: String,
+    },
     /// The inventory was all that was wanted: write nothing, and wait to be powered off.
     Inspect,
     /// Erase every disk and remove stale boot entries, report, and wait to be powered off.
@@ -52,6 +61,26 @@ pub struct StreamOrders {
     /// Limits on the background copy.
     #[serde(default)]
     pub moderation: Moderation,
+    /// Present if all that lands on the disk is to be ciphertext.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<StreamEncryption>,
+}
+
+impl StreamOrders {
+    /// How much of the disk the fill covers.
+    pub fn fill_bytes(&self) -> u64 {
+        let encryption = self.encryption.as_ref();
+        encryption.map_or(self.image_bytes, |it| it.padded_bytes.max(self.image_bytes))
+    }
+}
+
+/// Zeros on a disk decrypt to noise, so an encrypted fill writes every sector.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StreamEncryption {
+    /// The volume key.
+    pub key: WrappedKey,
+    /// The image goes on with holes up to here. The few MiB after that are zeroed before the guest starts.
+    pub padded_bytes: u64,
 }
 
 /// One disk of the inventory: the one with this serial number, or at this path if it has none.
@@ -85,26 +114,12 @@ pub struct Receipt {
     pub moderation: Option<Moderation>,
 }
 
-/// Limits on the background copy. The guest's own requests are never limited.
+/// Limits on the background copy or a conversion. The guest's own requests are never limited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Moderation {
-    /// The most image data to copy in a second, or no limit.
+    /// The most to copy or convert in a second, or no limit. Zero pauses it.
     pub max_bytes_per_second: Option<u64>,
-}
-
-mod base64_text {
-    use alloc::{string::String, vec::Vec};
-
-    use base64::{Engine, engine::general_purpose::STANDARD};
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(data: &[u8], to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&STANDARD.encode(data))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
-        STANDARD
-            .decode(String::deserialize(from)?)
-            .map_err(D::Error::custom)
-    }
+    /// The most of a busy CPU's time that a conversion takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_percent: Option<u8>,
 }

@@ -4,12 +4,21 @@ use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
+use crate::ConversionProgress;
+
 /// One report. It is repeated until the control plane has stored it, so it may arrive twice.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Report {
     /// How far a deployment has come. Sent about once a second, and at each change of phase.
     Progress(Progress),
+    /// How far a conversion has come. Sent about once a second, and at each change of stage.
+    Conversion(ConversionProgress),
+    /// The VMM is the cipher of a whole disk, and has nothing else to do. Sent twice a minute.
+    Encrypted {
+        /// Whether it runs on AES-NI.
+        aes_ni: bool,
+    },
     /// How far an erase has come.
     Erasing {
         /// Bytes erased, over all disks.
@@ -33,7 +42,7 @@ pub enum Phase {
     /// The state is on the disk. The guest starts once this has been stored.
     #[default]
     Streaming,
-    /// The disk is whole and boots by itself.
+    /// The disk is whole. Unless it is encrypted, it boots by itself and the VMM is leaving.
     Devirtualizing,
     /// The last CPU is leaving, or a finished disk is being booted without the VMM.
     BareMetal,
@@ -135,8 +144,10 @@ pub enum FailureCode {
     WrongDisk,
     /// The orders are malformed, or do not fit the disk or the image.
     BadOrders,
-    /// The orders are not fresh, and the disk holds no state of this deployment's.
+    /// The orders are not fresh, and the disk holds no state of this deployment's or conversion's.
     StateMissing,
+    /// The disk has no place for a conversion's journal.
+    NoRoom,
     /// The disk failed a command.
     DiskError,
     /// The image has no boot loader that firmware would start.

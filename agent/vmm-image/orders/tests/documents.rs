@@ -3,7 +3,7 @@
 use std::{fmt::Debug, fs, path::Path};
 
 use falsework_orders::{
-    DocumentError, Inventory, Moderation, Orders, Receipt, Report, decode, encode,
+    DocumentError, Inventory, Moderation, Orders, Petition, Receipt, Report, decode, encode,
 };
 use fastrand::Rng;
 use serde::{Serialize, de::DeserializeOwned};
@@ -43,6 +43,7 @@ fn check_samples<T: Serialize + DeserializeOwned + PartialEq + Debug>(prefix: &s
 #[test]
 fn every_sample_is_written_as_it_was_read_and_may_gain_fields() {
     check_samples::<Inventory>("inventory");
+    check_samples::<Petition>("petition");
     check_samples::<Orders>("orders");
     check_samples::<Report>("report");
     check_samples::<Receipt>("receipt");
@@ -124,6 +125,7 @@ fn fuzz<T: Serialize + DeserializeOwned + PartialEq + Debug>(prefix: &str) {
 #[test]
 fn damaged_documents_are_refused_or_read_consistently() {
     fuzz::<Inventory>("inventory");
+    fuzz::<Petition>("petition");
     fuzz::<Orders>("orders");
     fuzz::<Report>("report");
     fuzz::<Receipt>("receipt");

@@ -8,4 +8,6 @@ pub mod arguments;
 pub mod boot_options;
 pub mod erase;
 pub mod loaders;
+pub mod recipient;
 mod text;
+pub mod tpm;

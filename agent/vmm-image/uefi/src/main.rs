@@ -33,11 +33,25 @@ fn main() -> Status {
                 "firmware has too little memory below 4 GiB: {}",
                 error.status()
             );
+            let _ = firmware::tpm::end_stage();
             return error.status();
         }
     };
 
-    match residence.run(preboot::run) {
+    let plan = residence.run(preboot::run);
+    if let Err(error) = firmware::tpm::end_stage() {
+        say!(
+            "the TPM did not take note of the stage's end: {}",
+            error.status()
+        );
+        if let Plan::BootAsGuest {
+            holds_key: true, ..
+        } = plan
+        {
+            firmware::wait_for_ever();
+        }
+    }
+    match plan {
         Plan::Return => Status::INVALID_PARAMETER,
         Plan::BootAlone { disk } => {
             residence.release();
@@ -45,7 +59,7 @@ fn main() -> Status {
             say!("the disk has no boot loader that firmware would start");
             Status::NOT_FOUND
         }
-        Plan::BootAsGuest { disk, launch } => {
+        Plan::BootAsGuest { disk, launch, .. } => {
             svm::become_guest(launch);
             firmware::loader::start(disk);
             say!("the image has no boot loader that firmware would start");

@@ -1,6 +1,6 @@
 //! The reserved memory that the VMM lives in, and the copy of this program at its start.
 
-use core::{ops::Range, ptr::NonNull};
+use core::{arch::asm, ops::Range, ptr::NonNull};
 
 use falsework_vmm_guest::paging::PAGE_BYTES;
 use uefi::{Status, boot, proto::loaded_image::LoadedImage};
@@ -9,6 +9,9 @@ use crate::{firmware, heap};
 
 /// The program, the disk logic's 16 MiB, the network rings, and the orders while they are decoded.
 const BASE_BYTES: u64 = 36 << 20;
+/// The pre-boot stage's stack, on which firmware's drivers run too. Firmware's own is the guest's
+/// later, and would hold pieces of keys.
+const STACK_BYTES: u64 = 512 << 10;
 /// A CPU's stack, control block and tables.
 const BYTES_PER_CPU: u64 = 192 << 10;
 
@@ -23,9 +26,11 @@ pub fn bytes() -> u64 {
     BASE_BYTES + BYTES_PER_CPU * firmware::processors::count() as u64
 }
 
+type Stage<T> = fn(Range<u64>) -> T;
+
 pub struct Residence {
     memory: Range<u64>,
-    /// The first byte past the copy.
+    /// The first byte past the copy and the stack.
     heap_start: u64,
     /// From an address in the original to the same place in the copy.
     shift: u64,
@@ -40,8 +45,9 @@ impl Residence {
         let bytes = bytes();
         // Below 4 GiB, every device and a CPU that has just started can reach it.
         let start = firmware::reserve(bytes, u32::MAX.into())?;
-        let heap_start = start + image_bytes.next_multiple_of(PAGE_BYTES);
-        firmware::allow_execution(start..heap_start);
+        let image_end = start + image_bytes.next_multiple_of(PAGE_BYTES);
+        let heap_start = image_end + STACK_BYTES;
+        firmware::allow_execution(start..image_end);
 
         let shift = start.wrapping_sub(original as u64);
         // SAFETY: firmware loaded a whole PE image at `original`, and the new pages are ours.
@@ -56,24 +62,37 @@ impl Residence {
         })
     }
 
-    /// Runs `stage` in the copy, once, and gives it the reserved range. The result must not own
-    /// memory, since the two heaps are strangers.
-    pub fn run<T: Copy>(&self, stage: fn(Range<u64>) -> T) -> T {
-        fn enter<T>(residence: &Residence, stage: fn(Range<u64>) -> T) -> T {
+    /// Runs `stage` in the copy, once and on a stack that is then wiped, and gives it the reserved
+    /// range. The result must not own memory, since the two heaps are strangers.
+    pub fn run<T: Copy>(&self, stage: Stage<T>) -> T {
+        extern "sysv64" fn enter<T>(
+            residence: &Residence,
+            stage: &Stage<T>,
+            result: &mut Option<T>,
+        ) {
             // SAFETY: the range is reserved, and lies past the copy.
             unsafe { heap::claim(residence.heap_start..residence.memory.end) };
-            stage(residence.memory.clone())
+            *result = Some(stage(residence.memory.clone()));
         }
-        type Stage<T> = fn(Range<u64>) -> T;
         let moved = |function: *const ()| (function as u64).wrapping_add(self.shift) as *const ();
-        // SAFETY: the copy holds the same functions at the same offsets.
-        let (enter, stage) = unsafe {
-            (
-                core::mem::transmute::<*const (), fn(&Self, Stage<T>) -> T>(moved(enter::<T> as _)),
-                core::mem::transmute::<*const (), Stage<T>>(moved(stage as _)),
-            )
-        };
-        enter(self, stage)
+        let mut result = None;
+        // SAFETY: the copy holds the same functions at the same offsets, and the stack is ours.
+        unsafe {
+            let stage = core::mem::transmute::<*const (), Stage<T>>(moved(stage as _));
+            asm!(
+                "xchg rsp, r12",
+                "call rax",
+                "mov rsp, r12",
+                inout("r12") self.heap_start => _,
+                in("rax") moved(enter::<T> as _),
+                in("rdi") self,
+                in("rsi") &stage,
+                in("rdx") &mut result,
+                clobber_abi("sysv64"),
+            );
+            ((self.heap_start - STACK_BYTES) as *mut u8).write_bytes(0, STACK_BYTES as usize);
+        }
+        result.expect("the stage has returned")
     }
 
     /// Gives the memory back, when no VMM is needed.

@@ -109,11 +109,13 @@ impl Calls {
     }
 }
 
-/// Only orders that resume a stream. Fresh ones or an erase would destroy a tenant's disk.
+/// Only orders that resume a stream. Fresh ones or an erase would destroy a tenant's disk, and some
+/// are only for a boot that has attested.
 fn may_repeat(orders: &[u8]) -> bool {
     orders.len() <= MAX_KEPT_ORDERS_BYTES
-        && serde_json::from_slice::<Value>(orders)
-            .is_ok_and(|orders| orders["verb"] == "stream" && orders["fresh"] == false)
+        && serde_json::from_slice::<Value>(orders).is_ok_and(|orders| {
+            orders["verb"] == "stream" && orders["fresh"] == false && orders["attested"] != true
+        })
 }
 
 fn changes_orders(report: &[u8]) -> bool {

@@ -3,7 +3,7 @@
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
-use falsework_vmm_disk::{Geometry, Request};
+use falsework_vmm_disk::{Geometry, Lens, Request};
 
 use super::shadow::{
     FIS_BYTES, FIS_HOST_TO_DEVICE, FIS_IS_COMMAND, FLAGS_WRITE, Fis, MAX_REGIONS, REGION_BYTES,
@@ -25,7 +25,10 @@ pub struct Captured {
     pub meaning: Meaning,
     /// The buffer. It lies in the guest's memory, except for a trim's, which is `payload`.
     pub regions: Vec<Region>,
+    /// Memory of the VMM's that the drive reads or writes in place of the guest's.
     payload: Vec<u8>,
+    /// What lies between `payload` and the guest's buffer, in a read or write that is bounced.
+    lens: Option<Lens>,
 }
 
 impl Captured {
@@ -65,6 +68,7 @@ impl Captured {
             meaning,
             regions,
             payload: Vec::new(),
+            lens: None,
         };
         let well_formed = fis.0[0] == FIS_HOST_TO_DEVICE
             && flags & FLAGS_ATAPI == 0
@@ -127,7 +131,43 @@ impl Captured {
         }
     }
 
-    /// Leaves the payload to a controller that may read it at any later time.
+    /// Puts memory of the VMM's in the place of a read's or a write's buffer.
+    pub fn bounce(&mut self, platform: &impl Platform, lens: Lens) {
+        self.payload = match self.meaning {
+            Meaning::Write { extent, .. } => {
+                let mut data = self.read_buffer(platform, extent.length as usize);
+                lens.seal(extent.offset, &mut data);
+                data
+            }
+            _ => vec![0; self.transfer_bytes()],
+        };
+        self.lens = Some(lens);
+    }
+
+    /// What the drive is to be pointed at, if not at `regions`.
+    pub fn bounce_region(&self, platform: &impl Platform) -> Option<Region> {
+        self.lens.as_ref().map(|_| Region {
+            address: platform.address_of(&self.payload),
+            length: self.payload.len(),
+        })
+    }
+
+    /// Whether the guest's buffer stays empty until [`Self::deliver`].
+    pub fn owes_data(&self) -> bool {
+        self.lens.is_some() && matches!(self.meaning, Meaning::Read(_))
+    }
+
+    /// The command has succeeded. If it is a bounced read, this gives the guest its data.
+    pub fn deliver(&mut self, platform: &impl Platform) {
+        if let (Some(lens), Meaning::Read(extent)) = (&self.lens, self.meaning) {
+            lens.open(extent.offset, &mut self.payload);
+            self.for_each_piece(0, self.payload.len(), |address, piece| {
+                platform.write_guest(address, &self.payload[piece])
+            });
+        }
+    }
+
+    /// Leaves the payload to a controller that may use it at any later time.
     pub fn abandon_payload(&mut self) {
         core::mem::take(&mut self.payload).leak();
     }
@@ -152,12 +192,17 @@ impl Captured {
                 .all(|region| platform.is_guest_memory(region.address, region.length))
     }
 
+    fn read_buffer(&self, platform: &impl Platform, length: usize) -> Vec<u8> {
+        let mut data = vec![0; length];
+        self.for_each_piece(0, length, |address, piece| {
+            platform.read_guest(address, &mut data[piece])
+        });
+        data
+    }
+
     /// A trim's ranges are part of the command, so the drive must get the copy that was judged.
     fn keep_payload(&mut self, platform: &impl Platform, length: usize, disk: Geometry) {
-        let mut payload = vec![0; length];
-        self.for_each_piece(0, length, |address, piece| {
-            platform.read_guest(address, &mut payload[piece])
-        });
+        let payload = self.read_buffer(platform, length);
         if ata::trimmed_extents(&payload, disk).is_none() {
             self.meaning = Meaning::Refused;
         }

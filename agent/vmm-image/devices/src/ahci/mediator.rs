@@ -1,11 +1,12 @@
 //! Whose turn it is on the real port.
 
+mod controller;
 mod registers;
 
 use alloc::collections::VecDeque;
 use core::time::Duration;
 
-use falsework_vmm_disk::{Controller, DiskError, Event, Geometry, Io, IoId, Tag, Verdict};
+use falsework_vmm_disk::{DiskError, Event, Geometry, Io, IoId, Verdict};
 
 use super::{
     loan::{BATCH_LIMIT, Loan, ZEROS_BYTES},
@@ -101,6 +102,12 @@ impl<P: Platform> Ahci<P> {
         self.slots.list.iter().any(which)
     }
 
+    /// A driver may take a FIS in its memory for the end of a command that is not queued. So that
+    /// of a bounced read must not get there before the data.
+    fn withholds_fis(&self) -> bool {
+        self.any(|slot| slot.is_running() && !slot.is_queued() && slot.command.owes_data())
+    }
+
     /// Copies new FISes to the guest, unless they answer the VMM. True if there were any.
     fn forward_received(&mut self) -> bool {
         let (platform, area, for_guest) = (
@@ -131,7 +138,6 @@ impl<P: Platform> Ahci<P> {
                 busy |= self.port.read(port::ACTIVE);
             }
         }
-        self.forward_received();
 
         for slot in self.slots.list.iter().filter(|slot| !slot.is_queued()) {
             let transferred = match slot.stage {
@@ -154,8 +160,14 @@ impl<P: Platform> Ahci<P> {
             let has_failed = !self.slots.list[index].is_queued()
                 && self.port.read(port::TASK_FILE) & port::TASK_FILE_ERROR != 0;
             let result = if has_failed { Err(DiskError) } else { Ok(()) };
-            let command = self.slots.complete(index, result).command;
+            let mut command = self.slots.complete(index, result).command;
+            if !has_failed {
+                command.deliver(&self.port.platform);
+            }
             self.settled = !has_failed && !command.is_reset() && command.meaning != Meaning::Sleep;
+        }
+        if !self.withholds_fis() || self.port.read(port::TASK_FILE) & port::TASK_FILE_ERROR != 0 {
+            self.forward_received();
         }
     }
 
@@ -209,7 +221,10 @@ impl<P: Platform> Ahci<P> {
                 continue;
             };
             let command = &slot.command;
-            if verdict == Verdict::Pass {
+            if let Some(region) = command.bounce_region(&self.port.platform) {
+                self.shadow
+                    .fill(slot.number, command.flags, command.fis, [region]);
+            } else if verdict == Verdict::Pass {
                 self.shadow.fill(
                     slot.number,
                     command.flags,
@@ -317,7 +332,7 @@ impl<P: Platform> Mediator for Ahci<P> {
         if self.role == Role::Gone {
             return;
         }
-        let received = self.forward_received();
+        let received = !self.withholds_fis() && self.forward_received();
         if !self.suspended && (self.loan.is_some() || self.any(Slot::is_running)) {
             let now = self.port.platform.now();
             if received || now >= self.next_register_poll {
@@ -377,42 +392,5 @@ impl<P: Platform> Mediator for Ahci<P> {
         self.slots.abort();
         self.role = Role::Gone;
         true
-    }
-}
-
-impl<P: Platform> Controller for Ahci<P> {
-    fn next_event(&mut self) -> Option<Event> {
-        self.slots.events.pop_front()
-    }
-
-    fn answer(&mut self, tag: Tag, verdict: Verdict) {
-        self.slots.answer(tag, verdict);
-    }
-
-    fn copy_to_guest(&mut self, tag: Tag, at: u64, data: &[u8]) {
-        let Some(slot) = self.slots.held(tag) else {
-            return;
-        };
-        let platform = &self.port.platform;
-        slot.command
-            .for_each_piece(at as usize, data.len(), |address, piece| {
-                platform.write_guest(address, &data[piece])
-            });
-    }
-
-    fn copy_from_guest(&mut self, tag: Tag, at: u64, into: &mut [u8]) -> bool {
-        let Some(slot) = self.slots.held(tag) else {
-            return false;
-        };
-        let platform = &self.port.platform;
-        slot.command
-            .for_each_piece(at as usize, into.len(), |address, piece| {
-                platform.read_guest(address, &mut into[piece])
-            });
-        true
-    }
-
-    fn start(&mut self, id: IoId, io: Io) {
-        self.own.push_back((id, io));
     }
 }

@@ -2,6 +2,7 @@
 
 mod model;
 
+mod bounces;
 mod hand_back;
 mod loans;
 mod malformed;

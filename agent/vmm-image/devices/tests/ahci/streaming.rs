@@ -81,6 +81,7 @@ impl Run {
         let orders = StreamOrders {
             deployment: [1; 16],
             fresh: true,
+            encryption: None,
             filled: false,
             disk: DiskIdentity {
                 size_bytes: GEOMETRY.size_bytes,

@@ -149,6 +149,7 @@ impl Plan {
             state: sectors(state),
             withheld,
             moderation: Moderation::default(),
+            encryption: None,
         }
     }
 }

@@ -46,6 +46,14 @@ impl Disk {
         self.write_some(offset, data, || rng.bool());
     }
 
+    /// A torn write on a disk that does not even keep single sectors whole.
+    pub fn shred(&mut self, offset: u64, data: &[u8], rng: &mut Rng) {
+        let mut data = data.to_vec();
+        let at = rng.usize(..data.len() / self.sector_bytes) * self.sector_bytes;
+        rng.fill(&mut data[at + 16..at + self.sector_bytes]);
+        self.tear(offset, &data, rng);
+    }
+
     /// Forced unit access: this write is durable, and no other becomes so.
     pub fn write_through(&mut self, offset: u64, data: &[u8]) {
         self.write(offset, data);

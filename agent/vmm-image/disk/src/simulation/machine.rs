@@ -10,8 +10,11 @@ use fastrand::Rng;
 
 use super::{deployment::Deployment, disk::Disk, oracle::Oracle};
 use crate::{
-    BlockDevice, Controller, DiskError, Event, Extent, Geometry, Io, IoId, Request, Tag, Verdict,
-    command::extents, errand::Owner,
+    BlockDevice, Bounce, Controller, DiskError, Event, Extent, Geometry, Io, IoId, Lens, Request,
+    Tag, Verdict,
+    command::extents,
+    conversion::record::{RECORDS_BYTES, SLOT_BYTES},
+    errand::Owner,
 };
 
 /// Each flush of the VMM's, named for what it makes durable.
@@ -28,7 +31,13 @@ pub enum Flush {
     Table,
     ClosingHeader,
     Lba0,
+    UnitCopy,
+    PendingRecord,
+    Unit,
+    RetiredRecord,
 }
+
+const FIRMWARE: usize = Owner::COUNT as usize;
 
 struct Pending {
     request: Request,
@@ -36,6 +45,7 @@ struct Pending {
     issued_at: u64,
     /// How many sectors the disk had written when this was passed to it.
     passed_at: Option<u64>,
+    lens: Lens,
 }
 
 struct Errand {
@@ -56,6 +66,11 @@ pub struct Machine {
     pub ignored_flush: Option<Flush>,
     /// Firmware fails from the command after this many on: the power has gone.
     pub firmware_fuse: Option<u32>,
+    /// The state area is a conversion's journal. A write of the conversion's that is cut short
+    /// then ruins one sector altogether.
+    pub converts: bool,
+    /// What an encrypted fill writes through.
+    pub lens: Lens,
     /// How each command ended, and whether well.
     pub outcomes: BTreeMap<Tag, (Verdict, bool)>,
     /// Each command of the VMM's that has completed: its owner, and which flush it was.
@@ -64,7 +79,7 @@ pub struct Machine {
     pending: BTreeMap<Tag, Pending>,
     errands: Vec<Errand>,
     /// Where each owner, and firmware last of all, has written since its last flush.
-    last_write: [Option<u64>; 5],
+    last_write: [Option<u64>; FIRMWARE + 1],
     tags: u64,
     rng: Rng,
 }
@@ -79,12 +94,14 @@ impl Machine {
             bad_extent: None,
             ignored_flush: None,
             firmware_fuse: None,
+            converts: false,
+            lens: Lens::default(),
             outcomes: BTreeMap::new(),
             completed: Vec::new(),
             events: VecDeque::new(),
             pending: BTreeMap::new(),
             errands: Vec::new(),
-            last_write: [None; 5],
+            last_write: [None; _],
             tags: 0,
             rng,
         }
@@ -134,6 +151,7 @@ impl Machine {
             buffer,
             issued_at: self.oracle.tick(),
             passed_at: None,
+            lens: Lens::default(),
         };
         self.pending.insert(tag, pending);
         tag
@@ -180,7 +198,7 @@ impl Machine {
             self.run_errand(0, false);
         }
         self.events.clear();
-        self.last_write = [None; 5];
+        self.last_write = [None; _];
         self.oracle.restarted();
     }
 
@@ -188,7 +206,10 @@ impl Machine {
         let pending = self.pending.get_mut(&tag).unwrap();
         let (disk, rng) = (&mut self.disk, &mut self.rng);
         match (&pending.request, succeeds) {
-            (Request::Read(extent), _) => pending.buffer = disk.read(*extent),
+            (Request::Read(extent), _) => {
+                pending.buffer = disk.read(*extent);
+                pending.lens.open(extent.offset, &mut pending.buffer);
+            }
             (&Request::Write { extent, durable }, _) => match (succeeds, durable) {
                 (true, true) => disk.write_through(extent.offset, &pending.buffer),
                 (true, false) => disk.write(extent.offset, &pending.buffer),
@@ -246,6 +267,7 @@ impl Machine {
             self.last_write[owner as usize] = succeeds.then_some(offset);
             match succeeds {
                 true => self.disk.write(offset, data),
+                false if owner == Owner::Converter => self.disk.shred(offset, data, &mut self.rng),
                 false => self.disk.tear(offset, data, &mut self.rng),
             }
         };
@@ -262,18 +284,27 @@ impl Machine {
 
     /// Tells which flush this is by who asks for it, and by what they wrote last.
     fn flush_for(&mut self, owner: Option<Owner>, started_at: u64, succeeds: bool) -> Flush {
-        let written = self.last_write[owner.map_or(4, |owner| owner as usize)].take();
+        let written = self.last_write[owner.map_or(FIRMWARE, |owner| owner as usize)].take();
         let orders = &self.deployment.orders;
         let (header, backup_table) = (orders.state.offset, orders.withheld[1].offset);
         let flush = match (owner, written) {
             (None, None) => Flush::FoundState,
+            (None | Some(Owner::Converter), Some(at)) if self.converts => {
+                match at.wrapping_sub(header) {
+                    0 => Flush::RetiredRecord,
+                    SLOT_BYTES => Flush::PendingRecord,
+                    RECORDS_BYTES => Flush::UnitCopy,
+                    _ => Flush::Unit,
+                }
+            }
+            (Some(Owner::Converter), _) => panic!("the converter has written nothing to flush"),
             (None, Some(0)) => Flush::RecoveredLba0,
             (None, Some(at)) if at == backup_table => Flush::ZeroedTable,
             (None, Some(at)) if at == header => Flush::FirstHeader,
             (None, Some(_)) => Flush::FirstState,
             (Some(Owner::Committer), None) => Flush::ChunksBeforeMap,
             (Some(Owner::Committer), Some(_)) => Flush::Map,
-            (Some(Owner::Carrier), _) => Flush::CarriedWrite,
+            (Some(Owner::Carrier | Owner::Porter), _) => Flush::CarriedWrite,
             (Some(Owner::Finish), Some(0)) => Flush::Lba0,
             (Some(Owner::Finish), Some(at)) if at == header => Flush::ClosingHeader,
             (Some(Owner::Finish), _) => Flush::Table,
@@ -324,10 +355,16 @@ impl Controller for Machine {
     fn start(&mut self, id: IoId, io: Io) {
         if let (Owner::Filler, Io::Write { offset, data }) = (Owner::of(id), &io) {
             let (offset, length) = (*offset, data.len() as u64);
-            let lbas = self.deployment.lbas(Extent { offset, length });
+            let (lbas, mut data) = (
+                self.deployment.lbas(Extent { offset, length }),
+                data.clone(),
+            );
+            self.lens.open(offset, &mut data);
             for (lba, sector) in lbas.zip(data.chunks(self.disk.sector_bytes)) {
                 let is_right = match self.deployment.is_withheld(lba) {
                     true => falsework_disk_tree::is_zero(sector),
+                    // A trimmed chunk, whose zeros had to be encrypted.
+                    false if !self.lens.is_clear() && falsework_disk_tree::is_zero(sector) => true,
                     false => *sector == *self.deployment.promised[lba],
                 };
                 assert!(is_right, "LBA {lba} was filled with what is not the image");
@@ -335,6 +372,18 @@ impl Controller for Machine {
         }
         let started_at = self.disk.written;
         self.errands.push(Errand { id, io, started_at });
+    }
+}
+
+impl Bounce for Machine {
+    fn pass_through(&mut self, tag: Tag, lens: Lens) {
+        if let Some(pending) = self.pending.get_mut(&tag) {
+            if let Request::Write { extent, .. } = pending.request {
+                lens.seal(extent.offset, &mut pending.buffer);
+            }
+            pending.lens = lens;
+        }
+        self.answer(tag, Verdict::Pass);
     }
 }
 
@@ -354,8 +403,11 @@ impl BlockDevice for Machine {
     }
 
     fn write(&mut self, offset: u64, data: &[u8]) -> Result<(), DiskError> {
-        (self.burn_fuse()).inspect_err(|_| self.disk.tear(offset, data, &mut self.rng))?;
-        self.last_write[4] = Some(offset);
+        (self.burn_fuse()).inspect_err(|_| match self.converts {
+            true => self.disk.shred(offset, data, &mut self.rng),
+            false => self.disk.tear(offset, data, &mut self.rng),
+        })?;
+        self.last_write[FIRMWARE] = Some(offset);
         self.disk.write(offset, data);
         Ok(())
     }

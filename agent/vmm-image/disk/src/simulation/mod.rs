@@ -14,6 +14,7 @@ mod behaviour;
 mod crashes;
 mod refusals;
 mod scale;
+mod sealed;
 
 /// The seeds to run: `FALSEWORK_SEED` alone, or else the first `FALSEWORK_SEEDS`.
 fn seeds(default_count: u64) -> std::ops::Range<u64> {

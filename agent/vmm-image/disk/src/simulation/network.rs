@@ -7,7 +7,9 @@ use falsework_aoe_wire::{
     server::{self, Export, Object, ServerKey, Source, Terms},
 };
 use falsework_disk_tree::Hash;
-use falsework_orders::{Failure, Moderation, Phase, Progress, Receipt, Report, decode, encode};
+use falsework_orders::{
+    ConversionProgress, Failure, Moderation, Phase, Progress, Receipt, Report, decode, encode,
+};
 use fastrand::Rng;
 
 use super::{deployment::Objects, pick};
@@ -53,6 +55,10 @@ pub struct Backend {
     pub moderation: Option<Moderation>,
     pub reports: Vec<Progress>,
     pub failures: Vec<Failure>,
+    /// The furthest report of a conversion.
+    pub conversion: Option<ConversionProgress>,
+    /// The VMM has said that it has nothing to do but be the cipher.
+    pub is_steady: bool,
     damaged_objects: f64,
     dice: u64,
 }
@@ -95,6 +101,13 @@ impl Source for Backend {
                 self.phase = self.phase.max(Some(progress.phase));
                 self.reports.push(progress);
             }
+            Report::Conversion(progress) => {
+                let both = [self.conversion.take(), Some(progress)]
+                    .into_iter()
+                    .flatten();
+                self.conversion = both.max_by_key(|it| (it.stage, it.converted_bytes));
+            }
+            Report::Encrypted { .. } => self.is_steady = true,
             Report::Failed(failure) => self.failures.push(failure),
             other => panic!("a stream sent {other:?}"),
         }

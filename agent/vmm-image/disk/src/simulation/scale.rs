@@ -90,6 +90,7 @@ fn orders(root: Hash) -> StreamOrders {
         withheld: vec![extent(0, 34 * 512), extent(DISK - 33 * 512, 33 * 512)],
         overlay: vec![patch(IMAGE - MIB, MIB), patch(DISK - 4 * MIB, 3 * MIB)],
         moderation: Moderation::default(),
+        encryption: None,
     }
 }
 

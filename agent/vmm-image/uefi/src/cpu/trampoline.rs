@@ -11,7 +11,8 @@ use super::{
 };
 
 const CODE_BYTES: usize = 256;
-const CR4_PAE_AND_MACHINE_CHECKS: u32 = 0x60;
+/// The cipher needs the last.
+const CR4_PAE_MACHINE_CHECKS_AND_SSE: u32 = 0x260;
 const EFER_LONG_MODE_AND_NO_EXECUTE: u32 = 0x900;
 const CR0_PROTECTED_AND_PAGED: u32 = 0x8000_0033;
 
@@ -66,7 +67,7 @@ global_asm!(
     far = const offset_of!(Page, far_offset),
     stacks = const offset_of!(Page, stacks),
     entry = const offset_of!(Page, entry),
-    cr4 = const CR4_PAE_AND_MACHINE_CHECKS,
+    cr4 = const CR4_PAE_MACHINE_CHECKS_AND_SSE,
     efer = const EFER,
     efer_value = const EFER_LONG_MODE_AND_NO_EXECUTE,
     cr0 = const CR0_PROTECTED_AND_PAGED,

@@ -1,4 +1,4 @@
-//! The secret from which a session's keys are drawn.
+//! The secrets from which a boot's keys are drawn.
 
 use core::time::Duration;
 

@@ -26,7 +26,7 @@ use crate::console::say;
 
 /// Returns only if no loader on `disk` would start an OS.
 pub fn start(disk: Handle) {
-    // Firmware looked for partitions while the disk was blank. These fail if it found none.
+    // Firmware looked for partitions while the disk was blank or ciphertext. These fail if it found none.
     let _ = boot::disconnect_controller(disk, None, None);
     let _ = boot::connect_controller(disk, &[], None, true);
 
@@ -40,6 +40,19 @@ pub fn start(disk: Handle) {
             }
         }
     }
+}
+
+/// Whether [`start`] would find a loader on a disk that firmware can read as it is.
+pub fn exists(disk: Handle) -> bool {
+    partitions(disk)
+        .into_iter()
+        .filter_map(Volume::open)
+        .any(|mut volume| {
+            let candidates = loaders::candidates(&mut volume);
+            candidates
+                .iter()
+                .any(|loader| volume.entry(&loader.path).is_some())
+        })
 }
 
 /// The file systems on `disk` that firmware can read, EFI system partitions first.

@@ -6,10 +6,12 @@ pub mod boot_order;
 pub mod disks;
 pub mod entropy;
 pub mod loader;
+pub mod memory_reset;
 pub mod network;
 mod pass_through;
 pub mod pci;
 pub mod processors;
+pub mod tpm;
 
 use alloc::{string::String, vec::Vec};
 use core::{mem::ManuallyDrop, ops::Range};

@@ -1,12 +1,11 @@
 //! The disk logic, with the mediator on one side of it and the network on the other.
 
-use alloc::boxed::Box;
 use core::time::Duration;
 
 use falsework_aoe_wire::Client;
 use falsework_orders::{Failure, FailureCode};
 use falsework_vmm_devices::{Mediator, Urgency, ahci::Ahci, e1000e::E1000e};
-use falsework_vmm_disk::{Guest, Need, Stream};
+use falsework_vmm_disk::{Activity, Duty, Guest, Need};
 
 use super::{Layout, Registers, layout::Decoding};
 use crate::{clock, console::say};
@@ -25,7 +24,7 @@ pub enum Stage {
 
 pub struct Engine {
     layout: &'static Layout,
-    stream: Box<Stream>,
+    duty: Duty,
     pub mediator: Ahci<Registers>,
     client: Client,
     pub card: E1000e<Registers>,
@@ -36,14 +35,14 @@ pub struct Engine {
 impl Engine {
     pub fn new(
         layout: &'static Layout,
-        stream: Box<Stream>,
+        duty: Duty,
         mediator: Ahci<Registers>,
         client: Client,
         card: E1000e<Registers>,
     ) -> Self {
         Self {
             layout,
-            stream,
+            duty,
             mediator,
             client,
             card,
@@ -66,7 +65,7 @@ impl Engine {
             return Need::Nothing;
         }
         self.mediator.poll();
-        let need = self.stream.poll(
+        let need = self.duty.poll(
             &mut self.mediator,
             &mut self.client,
             &mut self.card,
@@ -75,12 +74,11 @@ impl Engine {
         );
         self.mediator.poll();
 
-        if self.stage == Stage::Mediating && self.stream.is_complete() && self.mediator.hand_back()
-        {
+        if self.stage == Stage::Mediating && self.duty.is_complete() && self.mediator.hand_back() {
             self.card.stop_alarm();
             self.stage = Stage::Leaving;
         }
-        if self.stream.is_dismissed() {
+        if self.duty.is_dismissed() {
             // A card that will not reset is silenced all the same, by losing the bus.
             let _ = self.card.stop();
             self.layout.card.disable();
@@ -100,18 +98,27 @@ impl Engine {
         match need {
             _ if self.stage != Stage::Mediating => true,
             Need::Urgent => true,
-            Need::Background => !self.stream.is_resting(clock::now()),
+            Need::Background => !self.duty.is_resting(clock::now()),
             Need::Nothing => false,
         }
     }
 
+    pub fn observe(&mut self, activity: Activity) {
+        self.duty.observe(activity, clock::now());
+    }
+
+    /// Whether the VMM will never leave, and has no work but the guest's own commands.
+    pub fn is_steady(&self) -> bool {
+        self.duty.is_steady()
+    }
+
     /// Tells the control plane that the last CPU is leaving.
     pub fn say_farewell(&mut self) {
-        self.stream.say_farewell();
+        self.duty.say_farewell();
     }
 
     pub fn report_failure(&mut self, code: FailureCode, message: &str) {
-        self.stream.report_failure(Failure {
+        self.duty.report_failure(Failure {
             code,
             message: message.into(),
         });

@@ -6,7 +6,7 @@
 
 use core::{
     sync::atomic::{
-        AtomicBool, AtomicU8, AtomicU32,
+        AtomicBool, AtomicU8, AtomicU32, AtomicU64,
         Ordering::{Relaxed, SeqCst},
     },
     time::Duration,
@@ -14,7 +14,7 @@ use core::{
 
 use falsework_orders::FailureCode;
 use falsework_vmm_devices::Mediator;
-use falsework_vmm_disk::{Guest, Need};
+use falsework_vmm_disk::{Activity, Guest, Need};
 use spin::{Mutex, MutexGuard, Once};
 
 use super::{
@@ -53,6 +53,10 @@ pub struct Turns {
     /// The engine's stage, for those who do not hold it.
     stage: AtomicU8,
     wants_interrupts: AtomicBool,
+    is_steady: AtomicBool,
+    /// How many interrupts have been seen, and how many reads of the keyboard controller.
+    interrupts: AtomicU64,
+    inputs: AtomicU64,
     /// The APIC id of the CPU that the alarm rings on.
     alarmed: Once<Option<u32>>,
 }
@@ -65,6 +69,9 @@ impl Turns {
             is_wanted: AtomicBool::new(false),
             worker: AtomicU32::new(NOBODY),
             wants_interrupts: AtomicBool::new(true),
+            is_steady: AtomicBool::new(false),
+            interrupts: AtomicU64::new(0),
+            inputs: AtomicU64::new(0),
             alarmed: Once::new(),
         }
     }
@@ -137,17 +144,24 @@ impl Machine {
     }
 
     /// Whether `cpu` may let interrupts pass unseen. One with no alarm might never exit again, and
-    /// would not learn that it is time to leave.
+    /// would not learn that it is time to leave, unless that time never comes.
     pub fn may_look_away(&self, cpu: &Cpu) -> bool {
-        self.is_alarmed(cpu) && !self.turns.wants_interrupts.load(Relaxed)
+        (self.is_alarmed(cpu) || self.turns.is_steady.load(Relaxed))
+            && !self.turns.wants_interrupts.load(Relaxed)
     }
 
     fn is_alarmed(&self, cpu: &Cpu) -> bool {
         self.turns.alarmed.get() == Some(&Some(cpu.apic_id))
     }
 
+    /// The guest reads a key or a move of the mouse.
+    pub fn note_input(&self) {
+        self.turns.inputs.fetch_add(1, Relaxed);
+    }
+
     /// An interrupt is about to reach the guest, or the alarm has rung.
     pub fn interrupted(&self) {
+        self.turns.interrupts.fetch_add(1, Relaxed);
         if let Some(mut engine) = self.turns.lock_if_unwanted() {
             let slice = Deadline::after(INTERRUPT_SLICE);
             while self.poll(&mut engine, Guest::Busy) == Need::Urgent && !self.must_stop(slice) {}
@@ -221,7 +235,12 @@ impl Machine {
         if before == Stage::Leaving && self.cpus.present() == 1 {
             engine.say_farewell();
         }
+        engine.observe(Activity {
+            interrupts: self.turns.interrupts.load(Relaxed) / self.cpus.all().len() as u64,
+            inputs: self.turns.inputs.load(Relaxed),
+        });
         let need = engine.poll(guest);
+        self.turns.is_steady.store(engine.is_steady(), Relaxed);
         self.turns
             .wants_interrupts
             .store(engine.wants_interrupts(need), Relaxed);

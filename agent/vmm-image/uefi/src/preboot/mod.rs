@@ -1,18 +1,19 @@
 //! The stage that runs on firmware's services: it takes stock, asks for orders and carries them out.
 
 mod erase;
+mod guest;
+mod petition;
 mod session;
-mod stream;
 mod survey;
 
 use alloc::{format, string::String};
 use core::ops::Range;
 
-use falsework_aoe_wire::Call;
-use falsework_orders::{Failure, FailureCode, Orders, decode, encode};
+use falsework_orders::{Failure, FailureCode, Orders};
+use falsework_vmm_preboot::recipient::Recipient;
 use uefi::Handle;
 
-use self::{session::Session, survey::Survey};
+use self::{guest::Stage, session::Session, survey::Survey};
 use crate::{clock, console::say, firmware, svm::Launch};
 
 /// What the original is to do next.
@@ -23,7 +24,11 @@ pub enum Plan {
     /// The disk is whole: start its OS on the bare machine.
     BootAlone { disk: Handle },
     /// Start the disk's OS under the VMM.
-    BootAsGuest { disk: Handle, launch: Launch },
+    BootAsGuest {
+        disk: Handle,
+        launch: Launch,
+        holds_key: bool,
+    },
 }
 
 /// Runs the stage. `memory` is the VMM's reserved range.
@@ -36,10 +41,22 @@ pub fn run(memory: Range<u64>) -> Plan {
     clock::calibrate();
     let survey = Survey::take();
     let mut session = Session::connect(&arguments, &survey.cards);
-    let orders = decode(&session.call(Call::Orders, encode(&survey.inventory())));
+    let recipient = Recipient::new(firmware::entropy::seed());
+    let orders = petition::ask(
+        &mut session,
+        survey.inventory(),
+        &recipient,
+        &arguments.server_key,
+    );
 
     match orders {
-        Ok(Orders::Stream(orders)) => return stream::prepare(orders, survey, session, memory),
+        Ok(Orders::Stream(orders)) => {
+            return Stage::new(survey, &orders.disk, session, memory).stream(orders, &recipient);
+        }
+        Ok(Orders::Cipher(orders)) => {
+            return Stage::new(survey, &orders.disk, session, memory).cipher(&orders, &recipient);
+        }
+        Ok(Orders::Attest(_) | Orders::Wait { .. }) => unreachable!("asking deals with these"),
         Ok(Orders::Inspect) => say!("the inventory is sent"),
         Ok(Orders::Erase) => erase::erase_all(survey.disks, &mut session),
         Ok(Orders::Stop { reason }) => say!("stopped, and nothing was written: {reason}"),

@@ -9,7 +9,7 @@ use alloc::{
 use falsework_orders as orders;
 use falsework_vmm_devices::{ahci, e1000e};
 use falsework_vmm_disk::BlockDevice;
-use uefi::{Guid, Identify, guid, proto::tcg::v2::Tcg};
+use uefi::{Guid, guid};
 
 use crate::{
     cpu::features,
@@ -71,7 +71,7 @@ impl Survey {
                 unsupported: usable_cpus().err(),
             },
             memory_bytes: firmware::memory_bytes() + crate::residence::bytes(),
-            tpm: firmware::offers(&Tcg::GUID),
+            tpm: firmware::tpm::Device::find().is_some(),
             disks: self.disks.iter().map(describe_disk).collect(),
             nics: self.cards.iter().map(describe_card).collect(),
             unreadable_controllers: unreadable.map(ToString::to_string).collect(),

@@ -8,6 +8,7 @@ use falsework_vmm_guest::{
 
 use super::{
     instructions::HOST_SAVE_AREA,
+    permissions::INPUT_PORT,
     vcpu::{RAX, RCX, RDX, Vcpu},
     vmcb::{EFER_SVM, event},
 };
@@ -87,6 +88,9 @@ impl Vcpu {
         let (port, bytes) = ((info >> 16) as u16, (info >> 4 & 7) as usize);
         let operand = Operand::accumulator(bytes);
         let value = operand.get(&self.registers);
+        if port == INPUT_PORT {
+            self.machine.note_input();
+        }
         match (
             info & PORT_IS_READ != 0,
             CONFIGURATION_PORTS.contains(&port),
@@ -99,7 +103,7 @@ impl Vcpu {
                 .machine
                 .write_configuration(self.cpu, port, bytes, value),
             (true, _) if self.permissions.sleep_ports.contains(&port) => self.idle_briefly(),
-            // SAFETY: the access only overlaps a trapped port, and the guest asked for it.
+            // SAFETY: the port is not the VMM's, and the guest asked for this access.
             (true, _) => operand.set(
                 &mut self.registers,
                 unsafe { port_read(port, bytes) }.into(),

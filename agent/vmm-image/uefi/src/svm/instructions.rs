@@ -70,7 +70,8 @@ pub fn park() {
 
 /// Runs the guest until its next exit. RAX and RSP are in the control block, and not in `registers`.
 ///
-/// The VMM uses no FS, GS, task register, system call or vector register, so the guest's stay loaded.
+/// The VMM uses no FS, GS, task register or system call, and only borrows the vector registers, so
+/// the guest's stay loaded.
 ///
 /// # Safety
 /// SVM must be on, and the control block must keep the guest out of the VMM's memory.

@@ -26,6 +26,9 @@ const WRITES: u8 = 2;
 const SLEEP_PORTS_MSR: u32 = 0xc001_0073;
 const SLEEP_PORT_COUNT: u16 = 8;
 
+/// The keyboard controller's data, whose reads tell that somebody is at the machine.
+pub const INPUT_PORT: u16 = 0x60;
+
 /// The tables that every CPU's control block points at.
 pub struct Permissions {
     pub nested_root: u64,
@@ -45,6 +48,7 @@ impl Permissions {
         let port_map = heap::buffer(PORT_MAP_BYTES);
         for port in CONFIGURATION_PORTS
             .chain(sleep_ports.clone())
+            .chain([INPUT_PORT])
             .map(usize::from)
         {
             port_map[port / 8] |= 1 << (port % 8);

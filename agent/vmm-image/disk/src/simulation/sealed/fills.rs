@@ -1,0 +1,122 @@
+//! Deployments that are encrypted from the start.
+
+use std::time::Duration;
+
+use falsework_orders::{CipherOrders, FailureCode, StreamEncryption, StreamOrders, WrappedKey};
+use fastrand::Rng;
+
+use super::{Node, key};
+use crate::{
+    Duty, Keys, Lens,
+    duty::Work,
+    simulation::{
+        deployment::{Deployment, Plan},
+        network::Backend,
+        pick, seeds,
+    },
+    veil::Veil,
+};
+
+/// All that is neither the image nor the overlay is to read as zeros.
+fn encrypted(plan: Plan, rng: &mut Rng) -> Deployment {
+    let mut deployment = Deployment::new(plan, rng);
+    deployment.orders.encryption = Some(StreamEncryption {
+        key: WrappedKey {
+            sender: [0; 32],
+            sealed: Vec::new(),
+        },
+        padded_bytes: deployment.orders.overlay[1].offset,
+    });
+    for lba in plan.image_bytes.div_ceil(plan.sector_bytes) as usize..deployment.before.len() {
+        if deployment.promised[lba] == deployment.before[lba] {
+            deployment.promised[lba] = vec![0; plan.sector_bytes as usize].into();
+        }
+    }
+    deployment
+}
+
+fn play(seed: u64) {
+    let mut rng = Rng::with_seed(seed);
+    let plan = Plan::random(&mut rng);
+    let mut node = Node::new(encrypted(plan, &mut rng), rng.fork());
+    let (deployment, key) = (node.machine.deployment.clone(), || {
+        key(1, plan.sector_bytes)
+    });
+    let lens = Lens::keyed(key());
+    node.machine.lens = lens.clone();
+
+    for boots_left in (0..rng.u8(1..6)).rev() {
+        let (is_last, mut client) = (boots_left == 0, node.power_on(boots_left == 0));
+        let (disk, network) = (&mut node.machine, &mut node.network);
+        let orders = StreamOrders {
+            fresh: network.backend.phase.is_none(),
+            ..deployment.orders.clone()
+        };
+        let clock = network.clock.clone();
+        let mut tick = || {
+            clock.set(clock.get() + Duration::from_millis(2));
+            clock.get()
+        };
+        let start = if network.backend.is_filled() {
+            let (key, keys) = (
+                None,
+                Keys {
+                    old: Some(key()),
+                    new: None,
+                },
+            );
+            let orders = CipherOrders {
+                disk: orders.disk,
+                key,
+                conversion: None,
+                moderation: orders.moderation,
+            };
+            Duty::cipher(&orders, keys, disk, |_| {})
+        } else {
+            Duty::stream(
+                orders,
+                Some(key()),
+                disk,
+                (&mut client, network),
+                &mut tick,
+                0,
+            )
+        };
+        match start {
+            Ok(duty) => {
+                let mut duty = duty.expect("an encrypted disk never boots by itself");
+                if let Work::SealedFill(_, veil) = &mut duty.0 {
+                    **veil = Veil::with_memory(
+                        lens.clone(),
+                        plan.sector_bytes * pick(&mut rng, &[16, 4096]),
+                    );
+                } else {
+                    // The guest finds in the state area whatever was left there.
+                    for lba in deployment.lbas(deployment.orders.state) {
+                        let sector = node.sector(lba, &lens).into();
+                        node.machine.oracle.allow(lba, &sector);
+                    }
+                }
+                node.run_guest(duty, client, is_last, Backend::is_filled);
+            }
+            Err(failure) => assert_eq!(failure.code, FailureCode::DiskError),
+        }
+        node.stop(is_last || rng.u8(..4) > 0);
+        let mut written = (0..deployment.before.len())
+            .filter(|&lba| node.machine.disk.visible[lba] != deployment.before[lba]);
+        assert!(
+            !written.any(|lba| node.is_plaintext(lba)),
+            "plaintext has reached the disk"
+        );
+    }
+    assert!(node.network.backend.is_filled());
+    node.check_disk(&lens, |lba| !deployment.is_state(lba));
+}
+
+#[test]
+fn no_cut_in_an_encrypted_fill_loses_a_byte_or_shows_one() {
+    for seed in seeds(600) {
+        let outcome = std::panic::catch_unwind(|| play(seed));
+        assert!(outcome.is_ok(), "FALSEWORK_SEED={seed} fails");
+    }
+}
