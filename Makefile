@@ -2,11 +2,12 @@
 
 # Debian packages that building and running the lab need, and those that only the tests need.
 LAB_PACKAGES := \
-	build-essential ca-certificates cpio debian-archive-keyring dnsmasq-base dosfstools e2fsprogs \
-	fakeroot gdisk iproute2 ipmitool ipxe ipxe-qemu kmod mmdebstrap mtools nftables openssh-client \
-	ovmf postgresql python3 python3-venv qemu-system-x86 qemu-utils redis-server rsync socat uidmap
+	build-essential ca-certificates cpio cryptsetup-bin debian-archive-keyring dnsmasq-base dosfstools e2fsprogs \
+	fakeroot gdisk iproute2 ipmitool ipxe ipxe-qemu kmod libtss2-dev mmdebstrap mtools nftables openssh-client \
+	ovmf pkg-config postgresql python3 python3-dev python3-venv qemu-system-x86 qemu-utils \
+	redis-server rsync socat swtpm uidmap
 TEST_PACKAGES := \
-	bzip2 cloud-guest-utils fdisk syslinux syslinux-common vblade xorriso xz-utils zstd
+	bzip2 cloud-guest-utils fdisk sbsigntool syslinux syslinux-common vblade xorriso xz-utils zstd
 
 export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
@@ -74,7 +75,7 @@ python: .venv/installed build/ironic/installed
 	@mkdir -p $(BIN)
 	@ln -sfr $(addprefix $(VENV)/,$(PYTHON_PROGRAMS)) $(IRONIC)/falsework-ironic $(BIN)
 
-.venv/installed: requirements.txt pyproject.toml $(wildcard */pyproject.toml)
+.venv/installed: requirements.txt pyproject.toml $(wildcard */pyproject.toml) | machine
 	uv venv --quiet --allow-existing .venv
 	uv pip install --quiet --python .venv -r requirements.txt -e cli -e control-plane -e lab
 	@touch $@

@@ -35,6 +35,8 @@ INSTALLED_APPS = [
     "falsework_control.events",
     "falsework_control.images",
     "falsework_control.nodes",
+    "falsework_control.keys",
+    "falsework_control.trust",
     "falsework_control.networks",
     "falsework_control.instances",
     "falsework_control.rollouts",
@@ -101,6 +103,17 @@ IRONIC_URL = env.text("IRONIC_URL")
 IRONIC_SECRET = env.text("IRONIC_SECRET")
 BOOT_TIMEOUT = env.integer("BOOT_TIMEOUT", 900)
 ERASE_TIMEOUT = env.integer("ERASE_TIMEOUT", 3600)
+STRANDED_TIMEOUT = env.integer("STRANDED_TIMEOUT", 300)
+
+MASTER_KEY = env.text("MASTER_KEY")
+OLD_MASTER_KEYS = env.items("OLD_MASTER_KEYS")
+VAULT_URL = env.text("VAULT_URL").rstrip("/")
+VAULT_TOKEN = env.text("VAULT_TOKEN")
+VAULT_CA = env.text("VAULT_CA")
+VAULT_MOUNT = env.text("VAULT_MOUNT", "transit")
+VAULT_KEY = env.text("VAULT_KEY", "falsework")
+VMM_FILE = env.text("VMM_FILE")
+TRUST_FIRST_USE = env.flag("TRUST_FIRST_USE", True)
 
 PROJECT_VLANS = env.text("PROJECT_VLANS")
 SWITCH_HOOK = env.text("SWITCH_HOOK")

@@ -23,6 +23,8 @@ class Policy:
     """A write is one transaction, which any error rolls back."""
     max_body_bytes: int = 1 << 20
     audited: bool = True
+    replayed: bool = True
+    """The reply is kept for a request that comes again with its idempotency key."""
 
 
 def policy_of(view: Callable[..., Any]) -> Policy:

@@ -10,7 +10,7 @@ from falsework_control.events import timeline
 from falsework_control.events.models import Event
 from falsework_control.events.schemas import EventOut
 from falsework_control.frame.pages import matching
-from falsework_control.frame.problems import Forbidden, Invalid
+from falsework_control.frame.problems import Conflict, Forbidden, Invalid
 from falsework_control.frame.records import parse_id
 from falsework_control.frame.schemas import NAME_LENGTH, Moment
 from falsework_control.images import catalog
@@ -134,6 +134,8 @@ def reinstall_instance(
     if (user_data := body.user_data_bytes()) is not None:
         columns["user_data"] = user_data or None
     version = catalog.pin(found.project, body.image) if body.image else found.image_version
+    if version is None:
+        raise Conflict("The instance was adopted, so name an image.", field="image")
     intents.reinstall(found, version, **columns)
     return found
 
@@ -204,6 +206,7 @@ def _create(request: Request, body: inputs.InstanceIn, names: list[str]) -> list
         "ssh_keys": _ssh_keys(request, project, body),
         "user_data": body.user_data_bytes() or None,
         **body.model_dump(include={"node_tags", "fill_bytes_per_second", "tags", "protected"}),
+        **body.model_dump(include={"encrypt", "require_trust"}),
         **(body.spread.columns() if body.spread else {}),
     }
     instances = [Instance(name=name, **columns) for name in names]

@@ -1,6 +1,7 @@
 """From a request to a running OS: find a node, start a deployment, and recover if it fails."""
 
 from datetime import timedelta
+from uuid import uuid4
 
 from django.utils import timezone
 
@@ -10,7 +11,8 @@ from falsework_control.instances import disks, moves, scheduler
 from falsework_control.instances.failures import Failure, Remedy, remedy
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.power import POLL_SECONDS, shut_down
-from falsework_control.instances.vacating import vacate
+from falsework_control.instances.vacating import destroy_keys, vacate
+from falsework_control.keys import volumes
 from falsework_control.networks import switch
 from falsework_control.nodes import exports, steps
 from falsework_control.nodes.models import Export, Node
@@ -35,8 +37,14 @@ def begin(instance: Instance, choice: tuple[DeployMethod, str] | None = None) ->
     assert instance.node
     _end_deployment(instance)
     method, reason = choice or scheduler.choose_method(instance, instance.node)
-    version = instance.image_version
+    version, deployment_id = instance.image_version, uuid4()
+    assert version
+    if instance.node.runs_own_os:
+        instance.node.update(runs_own_os=False)
     deployment = Deployment.objects.create(
+        id=deployment_id,
+        export_id=deployment_id,
+        key=volumes.create(deployment_id) if instance.encrypt else None,
         instance=instance,
         image_version=version,
         method=method,
@@ -98,7 +106,7 @@ def recover(seen: Instance, failure: Failure) -> None:
         tried = [*instance.abandoned_node_ids, instance.node_id]
         chosen = remedy(
             failure,
-            may_go_direct=deployment.streams and not instance.requested_method,
+            may_go_direct=deployment.streams and not instance.needed_method,
             may_move=not (instance.has_run or instance.requested_node_id)
             and scheduler.has_another_node(instance),
             nodes_tried=len(tried),
@@ -131,6 +139,7 @@ def _stream(seen: Instance, deployment: Deployment, node: Node) -> None:
 
 def _write_directly(seen: Instance, deployment: Deployment, node: Node) -> None:
     version = deployment.image_version
+    assert version
     drive = disks.config_drive(seen, deployment, node).build(version.sector_size)
     try:
         if not steps.deploy_direct(
@@ -151,5 +160,6 @@ def _write_directly(seen: Instance, deployment: Deployment, node: Node) -> None:
 def _end_deployment(instance: Instance) -> None:
     """With the export gone, no report is answered, so the old VMM starts no guest."""
     if old := getattr(instance, "deployment", None):
-        exports.close(old.id)
+        exports.close(old.export_id)
+        destroy_keys(instance)
         old.delete()

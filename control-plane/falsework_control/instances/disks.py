@@ -43,6 +43,7 @@ def fit(instance: Instance, deployment: Deployment, node: Node) -> str:
     """The lasting part of a deployment's orders, for the disk that the inventory names."""
     disk = root_disk(node)
     version = deployment.image_version
+    assert version
     try:
         fitted = overlay.build_overlay(
             overlay.Image(
@@ -51,18 +52,30 @@ def fit(instance: Instance, deployment: Deployment, node: Node) -> str:
             overlay.Disk(disk.size_bytes, disk.sector_size),
             config_drive(instance, deployment, node),
             deployment.id,
+            encrypted=deployment.key_id is not None,
         )
     except overlay.FitError as error:
         raise UnfitError(Failure(error.code, str(error))) from error
     orders = {
         "deployment": deployment.id.hex,
-        "disk": disk.model_dump(include={"serial", "path", "size_bytes", "sector_size"}),
+        "disk": identity(disk),
         "zeroed": allocation.take_zeroed(node),
         "root": version.root,
         "image_bytes": version.size_bytes,
         **fitted.to_orders(),
     }
     return json.dumps({"version": STORED_ORDERS_VERSION, "orders": orders})
+
+
+def identity(disk: Disk) -> dict[str, Any]:
+    """The disk as orders name it."""
+    return disk.model_dump(include={"serial", "path", "size_bytes", "sector_size"})
+
+
+def others(disks: list[Disk], own: dict[str, Any]) -> list[dict[str, Any]]:
+    name = own["serial"] or own["path"]
+    shown = {"serial", "model", "size_bytes"}
+    return [disk.model_dump(include=shown) for disk in disks if disk.identity != name]
 
 
 def stored_orders(deployment: Deployment) -> dict[str, Any]:

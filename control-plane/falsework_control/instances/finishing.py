@@ -12,7 +12,7 @@ from django.utils import timezone
 from falsework_control.events import timeline
 from falsework_control.instances import moves
 from falsework_control.instances.failures import Failure
-from falsework_control.instances.models import Deployment, Instance
+from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.power import POLL_SECONDS
 from falsework_control.instances.states import InstanceState
 from falsework_control.networks import switch
@@ -74,9 +74,13 @@ def _advance(seen: Instance, deployment: Deployment) -> bool:
         with moves.unchanged(seen):
             deployment.update(bare_metal_at=(now := timezone.now()))
             message = "The VMM is gone, and the node boots from its disk."
-            timeline.record(seen, "bare-metal", message, **deployment.milestone(now))
+            took = {} if deployment.conversion_asked_at else deployment.milestone(now)
+            timeline.record(seen, "bare-metal", message, **took)
     if not deployment.ports_set:
-        if not switch.set_ports(node, seen.id, "bare-metal", uses_vmm=deployment.streams):
+        is_ours = deployment.method != DeployMethod.ADOPTED
+        if is_ours and not switch.set_ports(
+            node, seen.id, "bare-metal", uses_vmm=deployment.streams
+        ):
             return False
         deployment.update(ports_set=True)
     return True
@@ -87,12 +91,12 @@ def end_export(seen: Instance, deployment: Deployment) -> None:
     switched_at = deployment.bare_metal_at
     if deployment.export_open and switched_at and switched_at + EXPORT_LINGER <= timezone.now():
         with moves.unchanged(seen):
-            exports.close(deployment.id)
+            exports.close(deployment.export_id)
             deployment.update(export_open=False, orders=None)
 
 
 def notice_silence() -> None:
-    """Warns of each fill that has stopped reporting. The next report withdraws the warning."""
+    """Warns of each VMM that has stopped reporting. The next report withdraws the warning."""
     silent = {
         "state": InstanceState.RUNNING,
         "deployment__vmm_left_at": None,
@@ -100,7 +104,7 @@ def notice_silence() -> None:
         "deployment__warning__isnull": True,
     }
     message = (
-        "The VMM has stopped reporting, so the disk may not be filling. "
+        "The VMM has stopped reporting, so its work may have stopped. "
         "The node may be off, or cut off from the AoE server."
     )
     for instance_id in Instance.objects.filter(**silent).values_list("id", flat=True):

@@ -47,7 +47,7 @@ MethodChoice = Annotated[
 ]
 FillRate = Annotated[
     int | None,
-    Field(ge=1 << 10, le=1 << 40, description="A limit on the background copy; null for none."),
+    Field(ge=1 << 10, le=1 << 40, description="A limit on the background work; null for none."),
 ]
 Force = Annotated[StrictBool, Field(description="Cut the power without asking the OS first.")]
 
@@ -105,6 +105,8 @@ class InstanceIn(SeedIn):
     networks: list[Reference] = Field([], max_length=16, description="Else the default network.")
     addresses: list[Reference] = Field([], max_length=16, description="Reserved addresses.")
     fill_bytes_per_second: FillRate = None
+    encrypt: StrictBool = Field(False, description="Put only ciphertext on the OS's disk.")
+    require_trust: StrictBool = Field(False, description="Take only a node that is trusted.")
     tags: Labels = Field([], description="The instance's own, to find it by.")
     protected: StrictBool = Field(False, description="Refuse to delete or reinstall it.")
 

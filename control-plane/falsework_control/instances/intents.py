@@ -18,6 +18,7 @@ from falsework_control.instances import deploying, disks, moves, scheduler
 from falsework_control.instances.models import DeployMethod, Instance
 from falsework_control.instances.overlay import FitError, disk_bytes_needed
 from falsework_control.instances.states import InstanceState
+from falsework_control.keys import master
 from falsework_control.networks import attachments
 
 
@@ -33,9 +34,12 @@ def create(
 ) -> None:
     """Saves and places instances that differ only in name: all of them, or none."""
     first = instances[0]
-    check_image(first.image_version, first.requested_method)
+    assert first.image_version
+    check_image(first.image_version, _method(first, first.requested_method))
+    if first.encrypt:
+        master.require()
     scheduler.take_turn()
-    _check_names(first.project, [instance.name for instance in instances])
+    check_names(first.project, [instance.name for instance in instances])
     _check_group(first)
     QUOTA.claim(first.project, len(instances))
     for placed, instance in enumerate(instances):
@@ -62,7 +66,7 @@ def act(instance: Instance, action: str, **columns: Any) -> None:
 def reinstall(instance: Instance, version: ImageVersion, **columns: Any) -> None:
     """Refuses what is already known not to fit, while the old OS is still whole."""
     moves.require(instance, "reinstall")
-    method = columns.get("requested_method", instance.requested_method)
+    method = _method(instance, columns.get("requested_method", instance.requested_method))
     check_image(version, method)
     check_node(instance, version, method)
     moves.move(
@@ -84,11 +88,18 @@ def delete(instance: Instance) -> None:
         usage.stop(instance)
 
 
+def _method(instance: Instance, requested: str) -> str:
+    if instance.encrypt and requested == DeployMethod.DIRECT:
+        raise Invalid("Only the VMM encrypts, so the image must be streamed.", field="method")
+    return DeployMethod.STREAM if instance.encrypt else requested
+
+
 def check_node(instance: Instance, version: ImageVersion, method: str) -> None:
     """Refuses an image that the instance's node is known not to take."""
     if (node := instance.node) is None:
         return
-    if instance.has_run and version.sector_size != instance.deployment.image_version.sector_size:
+    installed = instance.deployment.image_version if instance.has_run else None
+    if installed and version.sector_size != installed.sector_size:
         raise Invalid("The image was made for another sector size.", field="image")
     needed = disk_bytes_needed(version.size_bytes)
     if node.root_disk_bytes and node.root_disk_bytes < needed:
@@ -114,7 +125,7 @@ def check_image(version: ImageVersion, method: str) -> None:
             raise Invalid(str(error), code=error.code, field="image") from error
 
 
-def _check_names(project: Project, names: list[str]) -> None:
+def check_names(project: Project, names: list[str]) -> None:
     if taken := Instance.objects.filter(project=project, name__in=names).first():
         leaving = ", which is being deleted" if taken.state == InstanceState.DELETING else ""
         message = f"The project already has an instance named {taken.name}{leaving}."

@@ -1,7 +1,7 @@
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -14,12 +14,20 @@ from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
 from falsework_control.images.models import ImageVersion
 from falsework_control.instances.states import TIME_ALLOWED, InstancePhase, InstanceState
+from falsework_control.keys.models import VolumeKey
 from falsework_control.nodes.models import Node
 
 
 class DeployMethod(models.TextChoices):
     STREAM = "stream"
     DIRECT = "direct"
+    ADOPTED = "adopted"
+
+
+class ConversionAction(models.TextChoices):
+    ENCRYPT = "encrypt"
+    DECRYPT = "decrypt"
+    REKEY = "rekey"
 
 
 class SpreadBy(models.TextChoices):
@@ -60,13 +68,13 @@ class Flavor(Record):
 class InstanceManager(models.Manager["Instance"]):
     def get_queryset(self) -> models.QuerySet["Instance"]:
         """Leaves the large encrypted columns to the few who read them."""
-        rows = super().get_queryset().select_related("deployment")
+        rows = super().get_queryset().select_related("deployment__conversion")
         return rows.defer("user_data", "deployment__orders")
 
 
 class Instance(ProjectResource):
-    # What was asked for.
-    image_version = models.ForeignKey(ImageVersion, models.PROTECT, related_name="+")
+    # What was asked for. An adopted server has no image.
+    image_version = models.ForeignKey(ImageVersion, models.PROTECT, null=True, related_name="+")
     flavor = models.ForeignKey(Flavor, models.PROTECT, null=True, related_name="+")
     zone = models.TextField(default="")
     node_tags = ArrayField(models.TextField(), default=list)
@@ -80,6 +88,12 @@ class Instance(ProjectResource):
     ssh_keys = models.JSONField(default=dict)
     user_data = EncryptedBytesField(null=True)
     fill_bytes_per_second = models.PositiveBigIntegerField(null=True)
+    # Whether the next deployment is encrypted.
+    encrypt = models.BooleanField(default=False)
+    require_trust = models.BooleanField(default=False)
+    conversion_bytes_per_second = models.PositiveBigIntegerField(null=True)
+    conversion_cpu_percent = models.PositiveSmallIntegerField(default=30)
+    conversion_paused = models.BooleanField(default=False)
     tags = ArrayField(models.TextField(), default=list)
     protected = models.BooleanField(default=False)
     # When it was created, or last asked to reinstall. Phases and times to ready count from here.
@@ -123,42 +137,69 @@ class Instance(ProjectResource):
         return getattr(self, "deployment", None)
 
     @property
+    def needed_method(self) -> str:
+        """The only method that will do, if there is one."""
+        return DeployMethod.STREAM if self.encrypt else self.requested_method
+
+    @property
     def deadline(self) -> datetime | None:
         allowed = TIME_ALLOWED.get(self.state)
         return (self.work_began_at or self.state_changed_at) + allowed if allowed else None
 
 
 _REPLACED = Q(state=InstanceState.REINSTALLING)
+_SETTLED = ~_REPLACED & Q(deployment__conversion=None)
+_PLAIN, _KEYED = (_SETTLED & Q(deployment__key__isnull=plain) for plain in (True, False))
 IN_PHASE = {
     InstancePhase.INITIALIZING: Q(deployment__started_at=None) | _REPLACED,
-    InstancePhase.STREAMING: ~_REPLACED
+    InstancePhase.STREAMING: _PLAIN
     & Q(
         deployment__started_at__isnull=False,
         deployment__filled_at=None,
         deployment__bare_metal_at=None,
     ),
-    InstancePhase.DEVIRTUALIZING: ~_REPLACED
+    InstancePhase.DEVIRTUALIZING: _PLAIN
     & Q(deployment__filled_at__isnull=False, deployment__bare_metal_at=None),
-    InstancePhase.BARE_METAL: ~_REPLACED & Q(deployment__bare_metal_at__isnull=False),
+    InstancePhase.BARE_METAL: _PLAIN & Q(deployment__bare_metal_at__isnull=False),
+    InstancePhase.ENCRYPTING: ~_REPLACED
+    & (
+        Q(deployment__conversion__new_key__isnull=False)
+        | _KEYED & Q(deployment__started_at__isnull=False, deployment__filled_at=None)
+    ),
+    InstancePhase.ENCRYPTED: _KEYED & Q(deployment__filled_at__isnull=False),
+    InstancePhase.DECRYPTING: ~_REPLACED
+    & Q(deployment__conversion__action=ConversionAction.DECRYPT),
 }
 NEEDS_ATTENTION = Q(state=InstanceState.FAILED) | Q(deployment__warning__isnull=False)
 
 
 class Deployment(Record):
-    """One installation of an image on a node. Its id names the export and the state on the disk.
+    """One installation of an image on a node. Its id names the state on the disk.
 
     A reinstall makes a new one, so nothing that an earlier VMM says can reach it.
     """
 
     instance = models.OneToOneField(Instance, models.CASCADE, related_name="deployment")
-    image_version = models.ForeignKey(ImageVersion, models.PROTECT, related_name="+")
+    image_version = models.ForeignKey(ImageVersion, models.PROTECT, null=True, related_name="+")
+    # The deployment's own id at first. The VMM gets a new export when it returns beneath an OS.
+    export_id = models.UUIDField(default=uuid4, unique=True)
     method = models.CharField(max_length=16, choices=DeployMethod)
     method_reason = models.TextField()
     requested_at = models.DateTimeField()
     # The part of the VMM's orders that never changes, as JSON. It holds the user data.
     orders = EncryptedTextField(null=True)
 
-    # Each of these is set once, in this order.
+    # The disk as orders name it, and the node's others.
+    disk = models.JSONField(null=True)
+    other_disks = models.JSONField(default=list)
+    # What the disk is under, wherever a conversion has not come. Null for plaintext.
+    key = models.ForeignKey(VolumeKey, models.SET_NULL, null=True, related_name="+")
+    aes_ni = models.BooleanField(null=True)
+    # When the last conversion was asked for, and why it was given up, if it was.
+    conversion_asked_at = models.DateTimeField(null=True)
+    conversion_error = models.JSONField(null=True)
+
+    # These are set in this order. Only a conversion sets any of them again.
     started_at = models.DateTimeField(null=True)
     filled_at = models.DateTimeField(null=True)
     vmm_left_at = models.DateTimeField(null=True)
@@ -191,23 +232,58 @@ class Deployment(Record):
 
     @property
     def needs_vmm(self) -> bool:
-        return self.streams and self.vmm_left_at is None
+        return self.export_open and self.vmm_left_at is None
+
+    @property
+    def converting(self) -> "Conversion | None":
+        return getattr(self, "conversion", None)
+
+    @property
+    def has_cipher(self) -> bool:
+        """The disk is encrypted, in whole or in part, or is about to be."""
+        return self.key_id is not None or self.converting is not None
+
+    @property
+    def ends_encrypted(self) -> bool:
+        return (self.converting.new_key_id if self.converting else self.key_id) is not None
 
     @property
     def phases(self) -> dict[InstancePhase, datetime]:
         """When each phase so far began, in order."""
-        times = {
-            InstancePhase.INITIALIZING: self.requested_at,
+        times: dict[InstancePhase, datetime | None] = {
             InstancePhase.STREAMING: self.started_at if self.streams else None,
             InstancePhase.DEVIRTUALIZING: self.filled_at,
             InstancePhase.BARE_METAL: self.bare_metal_at,
         }
+        if self.converting and not self.ends_encrypted:
+            times = {InstancePhase.DECRYPTING: self.conversion_asked_at}
+        elif self.has_cipher:
+            times = {
+                InstancePhase.ENCRYPTING: self.conversion_asked_at or self.started_at,
+                InstancePhase.ENCRYPTED: None if self.converting else self.filled_at,
+            }
+        times = {InstancePhase.INITIALIZING: self.requested_at, **times}
         return {phase: time for phase, time in times.items() if time}
 
     def milestone(self, moment: datetime) -> dict[str, Any]:
         """The data of the event for a phase's beginning, from which statistics are made."""
         seconds = (moment - self.requested_at).total_seconds()
         return {"method": self.method, "seconds": round(seconds, 3)}
+
+
+class Conversion(Record):
+    """An encryption, decryption or change of key that is under way. Its id names the journal.
+
+    Only a VMM that has attested is sent the id, so no other can report the end of a key.
+    """
+
+    deployment = models.OneToOneField(Deployment, models.CASCADE, related_name="conversion")
+    action = models.CharField(max_length=16, choices=ConversionAction)
+    new_key = models.ForeignKey(VolumeKey, models.RESTRICT, null=True, related_name="+")
+    # Until the VMM says where this is, no sector has changed, and the conversion can be given up.
+    journal = models.JSONField(null=True)
+    converted = models.BooleanField(default=False)
+    progress = models.JSONField(null=True)
 
 
 class Sample(models.Model):

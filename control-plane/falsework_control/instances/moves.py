@@ -11,7 +11,7 @@ from falsework_control.events import timeline
 from falsework_control.frame.problems import Conflict
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.instances.failures import Failure
-from falsework_control.instances.models import Instance
+from falsework_control.instances.models import ConversionAction, Deployment, DeployMethod, Instance
 from falsework_control.instances.states import MACHINE, InstanceState
 
 
@@ -53,22 +53,22 @@ def lock(**lookup: Any) -> Instance | None:
 
 
 def actions(instance: Instance) -> list[str]:
-    return [action for action in MACHINE.actions(instance.state) if not _obstacle(instance, action)]
+    return [action for action in MACHINE.actions(instance.state) if not obstacle(instance, action)]
 
 
 def require(instance: Instance, action: str) -> None:
     """A 409 unless the instance allows the action now."""
-    obstacle = _obstacle(instance, action)
+    found = obstacle(instance, action)
     if not MACHINE.allows(instance.state, action):
-        obstacle = "wrong-state", f"it is {instance.state}"
-    if obstacle:
-        code, reason = obstacle
+        found = "wrong-state", f"it is {instance.state}"
+    if found:
+        code, reason = found
         raise Conflict(
             f"Cannot {action} {instance.name}: {reason}.", code=code, actions=actions(instance)
         )
 
 
-def _obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
+def obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
     """What forbids an action that the state alone would allow: a code and a reason."""
     deployment = instance.current
     if action in ("delete", "reinstall") and instance.protected:
@@ -85,6 +85,20 @@ def _obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
         # An OS can switch its own node off.
         is_off = instance.node is not None and instance.node.power == "off"
         return None if is_off else ("wrong-state", "it is running")
-    if action == "rescue" and deployment.bare_metal_at is None:
+    if action in ConversionAction.values:
+        return _conversion_obstacle(deployment, action)
+    if action == "rescue" and deployment.method == DeployMethod.ADOPTED:
+        return "adopted", "it was adopted, and Ironic rescues only what it deployed"
+    if action == "rescue" and (deployment.bare_metal_at is None or deployment.has_cipher):
         return "needs-vmm", "its disk cannot be read without the VMM until it reaches bare metal"
+    return None
+
+
+def _conversion_obstacle(deployment: Deployment, action: str) -> tuple[str, str] | None:
+    if deployment.converting:
+        return "converting", "its disk is being converted"
+    if (deployment.key_id is None) != (action == ConversionAction.ENCRYPT):
+        return "wrong-phase", "it is encrypted" if deployment.key_id else "it is not encrypted"
+    if not (deployment.filled_at if deployment.key_id else deployment.bare_metal_at):
+        return "wrong-phase", "its disk is not whole yet, or the VMM is still leaving"
     return None

@@ -5,10 +5,12 @@ from datetime import timedelta
 from django.utils import timezone
 
 from falsework_control.instances import moves
-from falsework_control.instances.models import Instance
+from falsework_control.instances.encryption import conversions
+from falsework_control.instances.models import DeployMethod, Instance
 from falsework_control.instances.states import InstanceState
 from falsework_control.networks import switch
 from falsework_control.nodes import steps
+from falsework_control.nodes.models import Export
 
 POLL_SECONDS = 1
 SHUTDOWN_GRACE = timedelta(minutes=2)
@@ -30,7 +32,7 @@ def stop(seen: Instance) -> float | None:
         return POLL_SECONDS
     with moves.unchanged(seen) as instance:
         deployment = instance.deployment
-        if deployment.filled_at and deployment.needs_vmm:
+        if deployment.filled_at and deployment.needs_vmm and not deployment.has_cipher:
             deployment.update(vmm_left_at=timezone.now())
         if instance.state == InstanceState.REBOOTING:
             moves.move(instance, "restart", "Powered off, and powering on again.")
@@ -41,6 +43,8 @@ def stop(seen: Instance) -> float | None:
 
 def start(seen: Instance) -> float | None:
     assert seen.node
+    if not _boot_device_is_set(seen):
+        return POLL_SECONDS
     powered_on_at = seen.deployment.powered_on_at
     was_done = powered_on_at is not None and powered_on_at > seen.state_changed_at
     if not (was_done or steps.set_power(seen.node, on=True)):
@@ -52,10 +56,28 @@ def start(seen: Instance) -> float | None:
         if not deployment.needs_vmm:
             moves.move(instance, "run", "Powered on.")
         elif deployment.reported_at and deployment.reported_at > instance.state_changed_at:
-            moves.move(
-                instance, "run", "The OS has been started under the VMM, and the fill goes on."
-            )
+            moves.move(instance, "run", "The OS has been started under the VMM.")
     return POLL_SECONDS
+
+
+def _boot_device_is_set(seen: Instance) -> bool:
+    """The VMM, to convert a disk that booted by itself; or that disk, once it does again."""
+    deployment, node = seen.deployment, seen.node
+    assert node
+    if not deployment.converting:
+        is_leaving = deployment.vmm_left_at and not deployment.bare_metal_at
+        return not is_leaving or deployment.warning is not None
+    if not deployment.needs_vmm:
+        with moves.unchanged(seen) as instance:
+            conversions.take_over(instance)
+    elif deployment.asked_at:
+        return True
+    # Nothing is known of an adopted server's networks, so its switch ports are left as they are.
+    elif deployment.method == DeployMethod.ADOPTED or switch.set_ports(
+        node, seen.id, "boot", uses_vmm=True
+    ):
+        steps.boot_vmm(node, Export.objects.get(id=deployment.export_id))
+    return False
 
 
 def rescue(seen: Instance) -> float | None:

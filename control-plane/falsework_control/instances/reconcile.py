@@ -6,7 +6,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from falsework_control.frame.reconcilers import periodic, reconciler
-from falsework_control.instances import deploying, finishing, moves, power, vacating
+from falsework_control.instances import deploying, finishing, moves, power, stranding, vacating
+from falsework_control.instances.encryption import conversions
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Instance
 from falsework_control.instances.states import TIME_ALLOWED, InstanceState
@@ -43,6 +44,7 @@ def step(instance: Instance) -> float | None:
 
 
 periodic(seconds=30)(finishing.notice_silence)
+periodic(seconds=15)(stranding.restart_stranded)
 
 
 def _finish(instance: Instance) -> float | None:
@@ -78,5 +80,8 @@ def _work(instance: Instance) -> float | None:
         deploying.recover(instance, failure)
     else:
         with moves.unchanged(instance) as current:
-            moves.fail(current, failure)
+            if conversions.can_give_up(current.current):
+                conversions.give_up(current, failure)
+            if current.state == instance.state:
+                moves.fail(current, failure)
     return None

@@ -13,7 +13,7 @@ from falsework_control.instances.overlay import disk_bytes_needed
 from falsework_control.instances.states import InstanceState
 from falsework_control.networks import wiring
 from falsework_control.nodes import allocation, hardware
-from falsework_control.nodes.models import Node
+from falsework_control.nodes.models import Node, Trust
 
 # Firmware keeps some memory to itself, so a node sold with 64 GiB shows a little less.
 MEMORY_TOLERANCE = 0.05
@@ -97,6 +97,9 @@ def explain(instance: Instance) -> list[Remaining]:
 def choose_method(instance: Instance, node: Node) -> tuple[DeployMethod, str]:
     """The method, and the reason for it."""
     image = instance.image_version
+    assert image
+    if instance.encrypt:
+        return DeployMethod.STREAM, "Only the VMM encrypts."
     if instance.requested_method:
         return DeployMethod(instance.requested_method), "It was asked for."
     if not image.streamable:
@@ -135,12 +138,18 @@ def _filters(instance: Instance) -> Iterator[Filter]:
         yield Filter("zone", f"in zone {instance.zone}", Q(zone=instance.zone))
     if tags := instance.node_tags:
         yield Filter("tags", f"tagged {', '.join(tags)}", Q(tags__contains=tags))
-    if instance.image_version_id:
+    if instance.image_version:
         needed = disk_bytes_needed(instance.image_version.size_bytes)
         large_enough = Q(root_disk_bytes=None) | Q(root_disk_bytes__gte=needed)
         yield Filter("disk", f"with a disk of at least {needed >> 20:,} MiB", large_enough)
-    if instance.requested_method == DeployMethod.STREAM:
+    if instance.needed_method == DeployMethod.STREAM:
         yield Filter("method", "that the VMM supports", Q(vmm_unsupported=""))
+    if instance.require_trust:
+        yield Filter("trust", "that are trusted", Q(trust=Trust.TRUSTED))
+    elif instance.encrypt:
+        # One that was never inspected proves itself as it boots.
+        has_tpm = (Q(inventory__tpm=True) | Q(inspected_at=None)) & ~Q(trust=Trust.UNTRUSTED)
+        yield Filter("trust", "with a TPM that is not untrusted", has_tpm)
     if instance.spread_group and instance.spread_policy == SpreadPolicy.STRICT:
         yield Filter(
             "spread",
@@ -178,6 +187,7 @@ def _preferences(instance: Instance) -> Iterator[Case | str]:
     if instance.awaited_node_id:
         yield _first(Q(id=instance.awaited_node_id))
     # Nodes that the VMM supports go to the instances that can use it.
+    assert instance.image_version
     streams = instance.image_version.streamable and instance.requested_method != DeployMethod.DIRECT
     yield _first(Q(vmm_unsupported="") if streams else ~Q(vmm_unsupported=""))
     # The smallest that will do, so that large nodes stay free for large flavors.
@@ -189,6 +199,7 @@ def _first(condition: Q) -> Case:
 
 
 def _misfit(instance: Instance, node: Node) -> str | None:
+    assert instance.image_version
     if node.inventory:
         try:
             disk = hardware.root_disk(node)

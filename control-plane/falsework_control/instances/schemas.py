@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationInfo, model_validator
 from falsework_control.accounts.callers import Caller
 from falsework_control.accounts.roles import Role
 from falsework_control.instances import moves
+from falsework_control.instances.encryption.schemas import ConversionLimitsOut, EncryptionOut
 from falsework_control.instances.models import DeployMethod, Instance, SpreadBy, SpreadPolicy
 from falsework_control.instances.states import Action, InstancePhase, InstanceState
 from falsework_control.networks import attachments
@@ -21,7 +22,7 @@ from falsework_control.nodes.models import Node, Power
 _UNREAD_OF_NODE = [
     f"node__{column.name}"
     for column in Node._meta.fields
-    if column.name not in ("id", "name", "power", "zone", "rack")
+    if column.name not in ("id", "name", "mac", "power", "zone", "rack")
 ]
 
 
@@ -38,7 +39,7 @@ class _Listing(QuerySet[Instance]):
 
 def shown() -> QuerySet[Instance]:
     """Instances, with all that `InstanceOut` reads."""
-    rows = _Listing(Instance).select_related("deployment", "node")
+    rows = _Listing(Instance).select_related("deployment__conversion", "node")
     rows = rows.defer("user_data", "deployment__orders", *_UNREAD_OF_NODE)
     # Few distinct rows stand behind these, so a query each is cheaper than a join.
     return rows.prefetch_related("project", "flavor", "image_version__image")
@@ -118,15 +119,22 @@ class InstanceOut(BaseModel):
     power: Power | None = Field(description="As last seen.")
     zone: str | None
     rack: str | None
-    image: str
-    image_id: UUID
-    image_version: int
+    image: str | None = Field(description="Null for a server that was adopted.")
+    image_id: UUID | None
+    image_version: int | None
     flavor: str | None
     addresses: list[InstanceAddress]
     ssh_keys: list[str]
     node_tags: list[str]
     spread: SpreadOut | None
     fill_bytes_per_second: int | None
+    encrypted: bool = Field(description="Whether the disk is encrypted, or is on its way there.")
+    encryption: EncryptionOut | None = Field(description="Null while no key belongs to the disk.")
+    conversion_error: InstanceFailureOut | None = Field(
+        description="Why the last conversion was given up, before it changed the disk."
+    )
+    conversion_limits: ConversionLimitsOut
+    require_trust: bool
     tags: list[str]
     protected: bool
     created_at: datetime
@@ -163,7 +171,7 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
         return {**stored, "detail": (stored["detail"] or None) if caller.is_operator else None}
 
     deployment, node, version = instance.current, instance.node, instance.image_version
-    if deployment and deployment.image_version_id != version.id:
+    if deployment and deployment.image_version_id != instance.image_version_id:
         version = deployment.image_version  # A reinstall failed before it had replaced anything.
     phases = (
         deployment.phases if deployment else {InstancePhase.INITIALIZING: instance.requested_at}
@@ -191,9 +199,19 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
         "power": node and node.power,
         "zone": (node.zone if node else instance.zone) or None,
         "rack": (node and node.rack) or None,
-        "image": version.image.name,
-        "image_id": version.image_id,
-        "image_version": version.number,
+        "image": version and version.image.name,
+        "image_id": version and version.image_id,
+        "image_version": version and version.number,
+        "encrypted": deployment.ends_encrypted if deployment else instance.encrypt,
+        "encryption": EncryptionOut.of(deployment, node.mac if node else None)
+        if deployment and deployment.has_cipher
+        else None,
+        "conversion_error": failure(deployment.conversion_error if deployment else None),
+        "conversion_limits": {
+            "bytes_per_second": instance.conversion_bytes_per_second,
+            "cpu_percent": instance.conversion_cpu_percent,
+            "paused": instance.conversion_paused,
+        },
         "flavor": instance.flavor and instance.flavor.name,
         "addresses": addresses,
         "ssh_keys": sorted(instance.ssh_keys),
@@ -204,5 +222,5 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
 _PLAIN_COLUMNS = (
     *("id", "name", "project_id", "created_at", "updated_at"),
     *("state", "state_changed_at", "deadline"),
-    *("node_tags", "fill_bytes_per_second", "tags", "protected"),
+    *("node_tags", "fill_bytes_per_second", "tags", "protected", "require_trust"),
 )

@@ -31,9 +31,23 @@ class InstancePhase(TextChoices):
     STREAMING = "streaming"
     DEVIRTUALIZING = "devirtualizing"
     BARE_METAL = "bare-metal"
+    ENCRYPTING = "encrypting"
+    ENCRYPTED = "encrypted"
+    DECRYPTING = "decrypting"
 
 
-Action = Literal["stop", "start", "reboot", "reinstall", "rescue", "unrescue", "delete"]
+Action = Literal[
+    "stop",
+    "start",
+    "reboot",
+    "reinstall",
+    "rescue",
+    "unrescue",
+    "encrypt",
+    "decrypt",
+    "rekey",
+    "delete",
+]
 
 S = InstanceState
 
@@ -46,6 +60,7 @@ MACHINE = Machine(
         "reinstall": Move({S.DEPLOYING, S.RUNNING, S.STOPPED, S.FAILED}, S.REINSTALLING),
         "rescue": Move({S.RUNNING, S.STOPPED, S.FAILED}, S.RESCUING),
         "unrescue": Move({S.RESCUING, S.RESCUED, S.FAILED}, S.UNRESCUING),
+        **{name: Move({S.RUNNING}, S.REBOOTING) for name in ("encrypt", "decrypt", "rekey")},
         "delete": Move(set(S), S.DELETING),
         "schedule": Move({S.DEPLOYING, S.REINSTALLING}, S.SCHEDULING, internal=True),
         "deploy": Move({S.SCHEDULING, S.DEPLOYING, S.REINSTALLING}, S.DEPLOYING, internal=True),

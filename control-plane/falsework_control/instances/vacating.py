@@ -9,8 +9,9 @@ from falsework_control.accounts import usage
 from falsework_control.events import timeline
 from falsework_control.instances import moves
 from falsework_control.instances.failures import Failure
-from falsework_control.instances.models import Instance
+from falsework_control.instances.models import Conversion, Instance
 from falsework_control.instances.power import POLL_SECONDS
+from falsework_control.keys import volumes
 from falsework_control.networks import attachments, switch
 from falsework_control.nodes import allocation, steps
 
@@ -49,7 +50,16 @@ def vacate(seen: Instance) -> bool:
     except switch.SwitchHookError as error:
         fault = str(error)
     with moves.unchanged(seen) as instance:
+        destroy_keys(instance)
         allocation.release(node.id, instance.id, fault=fault)
         usage.stop(instance)
         instance.update(node=None)
     return True
+
+
+def destroy_keys(instance: Instance) -> None:
+    """Makes what the instance's disk holds unreadable, whatever becomes of the erase."""
+    if deployment := getattr(instance, "deployment", None):
+        Conversion.objects.filter(deployment=deployment).delete()
+        if volumes.destroy(deployment.id):
+            timeline.record(instance, "key-destroyed", "The disk's key was destroyed.")

@@ -11,22 +11,22 @@ from pydantic import TypeAdapter, ValidationError
 
 from falsework_control.frame.problems import Invalid, TooLarge
 from falsework_control.images import store
-from falsework_control.nodes import documents, exports
-from falsework_control.nodes.models import Export, Node
+from falsework_control.nodes import documents, exports, polls
+from falsework_control.nodes.models import Export, ExportPoll, Node
 from falsework_control.nodes.states import UNTOUCHED
 
 MAX_BODY_BYTES = 256 << 10
 D = TypeVar("D")
 
 router = Router()
-_INVENTORY = TypeAdapter(documents.Inventory)
+_PETITION = TypeAdapter(documents.Petition)
 _REPORT: TypeAdapter[documents.Report] = TypeAdapter(documents.Report)
 _INCIDENT = TypeAdapter(documents.Incident)
 
 
 @router.get("/exports")
 def list_exports(request: HttpRequest) -> HttpResponse:
-    exports.note_poll()
+    polls.note(ExportPoll.AOE)
     columns = ("id", "node__mac", "token_sha256", "root", "encrypt_chunks")
     listed = [
         {
@@ -47,13 +47,15 @@ def list_exports(request: HttpRequest) -> HttpResponse:
 @router.get("/boot-hosts")
 def list_boot_hosts(request: HttpRequest) -> HttpResponse:
     """The nodes that DHCP answers. One that may run somebody else's OS keeps its own server."""
-    nodes = Node.objects.exclude(state__in=UNTOUCHED).order_by("mac")
+    polls.note(ExportPoll.BOOT)
+    nodes = Node.objects.exclude(state__in=UNTOUCHED).exclude(runs_own_os=True, export=None)
+    nodes = nodes.order_by("mac")
     return _unless_unchanged(request, macs=list(nodes.values_list("mac", flat=True)))
 
 
 @router.post("/exports/{uuid:export}/orders")
 def fetch_orders(request: HttpRequest, export: UUID) -> HttpResponse:
-    return _reply(**exports.orders(export, _read(request, _INVENTORY)))
+    return _reply(**exports.orders(export, _read(request, _PETITION)))
 
 
 @router.post("/exports/{uuid:export}/reports")

@@ -1,5 +1,6 @@
 """Hands a node to one instance, and takes it back. Call these inside a transaction."""
 
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -19,6 +20,27 @@ def claim(node_id: UUID, holder: UUID) -> Node | None:
     return node
 
 
+def lend(node: Node, holder: UUID) -> None:
+    """Gives a locked node to an instance as it is, with the OS that it runs."""
+    state, message = MACHINE.after(node.state, "lend"), f"Instance {holder} has the node, as it is."
+    lifecycle.begin(node, state, message=message, holder=holder, runs_own_os=True)
+    expose(node)
+
+
+@transaction.atomic
+def disown(node_id: UUID, holder: UUID) -> None:
+    """Undoes `lend`. The node's power and disks are not touched."""
+    node = Node.objects.select_for_update(no_key=True).get(id=node_id, holder=holder)
+    columns: dict[str, Any] = {
+        "holder": None,
+        "runs_own_os": False,
+        "needs_erase": False,
+        "exposed_disks": [],
+    }
+    message = "The node runs an OS of its own, and is left alone."
+    lifecycle.begin(node, MACHINE.after(node.state, "disown"), message=message, **columns)
+
+
 @transaction.atomic
 def release(node_id: UUID, holder: UUID, fault: str = "") -> None:
     """Ends the holder's use. The reconciler then powers the node off and erases it."""
@@ -27,7 +49,7 @@ def release(node_id: UUID, holder: UUID, fault: str = "") -> None:
         return
     work = MACHINE.after(node.state, "release") if node.needs_erase else NodeState.RELEASING
     end = [NodeState.FAILED] if fault else node.plan or [NodeState.AVAILABLE]
-    lifecycle.begin(node, work, *end, holder=None, failure=fault)
+    lifecycle.begin(node, work, *end, holder=None, runs_own_os=False, failure=fault)
 
 
 @transaction.atomic

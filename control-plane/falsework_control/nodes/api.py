@@ -19,7 +19,7 @@ from falsework_control.frame.records import parse_id
 from falsework_control.nodes import enrolment, imports, inputs, intents, schemas, values
 from falsework_control.nodes.ironic import gateway
 from falsework_control.nodes.lifecycle import CHECK_SPACING
-from falsework_control.nodes.models import Node, Power
+from falsework_control.nodes.models import Node, Power, Trust
 from falsework_control.nodes.schemas import NodeOut
 from falsework_control.nodes.states import NodeState
 
@@ -34,6 +34,7 @@ def list_nodes(
     request: Request,
     state: NodeState | None = None,
     power: Power | None = None,
+    trust: Trust | None = None,
     maintenance: bool | None = None,
     zone: str | None = None,
     rack: str | None = None,
@@ -51,6 +52,7 @@ def list_nodes(
     )
     rows = matching(rows, state=state, power=power, maintenance=maintenance, zone=zone, rack=rack)
     rows = matching(rows, tags__contains=[tag] if tag else None, macs__contains=mac and [mac])
+    rows = matching(rows, trust=trust)
     if attention:
         rows = rows.exclude(error="", bmc_error="")
     return request.caller.visible(rows).order_by(sort, *([] if "name" in sort else ["name"]))

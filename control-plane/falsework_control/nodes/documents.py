@@ -5,11 +5,12 @@ A tenant with root on a node can send these too, so every size is bounded.
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field
 
 VERSION = 1
 _MAX_TEXT = 1000
 _MAX_DEVICES = 1024
+_MAX_EVENTS = 1024
 
 
 def _storable(text: str) -> str:
@@ -18,6 +19,8 @@ def _storable(text: str) -> str:
 
 Text = Annotated[str, AfterValidator(_storable)]
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+TpmStructure = Annotated[Base64Bytes, Field(max_length=4096)]
 
 
 class Cpu(BaseModel):
@@ -57,6 +60,47 @@ class Inventory(BaseModel):
     unreadable_controllers: list[Text] = Field(default_factory=list, max_length=_MAX_DEVICES)
 
 
+class TpmIdentity(BaseModel):
+    step: Literal["identity"] = "identity"
+    endorsement_key: TpmStructure
+    attestation_key: TpmStructure
+
+
+class Measurement(BaseModel):
+    pcr: Literal[0, 2, 4]
+    digest: Digest
+    description: Text = Field("", description="What the node's log calls it. No quote covers this.")
+
+
+class Evidence(BaseModel):
+    step: Literal["evidence"] = "evidence"
+    nonce: TpmStructure
+    recipient: Digest
+    quote: TpmStructure
+    signature: TpmStructure
+    locality: int = Field(ge=0, le=4)
+    events: list[Measurement] = Field(max_length=_MAX_EVENTS)
+    clears_memory: bool
+
+
+class TpmFailure(BaseModel):
+    step: Literal["failed"] = "failed"
+    message: Text
+
+
+Attestation = TpmIdentity | Evidence | TpmFailure
+
+
+class Petition(Inventory):
+    """A request for orders."""
+
+    attestation: Attestation | None = Field(None, discriminator="step")
+
+    @property
+    def inventory(self) -> Inventory:
+        return Inventory(**{name: getattr(self, name) for name in Inventory.model_fields})
+
+
 class Progress(BaseModel):
     kind: Literal["progress"] = "progress"
     phase: Literal["streaming", "devirtualizing", "bare-metal"]
@@ -74,6 +118,30 @@ class Progress(BaseModel):
     vmm_memory_bytes: Count = 0
     map: str = Field("", pattern=r"^[!-~]*$", max_length=1024)
     map_fill: str = Field("", pattern=r"^[0-9]*$", max_length=1024)
+
+
+class Extent(BaseModel):
+    offset: Count
+    length: Count
+
+
+Pause = Literal["requested", "speed-limit", "cpu-cap", "disk", "input", "interrupts"]
+
+
+class ConversionProgress(BaseModel):
+    kind: Literal["conversion"] = "conversion"
+    id: str = Field(pattern=r"^[0-9a-f]{32}$")
+    stage: Literal["converting", "converted", "settled"]
+    journal: Extent
+    converted_bytes: Count
+    total_bytes: Count
+    bytes_per_second: Count
+    pause: Pause | None = None
+
+
+class Encrypted(BaseModel):
+    kind: Literal["encrypted"] = "encrypted"
+    aes_ni: bool
 
 
 class Erasing(BaseModel):
@@ -104,7 +172,8 @@ class Failed(BaseModel):
     message: Text
 
 
-Report = Annotated[Progress | Erasing | Erased | Failed, Field(discriminator="kind")]
+StreamReport = Progress | ConversionProgress | Encrypted | Failed
+Report = Annotated[StreamReport | Erasing | Erased, Field(discriminator="kind")]
 
 
 class Incident(BaseModel):

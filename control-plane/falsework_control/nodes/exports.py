@@ -2,7 +2,8 @@
 
 import hashlib
 import secrets
-from datetime import timedelta
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -13,25 +14,38 @@ from falsework_control.events import timeline
 from falsework_control.frame.problems import Invalid, NotFound
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.nodes import allocation, documents, hardware
-from falsework_control.nodes.models import Export, ExportPoll, Node, Verb
-
-LONGEST_POLL_GAP = timedelta(minutes=2)
+from falsework_control.nodes.models import Export, Node, Verb
 
 Orders = dict[str, Any]
 Answer = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """What this boot has proved: the key that volume keys may be wrapped to, or else why none."""
+
+    recipient: bytes | None = None
+    refusal: str = ""
+
+
+Attester = Callable[[Export, documents.Attestation | None], Verdict | Orders]
+"""Called with the node locked. Until it has a verdict, it gives the orders itself."""
+
+
 class StreamHandler(Protocol):
     """Answers for `stream` exports. Each call is one transaction, which holds no lock yet."""
 
-    def orders(self, export: Export) -> Orders: ...
+    def orders(
+        self, export: Export, inventory: documents.Inventory, verdict: Verdict
+    ) -> Orders: ...
 
-    def report(self, export: Export, report: documents.Progress | documents.Failed) -> Answer: ...
+    def report(self, export: Export, report: documents.StreamReport) -> Answer: ...
 
     def incident(self, export: Export, kind: str, mac: str) -> None: ...
 
 
 _streams: StreamHandler
+_attest: Attester
 
 
 def handle_streams(handler: StreamHandler) -> None:
@@ -39,7 +53,13 @@ def handle_streams(handler: StreamHandler) -> None:
     _streams = handler
 
 
+def handle_attestation(attester: Attester) -> None:
+    global _attest
+    _attest = attester
+
+
 def open_stream(node: Node, id: UUID, root: str, encrypt_chunks: bool) -> Export:
+    """Without a root, the VMM goes beneath the OS that the disk holds already."""
     return _open(node, id, verb=Verb.STREAM, root=root, encrypt_chunks=encrypt_chunks)
 
 
@@ -64,21 +84,14 @@ def close(id: UUID) -> None:
     Export.objects.filter(id=id).delete()
 
 
-def note_poll() -> None:
-    now = timezone.now()
-    if not ExportPoll.objects.filter(polled_at__gt=now - LONGEST_POLL_GAP / 4).exists():
-        ExportPoll.objects.update_or_create({"polled_at": now}, id=1)
-
-
-def server_is_away() -> bool:
-    """An AoE server has run, and has stopped fetching the exports."""
-    return ExportPoll.objects.filter(polled_at__lt=timezone.now() - LONGEST_POLL_GAP).exists()
-
-
-def orders(export_id: UUID, inventory: documents.Inventory) -> Orders:
+def orders(export_id: UUID, petition: documents.Petition) -> Orders:
+    inventory = petition.inventory
     with transaction.atomic():
         export = _find(export_id, lock=True)
         node = export.node
+        verdict = _attest(export, petition.attestation)
+        if not isinstance(verdict, Verdict):
+            return verdict
         if export.contacted_at is None:
             export.update(contacted_at=timezone.now())
             if export.verb == Verb.STREAM:
@@ -90,7 +103,7 @@ def orders(export_id: UUID, inventory: documents.Inventory) -> Orders:
             return _preboot_orders(export, inventory)
     # The node's lock is dropped first, because instances lock their own row before a node's.
     with transaction.atomic():
-        return _streams.orders(export)
+        return _streams.orders(export, inventory, verdict)
 
 
 def _preboot_orders(export: Export, inventory: documents.Inventory) -> Orders:
@@ -113,7 +126,7 @@ def report(export_id: UUID, report: documents.Report) -> Answer:
     if export.verb != Verb.STREAM:
         _preboot_report(_find(export_id, lock=True), report)
         return {}
-    if not isinstance(report, documents.Progress | documents.Failed):
+    if not isinstance(report, documents.StreamReport):
         raise Invalid(f"A stream has no {report.kind} report.")
     return _streams.report(export, report)
 

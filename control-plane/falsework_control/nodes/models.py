@@ -23,6 +23,12 @@ class Power(models.TextChoices):
     UNKNOWN = "unknown"
 
 
+class Trust(models.TextChoices):
+    TRUSTED = "trusted"
+    UNTRUSTED = "untrusted"
+    UNKNOWN = "unknown"
+
+
 class NodeQuerySet(models.QuerySet["Node"]):
     def schedulable(self) -> Self:
         return self.filter(state=NodeState.AVAILABLE, maintenance=False, bmc_error="")
@@ -83,6 +89,12 @@ class Node(Record):
     agent_reason = models.TextField(default="")
     """Why Ironic's agent inspects and erases this node, and not the pre-boot stage."""
 
+    trust = models.TextField(choices=Trust, default=Trust.UNKNOWN)
+    trust_reason = models.TextField(default="")
+    attested_at = models.DateTimeField(null=True)
+
+    runs_own_os = models.BooleanField(default=False)
+    """Its instance was adopted, so it keeps the site's DHCP server unless it boots the VMM."""
     needs_erase = models.BooleanField(default=False)
     exposed_disks = ArrayField(models.TextField(), default=list)
     """Every disk that was seen while `needs_erase` held. An erase must reach them all."""
@@ -129,9 +141,14 @@ class Export(Record):
 
 
 class ExportPoll(models.Model):
-    """One row: about when an AoE server last fetched the exports."""
+    """About when an AoE server last fetched the exports, or the boot service its hosts."""
+
+    AOE, BOOT = 1, 2
 
     polled_at = models.DateTimeField()
+    # The last time that it stopped for a while.
+    outage_began_at = models.DateTimeField(null=True)
+    outage_ended_at = models.DateTimeField(null=True)
 
 
 class Attempt(models.Model):

@@ -10,7 +10,7 @@ from pydantic import Field
 from falsework_control.frame.schemas import Out
 from falsework_control.nodes import hardware
 from falsework_control.nodes.documents import Inventory
-from falsework_control.nodes.models import BootMethod, Node, Power
+from falsework_control.nodes.models import BootMethod, Node, Power, Trust
 from falsework_control.nodes.states import MACHINE, NodeState
 
 NodeAction = Literal[
@@ -56,6 +56,9 @@ class NodeSummaryOut(Out):
     inspected_at: datetime | None
     vmm_supported: bool | None = Field(description="Null until the node has been inspected.")
     vmm_unsupported: str = Field(description="Why the VMM cannot run on this node.")
+    trust: Trust = Field(description="What its TPM showed when it last booted the VMM.")
+    trust_reason: str = Field(description="Why it is untrusted.")
+    attested_at: datetime | None = Field(description="The time of that evidence.")
     needs_erase: bool = Field(description="Its disks may hold a tenant's data.")
     erase_progress: EraseProgressOut | None
 

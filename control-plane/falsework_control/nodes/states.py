@@ -50,6 +50,8 @@ MACHINE = Machine[NodeState](
         "retire": Move({S.ENROLLED, S.AVAILABLE, S.FAILED, S.IN_USE}, S.RETIRED),
         "delete": Move(IDLE | {S.VERIFYING, S.ADOPTED, S.FORGETTING}, S.FORGETTING),
         "claim": Move({S.AVAILABLE}, S.IN_USE, internal=True),
+        "lend": Move({S.ENROLLED, S.ADOPTED}, S.IN_USE, internal=True),
+        "disown": Move({S.IN_USE}, S.ADOPTED, internal=True),
         "release": Move({S.IN_USE}, S.ERASING, internal=True),
     },
 )

@@ -16,12 +16,12 @@ from django.conf import settings
 from django.utils import timezone
 
 from falsework_control.images import store
-from falsework_control.nodes import allocation, digests, exports, hardware, lifecycle
+from falsework_control.nodes import allocation, digests, hardware, lifecycle, polls
 from falsework_control.nodes.ironic import gateway, plans
 from falsework_control.nodes.ironic.driver import Attempts, NodeFault, drive
 from falsework_control.nodes.ironic.gateway import View
 from falsework_control.nodes.ironic.plans import DONE, WAIT, Decision
-from falsework_control.nodes.models import Export, Node
+from falsework_control.nodes.models import Export, Node, Verb
 
 __all__ = ["NodeFault"]
 
@@ -43,7 +43,7 @@ def boot_vmm(node: Node, export: Export) -> bool:
     def plan(view: View, attempts: Attempts) -> Decision:
         decision = plans.deploy(view, job, _vmm_info(export, running=False))
         started = attempts.get("active")
-        if started and exports.server_is_away():
+        if started and polls.aoe_is_away():
             # The node keeps asking, and gets its whole time once somebody can answer.
             node.attempts.filter(id=started.id).update(sent_at=timezone.now())
             raise gateway.Unavailable("The AoE server is away.")
@@ -82,7 +82,8 @@ def _vmm_info(export: Export, *, running: bool) -> dict[str, Any]:
     if not settings.AOE_PUBLIC_KEY:
         raise gateway.Unavailable("FALSEWORK_AOE_PUBLIC_KEY is not set.")
     job = {"version": 1, "job": str(export.id), "key": settings.AOE_PUBLIC_KEY, "running": running}
-    return {"falsework": job | {"token": gateway.seal(export.token)}}
+    has_os = export.verb == Verb.STREAM and not export.root
+    return {"falsework": job | {"token": gateway.seal(export.token), "has_os": has_os}}
 
 
 def deploy_direct(node: Node, id: UUID, root: str, config_drive: bytes, bios_boot: bool) -> bool:

@@ -40,8 +40,13 @@ def list_rollouts(request: Request, state: RolloutState | None = None) -> QueryS
 def preview_rollout(request: Request, body: RolloutIn) -> dict[str, Any]:
     """What creating this rollout now would do to each instance. Changes nothing."""
     plan = planning.plan(request.caller.project(), body)
-    image = {"image": plan.version.image.name, "image_version": plan.version.number}
-    return {**image, "waves": plan.waves, "targets": plan.targets}
+    return {
+        "image": None,
+        "image_version": None,
+        **plan.image,
+        "waves": plan.waves,
+        "targets": plan.targets,
+    }
 
 
 @router.post("/rollouts", response={201: RolloutOut})
@@ -58,8 +63,7 @@ def create_rollout(request: Request, body: RolloutIn) -> Rollout:
     rollout = Rollout.objects.create(
         project=project,
         version=plan.version,
-        image=plan.version.image.name,
-        image_version=plan.version.number,
+        **plan.image,
         user_data=body.user_data_bytes(),
         waves=plan.waves,
         has_canary=body.canary > 0,
@@ -69,7 +73,7 @@ def create_rollout(request: Request, body: RolloutIn) -> Rollout:
     for target in plan.targets:
         target.rollout = rollout
     Target.objects.bulk_create(plan.targets, batch_size=1000)
-    timeline.record(rollout, "created", f"Rolling out {plan.version}.")
+    timeline.record(rollout, "created", f"Rolling out {plan.version or body.action}.")
     nudge(rollout)
     return _shown().get(id=rollout.id)
 
@@ -89,7 +93,7 @@ def list_rollout_targets(
 
 @router.post("/rollouts/{rollout}/pause", response=RolloutOut)
 def pause_rollout(request: Request, rollout: str) -> Rollout:
-    """No reinstall begins after this returns. Those that have begun go on, and are checked."""
+    """No instance is begun after this returns. Those that have begun go on, and are checked."""
     found = request.caller.find(Rollout, rollout)
     moves.pause(found, PauseCause.REQUESTED, "Paused on request.")
     return _shown().get(id=found.id)

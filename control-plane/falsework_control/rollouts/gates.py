@@ -1,4 +1,4 @@
-"""The health gate: what a reinstalled instance must do before the rollout trusts it."""
+"""The health gate: what a restarted instance must do before the rollout trusts it."""
 
 import asyncio
 import os

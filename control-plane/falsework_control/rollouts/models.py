@@ -9,7 +9,7 @@ from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
 from falsework_control.images.models import ImageVersion
 from falsework_control.rollouts.gates import HealthGate
-from falsework_control.rollouts.states import PauseCause, RolloutState, TargetState
+from falsework_control.rollouts.states import PauseCause, RolloutAction, RolloutState, TargetState
 
 
 class PauseAfter(models.TextChoices):
@@ -19,12 +19,12 @@ class PauseAfter(models.TextChoices):
 
 
 class Rollout(ProjectResource):
-    action = models.CharField(max_length=16)
+    action = models.CharField(max_length=16, choices=RolloutAction)
     # These two are dropped at the end, so that a rollout's record keeps no image or secret alive.
     version = models.ForeignKey(ImageVersion, models.PROTECT, null=True, related_name="+")
     user_data = EncryptedBytesField(null=True)
-    image = models.CharField(max_length=NAME_LENGTH)
-    image_version = models.PositiveIntegerField()
+    image = models.CharField(max_length=NAME_LENGTH, default="")
+    image_version = models.PositiveIntegerField(null=True)
     force = models.BooleanField()
 
     waves = models.PositiveIntegerField()
@@ -54,6 +54,7 @@ class Target(Record):
     name = models.CharField(max_length=NAME_LENGTH)
     node = models.CharField(max_length=NAME_LENGTH)
     rack = models.TextField()
+    lost_nic = models.TextField(default="")
     position = models.PositiveIntegerField()
     # None for one that was selected, and left out from the start.
     wave = models.PositiveIntegerField(null=True)
@@ -61,7 +62,7 @@ class Target(Record):
 
     state = models.CharField(max_length=16, choices=TargetState)
     message = models.TextField(default="")
-    # The instance's `requested_at`, by which this reinstall is told from any other.
+    # When the instance was asked, by which this reinstall or conversion is told from any other.
     began_at = models.DateTimeField(null=True)
     checking_since = models.DateTimeField(null=True)
     passing_since = models.DateTimeField(null=True)

@@ -27,7 +27,7 @@ def locked(seen: Rollout) -> Iterator[Rollout | None]:
 
 
 def pause(rollout: Rollout, cause: PauseCause, message: str) -> None:
-    """No more reinstalls begin. Those that have begun are still watched."""
+    """No more instances are begun. Those that have begun are still watched."""
     _move(rollout, "pause", message, pause_cause=cause)
 
 
@@ -53,7 +53,7 @@ def resume(rollout: Rollout, *, retry: bool) -> None:
 def cancel(rollout: Rollout) -> None:
     MACHINE.after(rollout.state, "cancel")
     ended = {"state": TargetState.CANCELLED, "ended_at": timezone.now()}
-    message = "Its reinstall had begun, and was left to go on unchecked."
+    message = "Its turn had begun, and was left to go on unchecked."
     rollout.targets.filter(state__in=IN_FLIGHT).update(message=message, **ended)
     rollout.targets.filter(state=TargetState.WAITING).update(message="It was not touched.", **ended)
     _end(rollout, "cancel", "Cancelled.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import Q
 
@@ -11,36 +12,44 @@ from falsework_control.frame.problems import Conflict, Invalid, NotFound
 from falsework_control.frame.records import parse_id
 from falsework_control.images import catalog
 from falsework_control.images.models import ImageVersion
-from falsework_control.instances import intents
+from falsework_control.instances import intents, moves
+from falsework_control.instances.encryption import preflight
 from falsework_control.instances.models import Instance
 from falsework_control.instances.states import InstanceState
+from falsework_control.keys import master
 from falsework_control.rollouts import gates, waves
 from falsework_control.rollouts.models import Target
 from falsework_control.rollouts.schemas import MAX_TARGETS, RolloutIn, SelectionIn
-from falsework_control.rollouts.states import TargetState
+from falsework_control.rollouts.states import RolloutAction, TargetState
 
-# Somebody has put these aside on purpose, and a reinstall would bring them back.
+# Somebody has put these aside on purpose, and a restart would bring them back.
 _SET_ASIDE = (InstanceState.STOPPED, InstanceState.RESCUED, InstanceState.DELETING)
 
 
 @dataclass(frozen=True)
 class Plan:
-    version: ImageVersion
+    version: ImageVersion | None
     targets: list[Target]
     """Not saved yet, and in order: wave by wave, then those that are left out."""
     waves: int
 
+    @property
+    def image(self) -> dict[str, Any]:
+        version = self.version
+        return {"image": version.image.name, "image_version": version.number} if version else {}
+
 
 def plan(project: Project, wish: RolloutIn) -> Plan:
-    version = catalog.pin(project, wish.image)
+    version = _version(project, wish)
     selected = _select(project, wish.selection)
-    for method in {instance.requested_method for instance in selected}:
-        intents.check_image(version, method)
+    if version:
+        for method in {instance.requested_method for instance in selected}:
+            intents.check_image(version, method)
     changes_nothing = not wish.again and wish.user_data_bytes() is None
     chosen, left_out = [], []
     for instance in selected:
-        reason = obstacle(instance, version)
-        if not reason and changes_nothing and _runs(instance, version):
+        reason = obstacle(instance, wish.action, version)
+        if version and not reason and changes_nothing and _runs(instance, version):
             reason = f"It has {version} already."
         if reason:
             left_out.append(_target(instance, state=TargetState.SKIPPED, message=reason))
@@ -52,7 +61,9 @@ def plan(project: Project, wish: RolloutIn) -> Plan:
     size = wish.wave_size or math.ceil(len(chosen) * (wish.wave_percent or 0) / 100) or 1
     cut = waves.cut(chosen, _rack, canary=wish.canary, size=size, per_rack=wish.max_per_rack)
     targets = [
-        _target(instance, state=TargetState.WAITING, wave=number, held=True)
+        _target(
+            instance, state=TargetState.WAITING, wave=number, held=True, **_cost(instance, wish)
+        )
         for number, wave in enumerate(cut, 1)
         for instance in wave
     ]
@@ -62,16 +73,39 @@ def plan(project: Project, wish: RolloutIn) -> Plan:
     return Plan(version, targets, len(cut))
 
 
-def obstacle(instance: Instance, version: ImageVersion) -> str | None:
+def _version(project: Project, wish: RolloutIn) -> ImageVersion | None:
+    if wish.action == RolloutAction.REINSTALL:
+        if wish.image is None:
+            raise Invalid("A reinstall needs an image.", field="image")
+        return catalog.pin(project, wish.image)
+    if wish.image or wish.again or wish.user_data_bytes() is not None:
+        raise Invalid("Only a reinstall takes an image, user data or `again`.", field="action")
+    master.require()
+    return None
+
+
+def _cost(instance: Instance, wish: RolloutIn) -> dict[str, str]:
+    if wish.action != RolloutAction.ENCRYPT or instance.node is None:
+        return {}
+    return {"lost_nic": instance.node.mac, "message": preflight.warning(instance)}
+
+
+def obstacle(instance: Instance, action: str, version: ImageVersion | None) -> str | None:
     """Why the instance is to be left alone. It is asked again when the instance's turn comes."""
-    if instance.protected:
+    if version and instance.protected:
         return "It is protected."
     if instance.state in _SET_ASIDE:
         return f"It is {instance.state}."
     if instance.rescue_password is not None:
         return "It is in rescue."
+    if version is None:
+        if found := moves.obstacle(instance, action):
+            return f"{found[1][0].upper()}{found[1][1:]}."
+        if instance.state == InstanceState.FAILED:
+            return "It has failed."
+        return preflight.unfit_reason(instance) if action == RolloutAction.ENCRYPT else None
     try:
-        intents.check_node(instance, version, instance.requested_method)
+        intents.check_node(instance, version, instance.needed_method)
     except Invalid as refusal:
         return refusal.detail
     return None
@@ -106,7 +140,7 @@ def _select(project: Project, wish: SelectionIn) -> list[Instance]:
     if wish.image:
         rows = rows.filter(_has_image(wish.image))
     rows = rows.filter(**{lookup: value for lookup, value in lookups.items() if value})
-    rows = rows.select_related("node").defer("node__inventory", "node__bmc_password")
+    rows = rows.select_related("node").defer("node__bmc_password")
     selected = list(
         rows.prefetch_related("deployment__image_version").order_by("name")[: MAX_TARGETS + 1]
     )

@@ -1,16 +1,18 @@
-"""One step of a rollout: see how its reinstalls are doing, then pause, finish or begin more."""
+"""One step of a rollout: see how its instances are doing, then pause, finish or begin more."""
 
 from django.db.models import Min, Q, QuerySet
 
 from falsework_control.events import timeline
-from falsework_control.frame.problems import Invalid
+from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.frame.reconcilers import reconciler
 from falsework_control.instances import intents
 from falsework_control.instances import moves as instance_moves
+from falsework_control.instances.encryption import conversions
 from falsework_control.rollouts import moves, planning, watching
 from falsework_control.rollouts.models import PauseAfter, Rollout, Target
 from falsework_control.rollouts.states import (
     IN_FLIGHT,
+    OUT_OF_SERVICE,
     UNFINISHED,
     PauseCause,
     RolloutState,
@@ -44,12 +46,17 @@ def _steer(rollout: Rollout) -> list[Target]:
     if pause := _trouble(rollout):
         moves.pause(rollout, *pause)
         return []
-    wave = rollout.targets.filter(state__in=UNFINISHED).aggregate(first=Min("wave"))["first"]
+    unfinished = rollout.targets.filter(state__in=UNFINISHED)
+    # A conversion takes hours, with its server back at work. Only a canary's is waited for.
+    is_canary = Q(wave=1) if rollout.has_canary else Q(wave=None)
+    blocking = unfinished.filter(~Q(state=TargetState.CONVERTING) | is_canary)
+    wave = blocking.aggregate(first=Min("wave"))["first"]
     if wave is None:
-        moves.finish(rollout)
+        if not unfinished.exists():
+            moves.finish(rollout)
         return []
     # A retry goes back to an earlier wave, and lets the present one land first.
-    if rollout.targets.filter(state__in=IN_FLIGHT).exclude(wave=wave).exists():
+    if rollout.targets.filter(state__in=OUT_OF_SERVICE).exclude(wave=wave).exists():
         return []
     pause = _checkpoint(rollout) if wave > rollout.wave else None
     if wave != rollout.wave:
@@ -80,7 +87,7 @@ def _checkpoint(rollout: Rollout) -> tuple[PauseCause, str] | None:
         was_canary
         and not rollout.targets.filter(wave=1).exclude(state=TargetState.SKIPPED).exists()
     ):
-        return PauseCause.CANARY, "Every canary was skipped, so the image is still untried."
+        return PauseCause.CANARY, "Every canary was skipped, so it is still untried."
     if rollout.pause_after == PauseAfter.WAVE or (
         was_canary and rollout.pause_after == PauseAfter.CANARY
     ):
@@ -89,20 +96,26 @@ def _checkpoint(rollout: Rollout) -> tuple[PauseCause, str] | None:
 
 
 def _begin(rollout: Rollout, target: Target) -> None:
-    """The reinstall and the note of it commit together, so no crash can repeat one."""
-    assert rollout.version
+    """The request and the note of it commit together, so no crash can repeat one."""
     instance = instance_moves.lock(id=target.instance_id)
     if instance is None:
         return moves.mark(target, TargetState.SKIPPED, "It was deleted.")
-    if reason := planning.obstacle(instance, rollout.version):
+    if reason := planning.obstacle(instance, rollout.action, rollout.version):
         return moves.mark(target, TargetState.SKIPPED, reason)
-    if "reinstall" not in instance_moves.actions(instance):
+    if rollout.action not in instance_moves.actions(instance):
         return  # It is between two states, and that has a deadline of its own.
     seed = {} if rollout.user_data is None else {"user_data": rollout.user_data or None}
     try:
-        intents.reinstall(instance, rollout.version, force=rollout.force, **seed)
-    except Invalid as refusal:
+        if rollout.version:
+            intents.reinstall(instance, rollout.version, force=rollout.force, **seed)
+            state, began_at = TargetState.REINSTALLING, instance.requested_at
+            message = f"It is being reinstalled with {rollout.version}."
+        else:
+            conversions.request(instance, rollout.action, force=rollout.force)
+            assert instance.deployment.conversion_asked_at
+            state, began_at = TargetState.RESTARTING, instance.deployment.conversion_asked_at
+            message = f"It is being restarted, to {rollout.action}."
+    except (Invalid, Conflict) as refusal:
         return moves.mark(target, TargetState.FAILED, refusal.detail)
     timeline.record(instance, "rollout", f"Rollout {rollout} asked for it.", rollout_id=rollout.id)
-    message = f"It is being reinstalled with {rollout.version}."
-    moves.mark(target, TargetState.REINSTALLING, message, began_at=instance.requested_at)
+    moves.mark(target, state, message, began_at=began_at)

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 from uuid import UUID
 
 from ninja import Schema
@@ -11,7 +11,14 @@ from falsework_control.frame.schemas import In, Name, Out, Reference
 from falsework_control.instances.inputs import Force, Label, Labels, UserDataIn
 from falsework_control.rollouts.gates import HealthGate
 from falsework_control.rollouts.models import PauseAfter, Rollout
-from falsework_control.rollouts.states import MACHINE, Action, PauseCause, RolloutState, TargetState
+from falsework_control.rollouts.states import (
+    MACHINE,
+    Action,
+    PauseCause,
+    RolloutAction,
+    RolloutState,
+    TargetState,
+)
 
 MAX_TARGETS = 10_000
 
@@ -45,8 +52,10 @@ class RolloutIn(UserDataIn):
     """Without user data, each instance keeps its own."""
 
     name: Name
-    action: Literal["reinstall"] = "reinstall"
-    image: Reference = Field(description="A name or an id; `NAME@N` for an earlier version.")
+    action: RolloutAction = RolloutAction.REINSTALL
+    image: Reference | None = Field(
+        None, description="To reinstall with: a name or an id; `NAME@N` for an earlier version."
+    )
     selection: SelectionIn
     again: StrictBool = Field(False, description="Also those that have this version already.")
     force: Force = False
@@ -68,7 +77,7 @@ class RolloutIn(UserDataIn):
 
 
 class ResumeIn(In):
-    retry: StrictBool = Field(False, description="Reinstall those that failed, not accept them.")
+    retry: StrictBool = Field(False, description="Try those that failed again, not accept them.")
 
 
 class RolloutTargetOut(Schema):
@@ -76,6 +85,7 @@ class RolloutTargetOut(Schema):
     name: str
     node: str
     rack: str
+    lost_nic: str = Field(description="The MAC of the card that its OS loses to the VMM, if any.")
     wave: int | None = Field(description="From 1. Null if it was left out from the start.")
     state: TargetState
     message: str = Field(description="What it waits for, or why it failed or was skipped.")
@@ -84,8 +94,8 @@ class RolloutTargetOut(Schema):
 
 
 class RolloutPreviewOut(BaseModel):
-    image: str
-    image_version: int
+    image: str | None
+    image_version: int | None
     waves: int
     targets: list[RolloutTargetOut]
 
@@ -93,7 +103,9 @@ class RolloutPreviewOut(BaseModel):
 class RolloutCountsOut(BaseModel):
     waiting: int
     reinstalling: int
+    restarting: int
     checking: int
+    converting: int = Field(description="Back at work, while their disks are converted.")
     healthy: int
     failed: int
     skipped: int
@@ -104,9 +116,9 @@ class RolloutOut(Out):
     name: str
     project: str
     project_id: UUID
-    action: Literal["reinstall"]
-    image: str
-    image_version: int
+    action: RolloutAction
+    image: str | None
+    image_version: int | None
     state: RolloutState
     pause_cause: PauseCause | None
     message: str = Field(description="What last changed its state.")
@@ -124,6 +136,10 @@ class RolloutOut(Out):
     @staticmethod
     def resolve_project(rollout: Rollout) -> str:
         return rollout.project.name
+
+    @staticmethod
+    def resolve_image(rollout: Rollout) -> str | None:
+        return rollout.image or None
 
     @staticmethod
     def resolve_pause_cause(rollout: Rollout) -> str | None:

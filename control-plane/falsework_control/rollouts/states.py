@@ -14,6 +14,13 @@ class RolloutState(TextChoices):
     CANCELLED = "cancelled"
 
 
+class RolloutAction(TextChoices):
+    REINSTALL = "reinstall"
+    ENCRYPT = "encrypt"
+    DECRYPT = "decrypt"
+    REKEY = "rekey"
+
+
 class PauseCause(TextChoices):
     REQUESTED = "requested"
     PLANNED = "planned"
@@ -24,7 +31,9 @@ class PauseCause(TextChoices):
 class TargetState(TextChoices):
     WAITING = "waiting"
     REINSTALLING = "reinstalling"
+    RESTARTING = "restarting"
     CHECKING = "checking"
+    CONVERTING = "converting"
     HEALTHY = "healthy"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -46,5 +55,6 @@ MACHINE = Machine(
     },
 )
 
-IN_FLIGHT = (TargetState.REINSTALLING, TargetState.CHECKING)
+OUT_OF_SERVICE = (TargetState.REINSTALLING, TargetState.RESTARTING, TargetState.CHECKING)
+IN_FLIGHT = (*OUT_OF_SERVICE, TargetState.CONVERTING)
 UNFINISHED = (TargetState.WAITING, *IN_FLIGHT)

@@ -1,4 +1,4 @@
-"""Follows each reinstall that has begun, until its instance is healthy or has failed."""
+"""Follows each reinstall or conversion that has begun, until it is healthy or has failed."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -10,7 +10,7 @@ from falsework_control.instances.models import Instance
 from falsework_control.instances.states import InstanceState
 from falsework_control.rollouts import gates, moves
 from falsework_control.rollouts.models import Rollout, Target
-from falsework_control.rollouts.states import IN_FLIGHT, TargetState
+from falsework_control.rollouts.states import IN_FLIGHT, RolloutAction, TargetState
 
 
 def watch(seen: Rollout) -> None:
@@ -27,6 +27,8 @@ def watch(seen: Rollout) -> None:
 def _follow(target: Target, instance: Instance | None, probed: Mapping[UUID, str | None]) -> None:
     if instance is None or instance.state == InstanceState.DELETING:
         moves.mark(target, TargetState.SKIPPED, "It was deleted.")
+    elif target.rollout.action != RolloutAction.REINSTALL:
+        _follow_conversion(target, instance, probed)
     elif instance.requested_at != target.began_at:
         # Whatever answers the gate now is not this rollout's work.
         moves.mark(target, TargetState.FAILED, "Another request reinstalled it meanwhile.")
@@ -37,6 +39,23 @@ def _follow(target: Target, instance: Instance | None, probed: Mapping[UUID, str
     elif (deployment := instance.current) and not deployment.fresh:
         message = "Its new OS has been started."
         moves.mark(target, TargetState.CHECKING, message, checking_since=timezone.now())
+
+
+def _follow_conversion(
+    target: Target, instance: Instance, probed: Mapping[UUID, str | None]
+) -> None:
+    deployment = instance.current
+    if deployment is None or deployment.conversion_asked_at != target.began_at:
+        moves.mark(target, TargetState.FAILED, "Another request changed its disk meanwhile.")
+    elif error := deployment.conversion_error or instance.error:
+        moves.mark(target, TargetState.FAILED, error["message"])
+    elif target.state == TargetState.CHECKING:
+        _check(target, _shortfall(target.rollout.gate, instance, probed))
+    elif target.state == TargetState.RESTARTING and instance.state == InstanceState.RUNNING:
+        message = "Its OS has been started under the VMM."
+        moves.mark(target, TargetState.CHECKING, message, checking_since=timezone.now())
+    elif target.state == TargetState.CONVERTING and not deployment.converting:
+        moves.mark(target, TargetState.HEALTHY, "It passed the gate, and its disk is converted.")
 
 
 def _shortfall(
@@ -56,7 +75,9 @@ def _check(target: Target, shortfall: str | None) -> None:
     if shortfall is None:
         since = target.passing_since or now
         if now >= since + timedelta(seconds=gate.stable_seconds):
-            moves.mark(target, TargetState.HEALTHY, "It passed the gate.")
+            is_done = target.rollout.action == RolloutAction.REINSTALL
+            state = TargetState.HEALTHY if is_done else TargetState.CONVERTING
+            moves.mark(target, state, "It passed the gate.")
         elif target.passing_since is None:
             message = f"It passes, and must go on passing for {gate.stable_seconds} s."
             target.update(passing_since=now, message=message)

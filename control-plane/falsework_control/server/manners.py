@@ -73,7 +73,8 @@ class Route:
         if self.method == "GET" or self.policy.public:
             return self._run(request, **path)
         with transaction.atomic() if self.policy.atomic else nullcontext():
-            response = idempotency.once(request, partial(self._write, request, path))
+            write = partial(self._write, request, path)
+            response = idempotency.once(request, write) if self.policy.replayed else write()
             if self.policy.atomic and response.status_code >= 400:
                 transaction.set_rollback(True)
             return response

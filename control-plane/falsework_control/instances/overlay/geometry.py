@@ -7,7 +7,9 @@ from typing import Literal
 MIB = 1 << 20
 SECTOR_SIZES = (512, 4096)
 
-FitCode = Literal["disk-too-small", "wrong-sector-size", "bad-partition-table", "table-full"]
+FitCode = Literal[
+    "disk-too-small", "disk-too-large", "wrong-sector-size", "bad-partition-table", "table-full"
+]
 
 
 class FitError(Exception):
@@ -19,7 +21,7 @@ class FitError(Exception):
 
     @property
     def another_disk_may_fit(self) -> bool:
-        return self.code in ("disk-too-small", "wrong-sector-size")
+        return self.code in ("disk-too-small", "disk-too-large", "wrong-sector-size")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from .gpt import Gpt
 # The config drive's share of the partition. Its size is fixed, so that whether an image fits a
 # disk is known before the node's network data is.
 CONFIG_DRIVE_BYTES = 2 * MIB
+# The most that the VMM's fill map covers.
+MAX_ENCRYPTED_FILL_BYTES = 2 << 40
 _BACKUP_TABLE_BYTES = MIB
 _WITHHELD_HEAD_SECTORS = 34
 _WITHHELD_TAIL_SECTORS = 33
@@ -24,10 +26,14 @@ class Overlay:
     """In order of offset; none overlaps or touches another."""
     state: Extent
     withheld: tuple[Extent, ...]
+    padded_bytes: int | None = None
+    """How far an encrypted fill goes, which must write every sector: up to the new partition."""
 
     def to_orders(self) -> dict[str, Any]:
-        """The overlay's three fields of the VMM's stream orders."""
+        """The overlay's fields of the VMM's stream orders."""
+        padding = {"encryption": {"padded_bytes": self.padded_bytes}} if self.padded_bytes else {}
         return {
+            **padding,
             "state": asdict(self.state),
             "withheld": [asdict(extent) for extent in self.withheld],
             "overlay": [
@@ -37,24 +43,35 @@ class Overlay:
         }
 
 
-def disk_bytes_needed(image_bytes: int) -> int:
+def disk_bytes_needed(image_bytes: int, filled_bytes: int = 0) -> int:
     """The smallest disk that takes an image of this size."""
-    return round_up(image_bytes, MIB) + _partition_bytes(image_bytes) + _BACKUP_TABLE_BYTES
+    partition_bytes = _partition_bytes(filled_bytes or image_bytes)
+    return round_up(image_bytes, MIB) + partition_bytes + _BACKUP_TABLE_BYTES
 
 
-def build_overlay(image: Image, disk: Disk, config_drive: ConfigDrive, guid: UUID) -> Overlay:
+def build_overlay(
+    image: Image, disk: Disk, config_drive: ConfigDrive, guid: UUID, *, encrypted: bool = False
+) -> Overlay:
     """Fits the image to the disk, and adds one partition with the id `guid`.
 
     Raises FitError where that cannot be done. Reads only the image's partition tables.
     """
-    _check_geometry(image, disk)
+    filled_bytes = disk.size_bytes if encrypted else image.size_bytes
+    _check_geometry(image, disk, filled_bytes)
+    if encrypted and disk.size_bytes > MAX_ENCRYPTED_FILL_BYTES:
+        raise FitError(
+            "disk-too-large",
+            "A disk of over 2 TiB cannot be encrypted as it is filled. Encrypt it afterwards.",
+        )
     first_sector = mbr.Mbr.read(image)
     if first_sector.announces_gpt:
-        partition = _place(image, disk.size_bytes)
+        partition = _place(image, filled_bytes, disk.size_bytes)
         patches = Gpt.read(image).with_partition(disk, partition, guid, LABEL)
         patches.append(Patch(0, first_sector.protecting(disk)))
     else:
-        partition = _place(image, min(disk.sectors, mbr.MAX_SECTORS) * disk.sector_size)
+        partition = _place(
+            image, filled_bytes, min(disk.sectors, mbr.MAX_SECTORS) * disk.sector_size
+        )
         patches = first_sector.with_partition(image, partition)
 
     volume = config_drive.build(disk.sector_size)
@@ -69,17 +86,18 @@ def build_overlay(image: Image, disk: Disk, config_drive: ConfigDrive, guid: UUI
             Extent(0, _WITHHELD_HEAD_SECTORS * disk.sector_size),
             Extent(disk.sectors * disk.sector_size - tail, tail),
         ),
+        padded_bytes=partition.offset if encrypted else None,
     )
 
 
-def _check_geometry(image: Image, disk: Disk) -> None:
+def _check_geometry(image: Image, disk: Disk, filled_bytes: int) -> None:
     if disk.sector_size not in SECTOR_SIZES or disk.sector_size != image.sector_size:
         raise FitError(
             "wrong-sector-size",
             f"The image was made for {image.sector_size}-byte sectors, and the disk has "
             f"{disk.sector_size}-byte sectors.",
         )
-    needed = disk_bytes_needed(image.size_bytes)
+    needed = disk_bytes_needed(image.size_bytes, filled_bytes)
     if disk.size_bytes < needed:
         raise FitError(
             "disk-too-small",
@@ -93,9 +111,9 @@ def _partition_bytes(image_bytes: int) -> int:
     return CONFIG_DRIVE_BYTES + round_up(state_bytes, MIB)
 
 
-def _place(image: Image, addressable_bytes: int) -> Extent:
+def _place(image: Image, filled_bytes: int, addressable_bytes: int) -> Extent:
     """Puts the partition as far back as it goes, which leaves the guest all room to grow into."""
-    length = _partition_bytes(image.size_bytes)
+    length = _partition_bytes(filled_bytes)
     offset = (addressable_bytes - _BACKUP_TABLE_BYTES) // MIB * MIB - length
     if offset < image.size_bytes:
         raise FitError(

@@ -34,6 +34,8 @@ class VmmDeploy(agent_base.AgentBaseMixin, agent_base.HeartbeatMixin, base.Deplo
         conductor.add_secret_token(task.node, pregenerated=True)
         try:
             if not job.running:
+                if job.has_os and task.node.boot_mode == boot_modes.LEGACY_BIOS:
+                    raise exception.IronicException("The OS boots by BIOS, and the VMM needs UEFI.")
                 conductor.node_power_action(task, states.POWER_OFF)
                 _leave_bios_mode(task)
             task.driver.boot.boot_vmm_always(task)

@@ -25,6 +25,8 @@ class Job:
     token: str = field(repr=False)
     running: bool
     """The VMM already runs, and only Ironic's view of it is to be mended."""
+    has_os: bool
+    """The disk holds an OS that must go on booting, so the boot mode may not change."""
 
     @classmethod
     def of(cls, node: Node) -> Self:
@@ -36,7 +38,8 @@ class Job:
         key, token = str(request.get("key")), unseal(str(request.get("token")))
         if not (_HEX_256.fullmatch(key) and _HEX_256.fullmatch(token)):
             raise exception.InvalidParameterValue("The key and the token must be 64 hex digits.")
-        return cls(str(request.get("job")), key, token, bool(request.get("running")))
+        running, has_os = (bool(request.get(flag)) for flag in ("running", "has_os"))
+        return cls(str(request.get("job")), key, token, running, has_os)
 
     def arguments(self, separator: str = " ") -> str:
         return f"key={self.key}{separator}token={self.token}"

@@ -1,0 +1,110 @@
+"""The life of a conversion. Every function needs the instance's lock."""
+
+from typing import Any
+from uuid import uuid4
+
+from django.utils import timezone
+
+from falsework_control.events import timeline
+from falsework_control.frame.problems import Conflict
+from falsework_control.instances import moves
+from falsework_control.instances.encryption import preflight
+from falsework_control.instances.failures import Failure
+from falsework_control.instances.models import Conversion, ConversionAction, Deployment, Instance
+from falsework_control.instances.states import MACHINE
+from falsework_control.keys import volumes
+from falsework_control.nodes import documents, exports
+
+_ENDS = {
+    ConversionAction.ENCRYPT: ("encrypted", "The whole disk is encrypted."),
+    ConversionAction.REKEY: ("rekeyed", "The disk is under its new key. The old one is destroyed."),
+    ConversionAction.DECRYPT: ("decrypted", "The disk is decrypted, and its key destroyed."),
+}
+
+
+def request(instance: Instance, action: str, *, force: bool = False, anyway: bool = False) -> None:
+    """Restarts the instance into the conversion: a key is released only to a boot that attests."""
+    moves.require(instance, action)
+    is_checked = action == ConversionAction.ENCRYPT and not anyway
+    if is_checked and (reason := preflight.unfit_reason(instance)):
+        raise Conflict(f"Cannot encrypt {instance.name}. {reason}", code="unfit")
+    deployment = instance.deployment
+    new_key = None if action == ConversionAction.DECRYPT else volumes.create(deployment.id)
+    Conversion.objects.create(deployment=deployment, action=action, new_key=new_key)
+    deployment.update(conversion_asked_at=timezone.now(), conversion_error=None, ready_at=None)
+    message = f"Asked to {action}, which takes one restart."
+    moves.move(instance, action, message, error=None, force=force, encrypt=True)
+
+
+def take_over(instance: Instance) -> None:
+    """Gives the VMM an export again, for a node that is off and has been booting from its disk."""
+    deployment = instance.deployment
+    assert instance.node
+    exports.close(deployment.export_id)
+    deployment.update(
+        export_id=uuid4(),
+        export_open=True,
+        filled_at=deployment.filled_at or timezone.now(),
+        ports_set=False,
+        # There is no boot to confirm before the VMM has asked for its orders.
+        boot_confirmed=True,
+        **dict.fromkeys(("orders", "asked_at", "vmm_left_at", "bare_metal_at", "failure")),
+    )
+    exports.open_stream(instance.node, deployment.export_id, "", False)
+
+
+def can_give_up(deployment: Deployment | None) -> bool:
+    return bool(deployment and deployment.converting and not deployment.converting.journal)
+
+
+def give_up(instance: Instance, failure: Failure) -> None:
+    """Ends a conversion that has changed no sector, and restarts the server as it was."""
+    deployment, now = instance.deployment, timezone.now()
+    conversion = deployment.conversion
+    _end(deployment)
+    if conversion.new_key:
+        conversion.new_key.delete()
+    changes: dict[str, Any] = {"conversion_error": failure.to_json()}
+    if deployment.needs_vmm:
+        changes["filled_at"] = now
+        if deployment.key_id is None:
+            changes |= {"vmm_left_at": now, "boot_confirmed": False}
+    deployment.update(**changes)
+    instance.update(encrypt=deployment.key_id is not None)
+    message = f"{failure.message} The disk is as it was."
+    timeline.record(instance, "conversion-given-up", message, code=failure.code)
+    if MACHINE.allows(instance.state, "reboot") and instance.state != "rebooting":
+        moves.move(instance, "reboot", "Restarting the OS as it was.", force=True, error=None)
+
+
+def progressed(instance: Instance, report: documents.ConversionProgress) -> None:
+    """The answer to each stage's report lets the VMM take a step that cannot be undone."""
+    deployment = instance.deployment
+    conversion = deployment.converting
+    if conversion is None or conversion.id.hex != report.id:
+        # The last report may come twice. An answer to any other would start a lost conversion.
+        if report.stage == "settled":
+            return
+        raise Conflict("This conversion has ended.", code="conversion-ended")
+    if conversion.journal is None or report.stage != "converting":
+        volumes.commit_durably()
+    if conversion.journal is None:
+        timeline.record(instance, "converting", "The VMM has begun to convert the disk.")
+    conversion.update(
+        journal=conversion.journal or report.journal.model_dump(),
+        converted=conversion.converted or report.stage != "converting",
+        progress=report.model_dump(exclude={"kind", "id", "stage", "journal"}),
+    )
+    if report.stage == "settled":
+        old_key, action = deployment.key, ConversionAction(conversion.action)
+        deployment.update(key=conversion.new_key, filled_at=timezone.now())
+        _end(deployment)
+        if old_key:
+            old_key.delete()
+        instance.update(encrypt=deployment.key_id is not None)
+        timeline.record(instance, *_ENDS[action])
+
+
+def _end(deployment: Deployment) -> None:
+    deployment.conversion.delete()
+    deployment._state.fields_cache["conversion"] = None

@@ -1,0 +1,1 @@
+"""Volume keys, and the master key that they are stored under."""

@@ -1,0 +1,129 @@
+"""The master key: a secret from a file, or a key of Vault's transit engine.
+
+A wrapped value is `file:v1:FINGERPRINT:BASE64`, which holds a nonce and AES-256-GCM's output, or
+Vault's own `vault:vN:BASE64`. All before the last colon names the master key.
+"""
+
+import base64
+import functools
+import os
+import ssl
+from typing import Any, Literal
+from urllib.parse import quote
+
+import httpx
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from django.conf import settings
+
+from falsework_control.frame.problems import Conflict, Unavailable
+
+SHORTEST_SECRET = 32
+NONCE_BYTES = 12
+VAULT_SECONDS = 10
+
+
+class MasterKeyError(Unavailable):
+    """The master key cannot be used just now. No message holds any part of a key."""
+
+    code = "master-key-unavailable"
+
+
+def source() -> Literal["vault", "file"] | None:
+    """What new keys are wrapped by."""
+    return "vault" if settings.VAULT_URL else "file" if settings.MASTER_KEY else None
+
+
+def require() -> None:
+    if source() is None:
+        message = "Disks cannot be encrypted until an operator sets FALSEWORK_MASTER_KEY, or Vault."
+        raise Conflict(message, code="no-master-key")
+
+
+def name_of(wrapped: str) -> str:
+    return wrapped.rpartition(":")[0]
+
+
+def current_name() -> str:
+    """Asks by wrapping, so that Vault's token needs no right to read the key's settings."""
+    return name_of(wrap(b"probe"))
+
+
+def wrap(secret: bytes) -> str:
+    require()
+    if source() == "vault":
+        return _vault_text("encrypt", "ciphertext", plaintext=base64.b64encode(secret).decode())
+    if len(settings.MASTER_KEY) < SHORTEST_SECRET:
+        raise MasterKeyError(f"FALSEWORK_MASTER_KEY has fewer than {SHORTEST_SECRET} characters.")
+    (name, cipher), nonce = _file_key(settings.MASTER_KEY), os.urandom(NONCE_BYTES)
+    return f"{name}:{base64.b64encode(nonce + cipher.encrypt(nonce, secret, None)).decode()}"
+
+
+def unwrap(wrapped: str) -> bytes:
+    if wrapped.startswith("vault:"):
+        return base64.b64decode(_vault_text("decrypt", "plaintext", ciphertext=wrapped))
+    name, _, text = wrapped.rpartition(":")
+    known = dict(map(_file_key, (settings.MASTER_KEY, *settings.OLD_MASTER_KEYS)))
+    if name not in known:
+        raise MasterKeyError(
+            f"The master key {name} is in neither FALSEWORK_MASTER_KEY nor "
+            "FALSEWORK_OLD_MASTER_KEYS."
+        )
+    try:
+        stored = base64.b64decode(text)
+        return known[name].decrypt(stored[:NONCE_BYTES], stored[NONCE_BYTES:], None)
+    except (InvalidTag, ValueError):
+        raise MasterKeyError("A stored volume key is damaged.") from None
+
+
+def rotate() -> None:
+    """Has Vault make a new version. The old ones still open what they wrapped."""
+    if source() != "vault":
+        raise Conflict(
+            "Only Vault rotates its own key. Put a new secret in FALSEWORK_MASTER_KEY and the old "
+            "one in FALSEWORK_OLD_MASTER_KEYS, restart, and rewrap.",
+            code="not-vault",
+        )
+    _vault(f"keys/{quote(settings.VAULT_KEY)}/rotate")
+
+
+def _file_key(secret: str) -> tuple[str, AESGCM]:
+    derived = HKDF(SHA256(), 40, None, b"falsework master key v1").derive(secret.strip().encode())
+    return f"file:v1:{derived[32:].hex()}", AESGCM(derived[:32])
+
+
+def _vault_text(verb: str, wanted: str, **body: str) -> str:
+    response = _vault(f"{verb}/{quote(settings.VAULT_KEY)}", **body)
+    try:
+        return str(response.json()["data"][wanted])
+    except (ValueError, KeyError, TypeError):
+        raise MasterKeyError("FALSEWORK_VAULT_URL does not answer as Vault does.") from None
+
+
+def _vault(path: str, **body: Any) -> httpx.Response:
+    if not settings.VAULT_URL:
+        raise MasterKeyError("A key is wrapped by Vault, and FALSEWORK_VAULT_URL is not set.")
+    url = f"{settings.VAULT_URL}/v1/{settings.VAULT_MOUNT}/{path}"
+    try:
+        headers = {"X-Vault-Token": settings.VAULT_TOKEN}
+        response = _client(settings.VAULT_CA).post(url, json=body, headers=headers)
+    except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
+        raise MasterKeyError(f"Vault cannot be reached ({type(error).__name__}).") from None
+    if not response.is_success:
+        causes = {
+            400: "cannot use the key",
+            403: "refuses FALSEWORK_VAULT_TOKEN",
+            404: "has no such transit engine",
+            503: "is sealed",
+        }
+        cause = causes.get(response.status_code, "failed")
+        raise MasterKeyError(f"Vault {cause} (status {response.status_code}).")
+    return response
+
+
+@functools.cache
+def _client(authority: str) -> httpx.Client:
+    verify = ssl.create_default_context(cadata=authority or None)
+    return httpx.Client(verify=verify, timeout=VAULT_SECONDS, trust_env=False)

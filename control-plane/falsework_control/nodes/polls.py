@@ -1,0 +1,40 @@
+"""Whether the services that a node boots by are there, judged by their polls of this API."""
+
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from falsework_control.nodes.models import ExportPoll
+
+NOTED_EVERY = timedelta(seconds=10)
+SHORTEST_OUTAGE = timedelta(seconds=30)
+LONGEST_POLL_GAP = timedelta(minutes=2)
+
+
+def note(service: int) -> None:
+    now = timezone.now()
+    last = ExportPoll.objects.filter(id=service).values_list("polled_at", flat=True).first()
+    if last is None or now > last + NOTED_EVERY:
+        values = {"polled_at": now}
+        if last and now > last + SHORTEST_OUTAGE:
+            values |= {"outage_began_at": last, "outage_ended_at": now}
+        ExportPoll.objects.update_or_create(values, id=service)
+
+
+def aoe_is_away() -> bool:
+    """An AoE server has run, and has stopped fetching the exports."""
+    silent_since = timezone.now() - LONGEST_POLL_GAP
+    return ExportPoll.objects.filter(id=ExportPoll.AOE, polled_at__lt=silent_since).exists()
+
+
+def last_outage() -> tuple[datetime, datetime] | None:
+    """When either service last went away, and when both were back. None while one is away."""
+    polls = list(ExportPoll.objects.all())
+    if any(timezone.now() > poll.polled_at + SHORTEST_OUTAGE for poll in polls):
+        return None
+    spans = ((poll.outage_ended_at, poll.outage_began_at) for poll in polls)
+    latest_first = sorted(((end, start) for end, start in spans if end and start), reverse=True)
+    if not latest_first:
+        return None
+    ended, began = latest_first[0]
+    return min(start for end, start in latest_first if end >= began), ended

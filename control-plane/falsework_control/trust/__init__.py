@@ -1,0 +1,1 @@
+"""What each node's TPM shows that it has booted, and whether that is approved."""
