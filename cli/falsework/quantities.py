@@ -17,3 +17,8 @@ def parse_size(text: str) -> int:
     base: int = 1000 if suffix.upper() == "B" else 1024
     power = "KMGTP".index(prefix.upper()) + 1 if prefix else 0
     return int(Decimal(number) * base**power)
+
+
+def parse_rate(text: str) -> int | None:
+    """Bytes in a second, or None for `unlimited`."""
+    return None if text == "unlimited" else parse_size(text.removesuffix("/s"))

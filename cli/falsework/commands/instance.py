@@ -6,12 +6,22 @@ from typing import Annotated
 from typer import Option
 
 from falsework.client import Json, given
-from falsework.instances import seed
+from falsework.instances import encryption, seed
 from falsework.instances.goals import Goal
-from falsework.quantities import parse_size
+from falsework.instances.outcome import (
+    Force,
+    Timeout,
+    Wait,
+    addresses_of,
+    finish,
+    summary,
+    wait_for,
+)
+from falsework.quantities import parse_rate
 from falsework.shell import Noun, Shell
 
 app = Noun("instance", "Servers with an OS on them.")
+app.add_typer(encryption.app)
 
 
 class Kind(StrEnum):
@@ -34,9 +44,6 @@ class SpreadPolicy(StrEnum):
     BALANCED = "balanced"
 
 
-Wait = Annotated[bool, Option("--wait", help="Show progress until it is done.")]
-Timeout = Annotated[float | None, Option(metavar="SECONDS", min=0, help="Stop waiting after this.")]
-Force = Annotated[bool, Option("--force", help="Cut the power without asking the OS first.")]
 Flavor = Annotated[str | None, Option(help="The class of hardware.")]
 Zone = Annotated[str | None, Option(help="Use a node in this zone.")]
 NodeTags = Annotated[list[str] | None, Option("--node-tag", help="Use a node with this tag.")]
@@ -72,6 +79,8 @@ def create(
     ssh_keys: SshKeys = None,
     user_data: UserData = None,
     fill_rate: FillRate = None,
+    encrypt: Annotated[bool, Option("--encrypt", help="Put only ciphertext on its disk.")] = False,
+    require_trust: Annotated[bool, Option("--require-trust", help="Use a trusted node.")] = False,
     tags: Tags = None,
     protect: Annotated[bool, Option("--protect", help="Refuse delete and reinstall.")] = False,
     wait: Annotated[bool, Option("--wait", help="Show progress until the OS runs.")] = False,
@@ -94,16 +103,39 @@ def create(
         **_fill_rate(fill_rate),
         tags=tags or None,
         protected=protect,
+        encrypt=encrypt,
+        require_trust=require_trust,
     )
     if count is None:
         created = [shell.api.post("instances", json=body)]
     else:
         created = shell.api.post("instance-batches", json=body)["instances"]
     if wait:
-        created = _wait(shell, created, Goal.RUNNING, timeout)
-    shell.done(created[0] if count is None else created, "\n".join(map(_summary, created)))
+        created = wait_for(shell, created, Goal.RUNNING, timeout)
+    shell.done(created[0] if count is None else created, "\n".join(map(summary, created)))
     if not wait and not shell.json:
         shell.say(f"Follow it with: falsework instance wait {created[0]['name']} --until running")
+
+
+@app.command()
+def adopt(
+    shell: Shell,
+    name: str,
+    node: Annotated[str, Option(help="An enrolled or adopted node.")],
+    addresses: Annotated[
+        list[str] | None, Option("--address", help="A reserved address that its OS has.")
+    ] = None,
+    tags: Tags = None,
+) -> None:
+    """Make an instance of a server that runs its own OS, without touching it. For operators."""
+    body = given(name=name, node=node, addresses=addresses or None, tags=tags or None)
+    finish(shell, shell.api.post("instance-adoptions", json=body), None, None)
+
+
+@app.command()
+def disown(shell: Shell, name: str) -> None:
+    """Remove an adopted instance, and leave its server running. For operators."""
+    shell.done(shell.api.post("instances", name, "disown"), f"{name} is disowned.")
 
 
 @app.command("list")
@@ -125,7 +157,7 @@ def list_instances(
     what = given(state=state, phase=phase, image=image, flavor=flavor, attention=attention)
     found = shell.api.list("instances", **what, **where)
     columns = ("name", "project", "state", "phase", ("filled", _filled), "node", "image")
-    shell.table(found, *columns, ("addresses", _addresses))
+    shell.table(found, *columns, ("addresses", addresses_of))
 
 
 @app.command()
@@ -150,7 +182,7 @@ def wait_until(
     instance = fetch(shell.api, name) if until is Goal.DELETED else shell.api.get("instances", name)
     if instance is None:
         return shell.done(None, f"{name} is deleted.")
-    _finish(shell, instance, until, timeout)
+    finish(shell, instance, until, timeout)
 
 
 @app.command()
@@ -159,14 +191,14 @@ def stop(
 ) -> None:
     """Shut the OS down and power off. The instance keeps its node."""
     instance = shell.api.post("instances", name, "stop", json={"force": force})
-    _finish(shell, instance, Goal.STOPPED if wait else None, timeout)
+    finish(shell, instance, Goal.STOPPED if wait else None, timeout)
 
 
 @app.command()
 def start(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None) -> None:
     """Power on. A disk that is half filled goes on filling."""
     instance = shell.api.post("instances", name, "start")
-    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+    finish(shell, instance, Goal.RUNNING if wait else None, timeout)
 
 
 @app.command()
@@ -175,7 +207,7 @@ def reboot(
 ) -> None:
     """Stop, then start."""
     instance = shell.api.post("instances", name, "reboot", json={"force": force})
-    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+    finish(shell, instance, Goal.RUNNING if wait else None, timeout)
 
 
 @app.command()
@@ -193,7 +225,7 @@ def reinstall(
     """Replace everything on the OS disk. The node, addresses and other disks are kept."""
     body = _seed(shell, ssh_keys, user_data) | given(image=image, method=method, force=force)
     instance = shell.api.post("instances", name, "reinstall", json=body)
-    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+    finish(shell, instance, Goal.RUNNING if wait else None, timeout)
 
 
 @app.command()
@@ -202,14 +234,14 @@ def rescue(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None)
     password = secrets.token_urlsafe(15)
     instance = shell.api.post("instances", name, "rescue", json={"password": password})
     shell.say(f"Log in as user rescue, with the password {password}")
-    _finish(shell, instance, Goal.RESCUED if wait else None, timeout)
+    finish(shell, instance, Goal.RESCUED if wait else None, timeout)
 
 
 @app.command()
 def unrescue(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None) -> None:
     """Leave rescue, and boot the instance's own OS."""
     instance = shell.api.post("instances", name, "unrescue")
-    _finish(shell, instance, Goal.RUNNING if wait else None, timeout)
+    finish(shell, instance, Goal.RUNNING if wait else None, timeout)
 
 
 @app.command()
@@ -231,7 +263,7 @@ def update(
 @app.command()
 def delete(shell: Shell, name: str, wait: Wait = False, timeout: Timeout = None) -> None:
     """Power off, release the node and erase all of its disks."""
-    _finish(shell, shell.api.delete("instances", name), Goal.DELETED if wait else None, timeout)
+    finish(shell, shell.api.delete("instances", name), Goal.DELETED if wait else None, timeout)
 
 
 @app.command()
@@ -284,32 +316,7 @@ def _seed(shell: Shell, ssh_keys: list[str] | None, user_data: str | None) -> Js
 
 
 def _fill_rate(text: str | None) -> Json:
-    if text is None:
-        return {}
-    rate = None if text == "unlimited" else parse_size(text.removesuffix("/s"))
-    return {"fill_bytes_per_second": rate}
-
-
-def _wait(shell: Shell, instances: list[Json], goal: Goal, timeout: float | None) -> list[Json]:
-    from falsework.instances.waiting import wait
-
-    return wait(shell, instances, goal, timeout)
-
-
-def _finish(shell: Shell, instance: Json, goal: Goal | None, timeout: float | None) -> None:
-    if goal:
-        [instance] = _wait(shell, [instance], goal, timeout)
-    if goal is Goal.DELETED:
-        shell.done(None, f"{instance['name']} is deleted.")
-    else:
-        shell.done(instance, _summary(instance))
-
-
-def _summary(instance: Json) -> str:
-    where = f" on node {instance['node']}" if instance["node"] else ""
-    phase = "" if instance["phase"] == "initializing" else f" ({instance['phase']})"
-    addresses = f", at {', '.join(_addresses(instance))}" if instance["addresses"] else ""
-    return f"{instance['name']} is {instance['state']}{phase}{where}{addresses}."
+    return {} if text is None else {"fill_bytes_per_second": parse_rate(text)}
 
 
 def _filled(instance: Json) -> str | None:
@@ -317,10 +324,6 @@ def _filled(instance: Json) -> str | None:
     if not progress or not progress["total_bytes"]:
         return None
     return f"{100 * progress['filled_bytes'] // progress['total_bytes']}%"
-
-
-def _addresses(instance: Json) -> list[str]:
-    return [each["address"] for each in instance["addresses"]]
 
 
 @app.command()

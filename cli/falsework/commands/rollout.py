@@ -8,7 +8,14 @@ from falsework.instances import seed
 from falsework.rollouts import options
 from falsework.shell import Noun, Shell
 
-app = Noun("rollout", "Reinstall many instances in waves, each of which must prove healthy.")
+app = Noun("rollout", "Reinstall or encrypt instances in waves, each of which must prove healthy.")
+
+
+class Action(StrEnum):
+    REINSTALL = "reinstall"
+    ENCRYPT = "encrypt"
+    DECRYPT = "decrypt"
+    REKEY = "rekey"
 
 
 class PauseAfter(StrEnum):
@@ -27,7 +34,8 @@ _TARGET_COLUMNS = ("wave", "name", "node", "rack", "state", "message")
 def create(
     shell: Shell,
     name: str,
-    image: Annotated[str, Option(help="The new image; NAME@N for an earlier version.")],
+    action: Action = Action.REINSTALL,
+    image: Annotated[str | None, Option(help="The new image; NAME@N for an earlier one.")] = None,
     instances: Annotated[list[str] | None, Option("--instance", help="Select this one.")] = None,
     tags: Annotated[list[str] | None, Option("--tag", help="Select by this tag.")] = None,
     from_image: Annotated[str | None, Option(help="Select by the image that they have.")] = None,
@@ -51,7 +59,7 @@ def create(
     wait: Wait = False,
     timeout: Timeout = None,
 ) -> None:
-    """Replace the OS disks of the instances that meet every condition given."""
+    """Replace or convert the OS disks of the instances that meet every condition given."""
     selection = given(
         all=everything,
         instances=instances or None,
@@ -64,6 +72,7 @@ def create(
     )
     body = given(
         name=name,
+        action=action,
         image=image,
         selection=selection,
         again=again,
@@ -87,7 +96,7 @@ def create(
 @app.command("list")
 def list_rollouts(shell: Shell, state: str | None = None) -> None:
     """List rollouts, newest first."""
-    columns = ("name", "project", "state", "image", "wave", "waves")
+    columns = ("name", "project", "state", "action", "image", "wave", "waves")
     counts = ("counts.healthy", "counts.failed", "counts.waiting")
     shell.table(shell.api.list("rollouts", state=state), *columns, *counts)
 
@@ -113,7 +122,7 @@ def wait_for_end(shell: Shell, name: str, timeout: Timeout = None) -> None:
 
 @app.command()
 def pause(shell: Shell, name: str) -> None:
-    """Begin no more reinstalls. Those that have begun go on."""
+    """Begin no more instances. Those that have begun go on."""
     _finish(shell, shell.api.post("rollouts", name, "pause"))
 
 
@@ -121,7 +130,7 @@ def pause(shell: Shell, name: str) -> None:
 def resume(
     shell: Shell,
     name: str,
-    retry: Annotated[bool, Option("--retry", help="Reinstall those that failed again.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Try those that failed again.")] = False,
     wait: Wait = False,
     timeout: Timeout = None,
 ) -> None:

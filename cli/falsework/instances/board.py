@@ -58,6 +58,8 @@ class Board:
         if not self._live and not self._shell.json:
             progress = instance["progress"]
             filled = f", {int(_fraction(progress) * 10) * 10}% filled" if progress else ""
+            if conversion := _conversion(instance):
+                filled = f", {int(_converted(conversion) * 10) * 10}% converted"
             self.note(f"{instance['name']}: {status(instance)}{filled}", instance["id"])
 
     def note(self, message: str, subject: str = "") -> None:
@@ -71,9 +73,14 @@ class Board:
         table = Table.grid(padding=(0, 2))
         for instance in instances:
             progress = instance["progress"]
-            done = 1 if instance["phase"] == "bare-metal" else progress and _fraction(progress)
+            is_whole = instance["phase"] in ("bare-metal", "encrypted")
+            done, figures = 1 if is_whole else progress and _fraction(progress), _figures(progress)
+            if conversion := _conversion(instance):
+                pause = f", resting: {conversion['pause']}" if conversion["pause"] else ""
+                done = _converted(conversion)
+                figures = f"{size(conversion['bytes_per_second'])}/s{pause}"
             bar = ProgressBar(total=None if done is None else 1, completed=done or 0, width=20)
-            table.add_row(Text(instance["name"], "bold"), status(instance), bar, _figures(progress))
+            table.add_row(Text(instance["name"], "bold"), status(instance), bar, figures)
         parts: list[Table | Text] = [table]
         if len(instances) == 1:
             parts.append(_phase_times(instances[0]))
@@ -85,6 +92,14 @@ class Board:
 
 def _fraction(progress: Json) -> float:
     return float(progress["filled_bytes"] / max(progress["total_bytes"], 1))
+
+
+def _conversion(instance: Json) -> Json | None:
+    return dict(instance["encryption"] or {}).get("progress")
+
+
+def _converted(conversion: Json) -> float:
+    return float(conversion["converted_bytes"] / max(conversion["total_bytes"], 1))
 
 
 def _figures(progress: Json | None) -> str:

@@ -9,6 +9,7 @@ from falsework.errors import FalseworkError
 class Goal(StrEnum):
     RUNNING = "running"
     BARE_METAL = "bare-metal"
+    ENCRYPTED = "encrypted"
     STOPPED = "stopped"
     RESCUED = "rescued"
     DELETED = "deleted"
@@ -22,4 +23,8 @@ class Goal(StrEnum):
             raise FalseworkError(f"{name} failed: {error['message']}{detail}")
         if state == "deleting" and self is not Goal.DELETED:
             raise FalseworkError(f"{name} is being deleted.")
+        if self is (Goal.BARE_METAL if instance["encrypted"] else Goal.ENCRYPTED):
+            cause = (instance["conversion_error"] or {"message": ""})["message"]
+            course = "stays encrypted" if instance["encrypted"] else "is not being encrypted"
+            raise FalseworkError(f"{name} {course}. {cause}".strip())
         return self in (state, instance["phase"])

@@ -1,0 +1,39 @@
+"""How a command on an instance ends: at once or after a wait, and with one line about it."""
+
+from typing import Annotated
+
+from typer import Option
+
+from falsework.client import Json
+from falsework.instances.goals import Goal
+from falsework.shell import Shell
+
+Wait = Annotated[bool, Option("--wait", help="Show progress until it is done.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", min=0, help="Stop waiting after this.")]
+Force = Annotated[bool, Option("--force", help="Cut the power without asking the OS first.")]
+
+
+def wait_for(shell: Shell, instances: list[Json], goal: Goal, timeout: float | None) -> list[Json]:
+    from falsework.instances.waiting import wait
+
+    return wait(shell, instances, goal, timeout)
+
+
+def finish(shell: Shell, instance: Json, goal: Goal | None, timeout: float | None) -> None:
+    if goal:
+        [instance] = wait_for(shell, [instance], goal, timeout)
+    if goal is Goal.DELETED:
+        shell.done(None, f"{instance['name']} is deleted.")
+    else:
+        shell.done(instance, summary(instance))
+
+
+def summary(instance: Json) -> str:
+    where = f" on node {instance['node']}" if instance["node"] else ""
+    phase = "" if instance["phase"] == "initializing" else f" ({instance['phase']})"
+    addresses = f", at {', '.join(addresses_of(instance))}" if instance["addresses"] else ""
+    return f"{instance['name']} is {instance['state']}{phase}{where}{addresses}."
+
+
+def addresses_of(instance: Json) -> list[str]:
+    return [each["address"] for each in instance["addresses"]]

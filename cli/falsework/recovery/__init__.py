@@ -1,0 +1,1 @@
+"""Recovery kits, and what can be done with one far from the control plane."""
