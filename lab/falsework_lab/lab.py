@@ -41,6 +41,7 @@ class Lab:
         port: int = 0,
         settings: Mapping[str, str] | None = None,
         detach: bool = True,
+        inspect: bool = False,
         report: Callable[[str], None] = lambda _: None,
     ) -> Self:
         """Returns when the nodes are available. A failure leaves nothing behind."""
@@ -66,7 +67,7 @@ class Lab:
             lab.wait_for_services(report)
             report("Enrolling the nodes")
             lab._create_network()
-            lab.enrol(*racked)
+            lab.enrol(*racked, inspect=inspect)
         except BaseException:
             down(folder)
             raise
@@ -146,13 +147,14 @@ class Lab:
             "mac": node.mac(0),
         }
 
-    def enrol(self, *nodes: Node, **fields: Any) -> None:
-        """Makes nodes available as they are: none is booted, inspected or erased."""
+    def enrol(self, *nodes: Node, inspect: bool = False, **fields: Any) -> None:
+        """Makes nodes available, and erases none. Inspecting boots them, and enrols their TPMs."""
+        how = {"erase": False} if inspect else {"as_is": True}
         for node in nodes:
             several_disks = len(node.hardware.disks) > 1
             hint = {"root_disk": {"serial": node.disk_serial(0)}} if several_disks else {}
             self.api.post("nodes", json=self.enrolment(node) | hint | fields)
-            self.api.post("nodes", node.name, "commission", json={"as_is": True})
+            self.api.post("nodes", node.name, "commission", json=how)
 
         def all_available() -> bool:
             names = {node.name for node in nodes}
@@ -163,7 +165,7 @@ class Lab:
             return all(record["state"] == "available" for record in records)
 
         if nodes:
-            wait_for("the nodes to become available", all_available)
+            wait_for("the nodes to become available", all_available, BOOT_TIMEOUT)
 
     def instance(self, reference: str) -> Json:
         """An instance of any project, by name or id."""

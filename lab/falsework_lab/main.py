@@ -57,6 +57,7 @@ def up(
     nics: Annotated[int, Option(min=1, max=4, help="The first provisions.")] = 2,
     svm: Annotated[bool, Option(help="Whether the CPUs can virtualize.")] = True,
     iommu: Annotated[bool, Option(help="Whether nodes have an AMD IOMMU.")] = False,
+    tpm: Annotated[bool, Option(help="A TPM 2.0, enrolled by one boot of the node.")] = True,
     bmc: Annotated[BmcProtocol, Option(help="What the nodes are enrolled by.")] = "redfish",
     link: Annotated[str, Option(metavar="RATE", help="Such as 100mbit.")] = "unlimited",
     port: Annotated[int, Option(min=0, max=65535, help="The API's; 0 takes any.")] = 0,
@@ -76,6 +77,7 @@ def up(
         nics=nics,
         svm=svm,
         iommu=iommu,
+        tpm=tpm,
         bmc=bmc,
         serial_over_lan=True,
     )
@@ -87,6 +89,8 @@ def up(
             link=rate,
             port=port,
             settings=settings,
+            # Only Ironic's agent sees the disks behind a MegaRAID card.
+            inspect=tpm and disk != "megaraid",
             report=status.update,
         )
     stderr.print(f'The lab is up at {lab.plan.url}. Use it after: eval "$(falsework-lab env)"')

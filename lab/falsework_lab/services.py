@@ -53,6 +53,7 @@ def environment(plan: Plan) -> dict[str, str]:
         "IRONIC_LISTEN": f"0.0.0.0:{IRONIC_PORT}",
         "IRONIC_SECRET": f"ironic-{plan.secret}",
         "IRONIC_URL": f"http://127.0.0.1:{IRONIC_PORT}",
+        "MASTER_KEY": f"master-{plan.secret}",
         "PUBLIC_URL": plan.url,
         "REDIS_URL": f"redis://127.0.0.1:{REDIS_PORT}/0",
         "SECRET_KEY": f"django-{plan.secret}",

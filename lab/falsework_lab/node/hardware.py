@@ -54,6 +54,9 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     # Network boot starts in the card's own iPXE ROM, or else in the firmware's PXE client.
     ipxe_rom: bool = True
     iommu: bool = False
+    tpm: bool = False
+    # Firmware that can enforce Secure Boot. It does once keys are put in its variables.
+    secure_boot: bool = False
     # How the product is to work the BMC. Serial-over-LAN is always IPMI's.
     bmc: BmcProtocol = "redfish"
     serial_over_lan: bool = False
@@ -103,6 +106,14 @@ class Node(BaseModel, frozen=True):
     @property
     def uefi_variables(self) -> Path:
         return self.folder / "variables.fd"
+
+    @property
+    def tpm_state(self) -> Path:
+        return self.folder / "tpm"
+
+    @property
+    def tpm_socket(self) -> Path:
+        return self.socket_folder / f"{self.name}.tpm"
 
     @property
     def serial_log(self) -> Path:

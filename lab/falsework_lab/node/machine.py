@@ -37,10 +37,12 @@ class Machine:
         self.powered_on_at: float | None = None
         self._lock = threading.RLock()
         self._run: _Run | None = None
+        self._tpm: subprocess.Popen[bytes] | None = None
         self._unplugged = False
 
         node.folder.mkdir(parents=True)
         node.serial_log.touch()
+        node.tpm_state.mkdir()
         firmware.reset(node)
         for index, disk in enumerate(node.hardware.disks):
             _create_disk(node.disk_file(index), disk.size_bytes)
@@ -67,6 +69,7 @@ class Machine:
                 self._run.process.kill()
                 self._run.process.wait()
                 self._run = None
+            self._stop_tpm()
 
     def power_cycle(self) -> None:
         with self._lock:
@@ -84,7 +87,21 @@ class Machine:
             self._unplugged = True
             self.power_off()
 
+    def _start_tpm(self) -> None:
+        self._stop_tpm()
+        self.node.tpm_socket.unlink(missing_ok=True)
+        self._tpm = subprocess.Popen(qemu.tpm_command(self.node))
+        wait_for("the TPM to start", self.node.tpm_socket.exists, interval=0.02)
+
+    def _stop_tpm(self) -> None:
+        if self._tpm:
+            self._tpm.kill()
+            self._tpm.wait()
+            self._tpm = None
+
     def _start(self) -> _Run:
+        if self.node.hardware.tpm:
+            self._start_tpm()
         log_file = self.node.folder / "qemu.log"
         with log_file.open("wb") as log:
             command = qemu.command(self.node, self.medium, firmware.bios_order(self.override))

@@ -6,6 +6,7 @@ from pathlib import Path
 from falsework_lab.node.hardware import Node
 
 FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
+SECURE_FIRMWARE = FIRMWARE.with_suffix(".secboot.fd")
 USB_SLOT = 0x10
 RAID_SLOT = 0x11
 FIRST_NIC_SLOT = 0x03
@@ -19,11 +20,17 @@ def command(node: Node, medium: Path | None = None, bios_order: str | None = Non
     return [
         *("qemu-system-x86_64", "-name", node.name, "-uuid", node.uuid),
         *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S"),
-        *("-machine", "q35,smm=off,i8042=off", "-accel", "tcg"),
+        *(
+            "-machine",
+            f"q35,smm={'on' if hardware.secure_boot else 'off'},i8042=off",
+            "-accel",
+            "tcg",
+        ),
         *("-cpu", "EPYC,+svm,+npt" if hardware.svm else "EPYC,-svm"),
         *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
         *(("-device", "amd-iommu") if hardware.iommu else ()),
         *(("-boot", f"order={bios_order}") if bios_order else _uefi(node)),
+        *(_tpm(node) if hardware.tpm else ()),
         *_disks(node),
         *(_virtual_cd(medium) if medium else ()),
         *_nics(node),
@@ -37,11 +44,25 @@ def command(node: Node, medium: Path | None = None, bios_order: str | None = Non
 
 
 def _uefi(node: Node) -> list[str]:
+    is_secure = node.hardware.secure_boot
+    code = SECURE_FIRMWARE if is_secure else FIRMWARE
     return [
-        *("-drive", f"if=pflash,format=raw,readonly=on,file={FIRMWARE}"),
+        *(("-global", "driver=cfi.pflash01,property=secure,value=on") if is_secure else ()),
+        *("-drive", f"if=pflash,format=raw,readonly=on,file={code}"),
         *("-drive", f"if=pflash,format=raw,file={_quote(node.uefi_variables)}"),
         *("-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n"),
     ]
+
+
+def tpm_command(node: Node) -> list[str]:
+    """The node's TPM, which ends when QEMU does."""
+    state, control = f"dir={node.tpm_state}", f"type=unixio,path={node.tpm_socket}"
+    return ["swtpm", "socket", "--tpm2", "--tpmstate", state, "--ctrl", control, "--terminate"]
+
+
+def _tpm(node: Node) -> Iterator[str]:
+    yield from ("-chardev", f"socket,id=tpm,path={_quote(node.tpm_socket)}")
+    yield from ("-tpmdev", "emulator,id=tpm,chardev=tpm", "-device", "tpm-crb,tpmdev=tpm")
 
 
 def _disks(node: Node) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import mmap
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -29,6 +31,20 @@ class RawDisk:
         with self.path.open("rb") as file:
             file.seek(span.start)
             return file.read(len(span))
+
+    def holds(self, *needles):
+        """Whether any of these bytes are anywhere on it."""
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return any(data.find(needle) >= 0 for needle in needles)
+
+    def decrypted(self, kit, output):
+        """A copy that stock cryptsetup has decrypted with a recovery kit."""
+        programs.run("cp", self.path, output)
+        header = shutil.copy(kit / "header.img", output.with_suffix(".header"))
+        options = ("--header", header, "--key-file", kit / "key", "--force-offline-reencrypt")
+        quickly = ("--batch-mode", "--disable-locks", "--resilience=none")
+        programs.run("cryptsetup", "reencrypt", "--decrypt", *options, *quickly, output)
+        return RawDisk(output)
 
     def digest(self):
         with self.path.open("rb") as file:

@@ -89,5 +89,23 @@ class Server:
         self.lab.falsework("instance", "stop", self.name)
         self.wait_until("stopped")
 
+    def falsework(self, verb, *options):
+        return self.lab.falsework("instance", verb, self.name, *options)
+
+    def kit(self, folder):
+        """Takes a recovery kit, and returns its folder."""
+        self.falsework("recovery-kit", "--output", folder)
+        return folder
+
+    def wait_for_boundary(self, share):
+        """Waits until this share of the disk is converted, and returns the VMM's report."""
+
+        def is_there(record):
+            progress = (record["encryption"] or {}).get("progress")
+            assert not record["conversion_error"], record["conversion_error"]
+            return progress and progress["converted_bytes"] >= share * progress["total_bytes"]
+
+        return self.wait_for(f"to be {share:.0%} converted", is_there)["encryption"]["progress"]
+
     def cut_power(self):
         self.lab.centre.power(self.node.name, "cycle")

@@ -36,12 +36,19 @@ class Site:
         self.lab.enrol(node)
         return node
 
-    def boot_plainly(self, hardware, image="tiny"):
+    def boot_plainly(self, hardware, image="tiny", prepare=lambda disk: None):
         """Starts an image from a full disk, on a node that the product does not know."""
         node, file = self.lab.rack(hardware), images.image(image)
         programs.run("dd", f"if={file}", f"of={node.disk_file()}", "bs=1M", "conv=notrunc")
+        prepare(RawDisk(node.disk_file()))
         self.lab.centre.power(node.name, "on")
         return Server(self.lab, node, node.name, RawDisk(file))
+
+    def adopt(self, server):
+        """Makes an instance of a server that `boot_plainly` has started."""
+        self.lab.api.post("nodes", json=self.lab.enrolment(server.node))
+        self.lab.falsework("node", "wait", server.name, "--until", "enrolled")
+        server.falsework("adopt", "--node", server.name)
 
     def deploy(self, node, *options, image="tiny"):
         """Asks for an instance, and does not wait for it. `image` is a lab image, or a raw file."""

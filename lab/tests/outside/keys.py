@@ -1,0 +1,57 @@
+"""Looks for a volume key wherever it should not be."""
+
+import base64
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from falsework_lab import programs
+from falsework_lab.node.qmp import Monitor
+from outside.disks import RawDisk
+
+# Every frame on every link of the lab's own namespace, loopback included.
+CAPTURE = """
+import socket, sys
+link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 26)
+with open(sys.argv[1], "wb", buffering=0) as file:
+    print(flush=True)
+    while True:
+        file.write(link.recv(1 << 17))
+"""
+
+
+def halves(kit):
+    key = bytes.fromhex(json.loads((kit / "kit.json").read_text())["key"])
+    return key[:32], key[32:]
+
+
+def spellings(half):
+    """In bytes, in hex, and in base64 at each of its three alignments."""
+    shifted = (base64.b64encode(half[skip : skip + 30]) for skip in range(3))
+    return half, half.hex().encode(), half.hex().upper().encode(), *shifted
+
+
+@contextmanager
+def capturing(lab, file):
+    command = lab.inside(sys.executable, "-c", CAPTURE, str(file))
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline()
+            yield
+        finally:
+            process.terminate()
+
+
+def dump_database(lab, file):
+    url = lab.centre.environment()["FALSEWORK_DATABASE_URL"]
+    programs.run(*lab.inside(programs.find("pg_dump"), "--file", str(file), url))
+    return RawDisk(file)
+
+
+def dump_memory(node, file):
+    """All of the node's RAM, as the emulator has it."""
+    with Monitor(node.qmp_socket) as monitor:
+        monitor.human(f'pmemsave 0 {node.hardware.memory_mib << 20} "{file}"')
+    return file.read_bytes()

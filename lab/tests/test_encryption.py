@@ -1,0 +1,124 @@
+"""Encrypted disks under `tiny`, judged from the raw disk, by cryptsetup, and from memory."""
+
+import base64
+import gzip
+import json
+import re
+
+import pytest
+from outside import keys, tiny
+from outside.disks import MIB, STALE_SECTOR, RawDisk
+from outside.site import HELD, small
+from virt.firmware.varstore.edk2 import Edk2VarStore
+
+MARKER = b"a-tenants-secret"
+# Until the test lifts it.
+SLOW = ("--rate", "4M")
+
+
+def plant(server):
+    server.sh(f"yes {MARKER.decode()} | head -c 1000000 >/root/secret; sync")
+    return tiny.read_files(server, ["/root/secret"]) | tiny.write_file(server, "/root/noise")
+
+
+def check_ciphertext(server, written, folder):
+    """The raw disk shows nothing, and cryptsetup finds in it what the guest does."""
+    server.sh("mount -o remount,ro / && sync")
+    assert not server.disk.holds(MARKER, b"EFI PART", b"FALSEWORK", STALE_SECTOR, bytes(512))
+    clear = server.disk.decrypted(server.kit(folder), folder / "clear.raw")
+    assert server.sh("sha1sum /dev/sda").split()[0] == clear.digest()
+    clear.check_ext4(tiny.ROOT)
+    assert clear.files(tiny.ROOT) == server.image.files(tiny.ROOT) | written
+    return clear
+
+
+def vmm_range(server, address):
+    """The reserved range of the guest's memory map that holds an address."""
+    reserved = re.findall(r"^(\w+)-(\w+) : Reserved", server.sh("cat /proc/iomem"), re.MULTILINE)
+    spans = (range(int(first, 16), int(last, 16) + 1) for first, last in reserved)
+    return next(span for span in spans if address in span)
+
+
+def test_an_encrypted_instance_shows_neither_its_data_nor_its_key(site, tmp_path):
+    lab, node = site.lab, site.add_node(small(disk_mib=160, tpm=True))
+    with keys.capturing(lab, tmp_path / "capture"):
+        server = site.deploy(node, "--encrypt", *HELD)
+        assert server.wait_until("running")["phase"] == "encrypting"
+        written = plant(server)
+        assert not server.disk.holds(MARKER, b"EFI PART")
+        server.release_fill()
+        server.wait_until("encrypted")
+    assert server.wait_for("to report", lambda it: it["encryption"]["aes_ni"])
+    assert server.svm() == [True]
+    assert lab.falsework("node", "show", node.name)["trust"] == "trusted"
+    memory = keys.dump_memory(node, tmp_path / "memory")
+
+    clear = check_ciphertext(server, written, tmp_path / "kit")
+    clear.check_gpt()
+    assert not any(clear.read(range(server.image.size, 150 * MIB)))
+
+    halves = keys.halves(tmp_path / "kit")
+    # That the search finds the key in the VMM shows that it would find it elsewhere.
+    hidden = vmm_range(server, memory.index(halves[0]))
+    words = f"bs=4096 skip={hidden.start // 4096} count={len(hidden) // 4096}"
+    packed = server.sh(f"dd if=/dev/mem {words} 2>/dev/null | gzip -1 | base64")
+    as_root_sees_it = gzip.decompress(base64.b64decode(packed))
+    assert len(as_root_sees_it) == len(hidden)
+    (tmp_path / "memory").write_bytes(
+        memory[: hidden.start] + as_root_sees_it + memory[hidden.stop :]
+    )
+    capture, database = RawDisk(tmp_path / "capture"), keys.dump_database(lab, tmp_path / "dump")
+    assert capture.holds(b'"sealed"')
+    assert database.holds(b"file:v1:")
+    logs = [node.serial_log, *(lab.plan.folder / "logs").iterdir()]
+    places = [RawDisk(tmp_path / "memory"), capture, database]
+    places += [RawDisk(log) for log in logs if log.stat().st_size]
+    needles = [spelling for half in halves for spelling in keys.spellings(half)]
+    assert [place.path.name for place in places if place.holds(*needles)] == []
+    variables = Edk2VarStore(str(node.uefi_variables)).get_varlist()
+    assert variables["MemoryOverwriteRequestControl"].data == b"\x11"
+
+
+@pytest.mark.long
+def test_a_deployed_server_is_encrypted_rekeyed_and_decrypted_in_place(site, tmp_path):
+    server = site.deploy(site.add_node(small(disk_mib=160, cpus=2, tpm=True)))
+    server.wait_until("bare-metal")
+    written = plant(server)
+    assert server.disk.holds(MARKER)
+
+    server.falsework("moderate", "--pause")
+    server.falsework("encrypt")
+    server.wait_for_boundary(0)
+    assert tiny.read_files(server, written) == written
+    paused = server.wait_for_boundary(0)
+    assert (paused["pause"], paused["converted_bytes"]) == ("requested", 67 * 512)
+    assert not server.disk.holds(b"EFI PART\0\0\1\0")
+    server.falsework("moderate", "--resume")
+    server.wait_until("encrypted")
+    check_ciphertext(server, written, tmp_path / "first")
+
+    server.falsework("moderate", *SLOW)
+    server.falsework("rekey", "--force")
+    server.wait_for_boundary(0.2)
+    both = json.loads((server.kit(tmp_path / "both") / "kit.json").read_text())
+    assert [file.name for file in (tmp_path / "both").iterdir()] == ["kit.json"]
+    server.cut_power()
+    written |= tiny.write_file(server, "/root/midway")
+    server.falsework("moderate", "--rate", "unlimited")
+    server.wait_until("encrypted")
+    check_ciphertext(server, written, tmp_path / "second")
+    old, new = (b"".join(keys.halves(tmp_path / kit)).hex() for kit in ("first", "second"))
+    assert (both["key"], both["conversion"]["new_key"]) == (old, new)
+
+    server.falsework("moderate", *SLOW)
+    server.falsework("decrypt", "--force")
+    server.wait_for_boundary(0)
+    boot_id = server.boot_id()
+    server.falsework("moderate", "--rate", "unlimited")
+    server.wait_until("bare-metal")
+    server.wait_for_svm_off()
+    assert server.boot_id() == boot_id
+    tiny.check_disk(server, written)
+    memory = keys.dump_memory(server.node, tmp_path / "memory")
+    assert not any(half in memory for half in keys.halves(tmp_path / "second"))
+    assert site.lab.centre.override(server.node.name).target == "Hdd"
