@@ -15,7 +15,11 @@ SAMPLES = Path(__file__).parents[3] / "agent/vmm-image/orders/samples"
     ("name", "model"),
     [
         ("inventory", documents.Inventory),
+        ("petition-identity", documents.Petition),
+        ("petition-evidence", documents.Petition),
         ("report-progress", documents.Report),
+        ("report-conversion", documents.Report),
+        ("report-encrypted", documents.Report),
         ("report-erasing", documents.Report),
         ("report-erased", documents.Report),
         ("report-failed", documents.Report),
@@ -24,4 +28,4 @@ SAMPLES = Path(__file__).parents[3] / "agent/vmm-image/orders/samples"
 def test_every_field_that_the_vmm_sends_is_kept(name, model):
     sample = json.loads((SAMPLES / f"{name}.json").read_text())
     assert sample.pop("version") == documents.VERSION
-    assert TypeAdapter(model).validate_python(sample).model_dump() == sample
+    assert TypeAdapter(model).validate_python(sample).model_dump(mode="json") == sample

@@ -99,6 +99,17 @@ operator  GET    /nodes/{node}/timeline
 operator  GET    /nodes/{node}/ports
 operator  PUT    /nodes/{node}/ports
 
+operator  GET    /nodes/{node}/trust
+operator  PUT    /nodes/{node}/trust
+operator  DELETE /nodes/{node}/trust
+operator  GET    /approvals
+operator  POST   /approvals
+operator  GET    /approvals/{approval}
+operator  DELETE /approvals/{approval}
+operator  GET    /master-key
+operator  POST   /master-key/rotate
+operator  POST   /master-key/rewrap
+
 viewer    GET    /networks
 admin     POST   /networks
 viewer    GET    /networks/{network}
@@ -129,6 +140,13 @@ member    POST   /instances/{instance}/reboot
 member    POST   /instances/{instance}/reinstall
 member    POST   /instances/{instance}/rescue
 member    POST   /instances/{instance}/unrescue
+member    POST   /instances/{instance}/encrypt
+member    POST   /instances/{instance}/decrypt
+member    POST   /instances/{instance}/rekey
+member    PATCH  /instances/{instance}/conversion-limits
+admin     POST   /instances/{instance}/recovery-kit
+operator  POST   /instance-adoptions
+operator  POST   /instances/{instance}/disown
 viewer    GET    /instances/{instance}/timeline
 viewer    GET    /instances/{instance}/samples
 member    GET    /instances/{instance}/console-log
@@ -175,6 +193,8 @@ BODIES = {
     "PUT /nodes/{node}/maintenance": {"reason": "A fan."},
     "PUT /nodes/{node}/bios": {"settings": {"Turbo": "on"}},
     "PUT /nodes/{node}/ports": {"ports": []},
+    "PUT /nodes/{node}/trust": {"endorsement_key": "e" * 64},
+    "POST /approvals": {"all": True, "measurements": [{"pcr": 0, "digest": "f" * 64}]},
     "POST /networks": {"name": "new"},
     "POST /subnets": {"network": "{network}", "cidr": "2001:db8::/64"},
     "POST /addresses": {"network": "{network}"},
@@ -183,6 +203,7 @@ BODIES = {
     "POST /instance-batches": {"name": "new", "image": "{image}", "count": 1},
     "POST /instances/{instance}/reinstall": {},
     "POST /instances/{instance}/rescue": {"password": "a rescue password"},
+    "POST /instance-adoptions": {"name": "new", "node": "{node}"},
     "POST /flavors": {"name": "new"},
     "POST /rollouts": ROLLOUT,
     "POST /rollout-previews": ROLLOUT,

@@ -57,6 +57,8 @@ class Collection:
         ids["rollout"] = create("/rollouts", image=name, **wish)
         self.operator.post(f"/rollouts/{name}/pause", expect=200)
         ids["node"] = str(self.cloud.fleet.add(f"{name}-spare", **bmc).node.id)
+        approval = {"node": ids["node"], "measurements": [{"pcr": 0, "digest": "0" * 64}]}
+        ids["approval"] = self.operator.post("/approvals", approval, expect=201).json()["id"]
         return ids
 
 
