@@ -16,6 +16,8 @@ const MOVING = [
   { state: "reinstalling" },
   { state: "running", phase: "streaming" },
   { state: "running", phase: "devirtualizing" },
+  { state: "running", phase: "encrypting" },
+  { state: "running", phase: "decrypting" },
 ] as const;
 
 export function Overview() {
@@ -45,6 +47,7 @@ export function Overview() {
                 "On bare metal": (
                   <Link href="/instances?phase=bare-metal">{phases["bare-metal"]}</Link>
                 ),
+                Encrypted: <Link href="/instances?phase=encrypted">{phases.encrypted}</Link>,
                 "Instances in trouble": <Link href="/instances?attention=yes">{attention}</Link>,
               }}
             />

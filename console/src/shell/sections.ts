@@ -23,6 +23,7 @@ import { NodeView } from "../pages/nodes/node-view";
 import { Overview } from "../pages/overview";
 import { RolloutCreate } from "../pages/rollouts/rollout-create";
 import { RolloutList, RolloutView } from "../pages/rollouts/rollouts";
+import { TrustPage, TrustView } from "../pages/trust/trust";
 import type { IconName } from "../ui/icon";
 
 export interface Section {
@@ -69,6 +70,14 @@ export const GROUPS: Record<string, Section[]> = {
       page: NodeList,
       view: NodeView,
       create: { title: "Enrol nodes from a file", page: NodeImport },
+    },
+    {
+      title: "Trust",
+      icon: "trust",
+      path: "/trust",
+      role: "operator",
+      page: TrustPage,
+      view: TrustView,
     },
     { title: "Networks", icon: "network", path: "/networks", page: NetworkList, view: NetworkView },
     { title: "Addresses", icon: "address", path: "/addresses", page: AddressList },

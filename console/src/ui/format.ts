@@ -8,6 +8,10 @@ export function size(bytes: number): string {
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${UNITS[power]}`;
 }
 
+export function rate(bytes: number): string {
+  return `${size(bytes)}/s`;
+}
+
 export function duration(seconds: number): string {
   if (seconds < 9.95) return `${Math.max(0, seconds).toFixed(1)} s`;
   const whole = Math.round(seconds);

@@ -6,6 +6,7 @@ const SHAPES = {
   image: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 6.5a1.5 1.5 0 1 0 0 3 1.5 1.5 0 0 0 0-3z",
   flavor: "M4 4h8v8H4zM6.5 2v2M9.5 2v2M6.5 12v2M9.5 12v2M2 6.5h2M2 9.5h2M12 6.5h2M12 9.5h2",
   node: "M2 2.5h12V7H2zM2 9h12v4.5H2zM4.5 4.75h1M4.5 11.25h1",
+  trust: "M8 1.8l5 1.8V8c0 3-2 5-5 6.2C5 13 3 11 3 8V3.6zM5.8 8l1.6 1.6 2.9-3.2",
   network: "M6 2h4v3.5H6zM2 10.5h4V14H2zM10 10.5h4V14h-4zM8 5.5V8M4 10.5V8h8v2.5",
   address: "M6.5 2l-2 12M11.5 2l-2 12M2.5 5.5H14M2 10.5h11.5",
   project: "M2 3h4.5L8 5h6v8H2z",

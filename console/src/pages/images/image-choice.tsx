@@ -11,6 +11,11 @@ export function chosenImage(form: Entries): string | undefined {
   return version ? `${image}@${version}` : image;
 }
 
+/** An adopted instance has no image, and neither has a rollout that converts disks. */
+export function imageOf(owner: { image: string | null; image_version: number | null }) {
+  return owner.image === null ? undefined : `${owner.image}@${owner.image_version}`;
+}
+
 /** The field `image`: the id of one that the project may use. With `present`, it may stay empty. */
 export function ImageChoice({ project, present }: { project: string; present?: string }) {
   const images = useApi(["images", project], () =>

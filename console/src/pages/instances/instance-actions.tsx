@@ -6,11 +6,9 @@ import { Check, Input, Lines, Select } from "../../ui/fields";
 import type { Entries } from "../../ui/form";
 import { MIB, words } from "../../ui/format";
 import { oneOf } from "../../ui/url";
-import { chosenImage, ImageChoice } from "../images/image-choice";
-import { FillRate, KeyChoice, METHODS } from "./instance-fields";
+import { chosenImage, ImageChoice, imageOf } from "../images/image-choice";
+import { FillRate, FORCE, KeyChoice, METHODS } from "./instance-fields";
 import type { Instance } from "./instance-list";
-
-const FORCE = <Check name="force" label="Cut the power without asking the OS first" />;
 
 function settings(form: Entries) {
   return {
@@ -113,15 +111,22 @@ export function InstanceActions({ instance }: { instance: Instance }) {
           }
         >
           <p>Everything on its OS disk is lost. It keeps its node, addresses and other disks.</p>
-          <ImageChoice
-            project={instance.project}
-            present={`${instance.image}@${instance.image_version}`}
-          />
+          <ImageChoice project={instance.project} present={imageOf(instance)} />
           <KeyChoice project={instance.project} hint="With none ticked, those that it has." />
           <Lines name="user_data" label="User data" hint="Empty keeps what it has." />
           <Check name="no_user_data" label="Remove its user data" />
           <Select name="method" label="Method" choices={[["", "As before"], ...METHODS]} />
           {FORCE}
+        </Action>
+      )}
+      {can("operator") && instance.method === "adopted" && instance.phase === "bare-metal" && (
+        <Action
+          label="Disown"
+          of={name}
+          run={() => api.POST("/instances/{instance}/disown", { params })}
+          after={() => navigate("/instances")}
+        >
+          <p>The instance is removed. Its server runs on untouched, as an adopted node.</p>
         </Action>
       )}
       {actions.includes("delete") && (

@@ -59,6 +59,8 @@ async function create(project: string, form: Entries): Promise<string> {
     fill_bytes_per_second: form.number("fill_bytes_per_second", MIB),
     tags: form.list("tags"),
     protected: form.flag("protected"),
+    encrypt: form.flag("encrypt"),
+    require_trust: form.flag("require_trust"),
   };
   const params = { query: { project } };
   const count = form.number("count") ?? 1;
@@ -90,6 +92,12 @@ export function InstanceCreate() {
             <KeyChoice project={project} hint="With none ticked, all." />
             <NetworkChoice project={project} />
             <Lines name="user_data" label="User data" placeholder="#cloud-config" />
+            <Check
+              name="encrypt"
+              label="Encrypt its disk"
+              hint="The VMM stays beneath the OS, and keeps the node's boot NIC."
+            />
+            <Check name="require_trust" label="Take only a trusted node" />
             <More title="Placement">
               <div className="pair">
                 <Input name="zone" label="Zone" />

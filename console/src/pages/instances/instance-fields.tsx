@@ -1,10 +1,12 @@
 import { api } from "../../api/client";
 import { useApi, whole } from "../../api/queries";
-import { Boxes, Input, Select } from "../../ui/fields";
+import { Boxes, Check, Input, Select } from "../../ui/fields";
 import { MIB } from "../../ui/format";
 import { Loaded } from "../../ui/page";
 
 export const METHODS = ["auto", "stream", "direct"] as const;
+
+export const FORCE = <Check name="force" label="Cut the power without asking the OS first" />;
 
 function useNames(path: "/flavors" | "/ssh-keys" | "/networks", project: string) {
   return useApi(["names", path, project], async () => {

@@ -6,16 +6,18 @@ import { Page } from "../../ui/page";
 import { ChoiceFilter, PagedTable, TextFilter, usePage } from "../../ui/table";
 import { oneOf, useUrl } from "../../ui/url";
 import { orDash, Progress, State, When } from "../../ui/values";
+import { imageOf } from "../images/image-choice";
+import { isMoving } from "./disk-work";
 
 export type Instance = Schemas["InstanceOut"];
 
 const SORTS = ["name", "-name", "state", "-state", "created_at", "-created_at"] as const;
 
-export function isFilling({ phase, state }: Instance): boolean {
-  return state === "running" && phase !== "bare-metal";
-}
-
-export function Fill({ instance: { progress } }: { instance: Instance }) {
+export function Fill({ instance: { progress, encryption } }: { instance: Instance }) {
+  if (encryption?.conversion) {
+    const { converted_bytes = 0, total_bytes = 0 } = encryption.progress ?? {};
+    return <Progress label="Converted" done={converted_bytes} total={total_bytes} />;
+  }
   return orDash(
     progress && (
       <Progress label="Filled" done={progress.filled_bytes} total={progress.total_bytes} />
@@ -41,7 +43,7 @@ export function InstanceList() {
   const page = usePage(
     "instances",
     (query) => api.GET("/instances", { params: { query: { ...query, ...filters } } }),
-    isFilling,
+    isMoving,
   );
   return (
     <Page
@@ -78,7 +80,7 @@ export function InstanceList() {
           Phase: (row) => row.phase.replace("-", " "),
           Disk: (row) => <Fill instance={row} />,
           Address: (row) => row.addresses[0] && <code>{row.addresses[0].address}</code>,
-          Image: (row) => `${row.image}@${row.image_version}`,
+          Image: imageOf,
           Node: (row) => row.node,
           Tags: (row) => row.tags.join(", "),
           Created: (row) => <When at={row.created_at} />,

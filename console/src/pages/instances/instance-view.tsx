@@ -7,8 +7,11 @@ import { words } from "../../ui/format";
 import { Card, Empty, Loaded, Notice, Page, Tabs } from "../../ui/page";
 import { Timeline } from "../../ui/timeline";
 import { Copyable, Facts, State, When } from "../../ui/values";
+import { imageOf } from "../images/image-choice";
+import { isMoving } from "./disk-work";
+import { Encryption } from "./encryption";
 import { InstanceActions } from "./instance-actions";
-import { type Instance, isFilling } from "./instance-list";
+import type { Instance } from "./instance-list";
 import { Phases } from "./phases";
 import { Streaming } from "./streaming";
 
@@ -19,7 +22,7 @@ export function InstanceView({ id }: { id: string }) {
   const query = useApi(
     ["instance", id],
     () => api.GET("/instances/{instance}", { params: { path: { instance: id } } }),
-    (instance) => isFilling(instance) && 1,
+    (instance) => isMoving(instance) && 1,
   );
   return (
     <Loaded query={query}>
@@ -32,11 +35,16 @@ export function InstanceView({ id }: { id: string }) {
         >
           <Notice>{explain(instance.error)}</Notice>
           <Notice tone="warn">{explain(instance.warning)}</Notice>
+          <Notice tone="warn">
+            {instance.conversion_error &&
+              `The last conversion was given up before it changed the disk. ${explain(instance.conversion_error)}`}
+          </Notice>
           <Tabs
             tabs={{
               Summary: (
                 <>
                   <Phases instance={instance} />
+                  <Encryption instance={instance} />
                   <Streaming instance={instance} />
                   <Details instance={instance} />
                 </>
@@ -91,10 +99,8 @@ function Details({ instance }: { instance: Instance }) {
       <Card title="Deployment">
         <Facts
           facts={{
-            Image: (
-              <Link href={`/images/${instance.image_id}`}>
-                {instance.image}@{instance.image_version}
-              </Link>
+            Image: instance.image_id && (
+              <Link href={`/images/${instance.image_id}`}>{imageOf(instance)}</Link>
             ),
             Method: instance.method && `${words(instance.method)}. ${instance.method_reason}`,
             Node: node && can("operator") ? <Link href={`/nodes/${node}`}>{node}</Link> : node,
@@ -102,6 +108,7 @@ function Details({ instance }: { instance: Instance }) {
             Place: [instance.zone, instance.rack].filter(Boolean).join(", "),
             Flavor: instance.flavor,
             Spread: spread && `${spread.group}, by ${spread.by}`,
+            "Needs a trusted node": instance.require_trust ? "yes" : "no",
             Created: <When at={instance.created_at} />,
           }}
         />

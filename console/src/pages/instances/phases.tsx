@@ -1,5 +1,4 @@
 import type { Schemas } from "../../api/client";
-import { instancePhaseValues } from "../../api/schema";
 import { useClock } from "../../ui/clock";
 import { duration, secondsBetween, words } from "../../ui/format";
 import { Icon } from "../../ui/icon";
@@ -12,7 +11,22 @@ const MEANINGS: Record<Phase, string> = {
   streaming: "The OS runs while its disk fills",
   devirtualizing: "The VMM leaves",
   "bare-metal": "The OS has the server to itself",
+  encrypting: "The OS runs while its disk is encrypted",
+  encrypted: "The VMM stays, and holds the key",
+  decrypting: "The OS runs while its disk is decrypted",
 };
+
+const isFinal = (phase?: Phase) => phase === "bare-metal" || phase === "encrypted";
+
+/** The phases to show. A conversion may come years after the first boot, so it stands alone. */
+export function routeOf(instance: Pick<Instance, "phase" | "encrypted" | "method">): Phase[] {
+  const { phase, encrypted, method } = instance;
+  if (phase === "decrypting") return ["decrypting", "devirtualizing", "bare-metal"];
+  if (phase === "encrypting" || phase === "encrypted") return ["encrypting", "encrypted"];
+  if (phase === "initializing" && encrypted) return ["initializing", "encrypting", "encrypted"];
+  if (method === "adopted") return phase === "bare-metal" ? [phase] : [phase, "bare-metal"];
+  return ["initializing", "streaming", "devirtualizing", "bare-metal"];
+}
 
 /** What to say of a phase's time. `now` is null while the instance stands still. */
 export function timeOf(phase: Phase, phases: Instance["phases"], now: number | null): string {
@@ -20,24 +34,27 @@ export function timeOf(phase: Phase, phases: Instance["phases"], now: number | n
   const [began, ended] = [phases[index]?.began_at, phases[index + 1]?.began_at];
   if (!began) return phases.at(-1)?.phase === "bare-metal" ? "not needed" : "";
   if (ended) return duration(secondsBetween(began, ended));
-  if (phase === "bare-metal") {
-    return `after ${duration(secondsBetween(phases[0]?.began_at ?? began, began))}`;
+  if (isFinal(phase)) {
+    return index ? `after ${duration(secondsBetween(phases[0]?.began_at ?? began, began))}` : "";
   }
   return now === null ? "halted" : `${duration((now - Date.parse(began)) / 1000)} so far`;
 }
 
-export function Phases({ instance: { phases, phase: present, state } }: { instance: Instance }) {
-  const moving = present !== "bare-metal" && !["failed", "stopped", "deleting"].includes(state);
+export function Phases({ instance }: { instance: Instance }) {
+  const { phase: present, state } = instance;
+  const route = routeOf(instance);
+  const phases = instance.phases.filter(({ phase }) => route.includes(phase));
+  const moving = !isFinal(present) && !["failed", "stopped", "deleting"].includes(state);
   const now = useClock(moving);
 
   function toneOf(phase: Phase): string | undefined {
     if (phase !== present) return phases.some((one) => one.phase === phase) ? "good" : undefined;
-    return phase === "bare-metal" ? "good" : state === "failed" ? "bad" : "busy";
+    return isFinal(phase) ? "good" : state === "failed" ? "bad" : "busy";
   }
 
   return (
     <ol className="phases" aria-label="Phases">
-      {instancePhaseValues.map((phase, index) => (
+      {route.map((phase, index) => (
         <li key={phase} className={toneOf(phase)} aria-current={phase === present && "step"}>
           <span className="mark" aria-hidden>
             {toneOf(phase) === "good" ? <Icon name="done" /> : index + 1}

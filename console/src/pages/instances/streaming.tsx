@@ -1,17 +1,18 @@
 import { api } from "../../api/client";
 import { useApi, whole } from "../../api/queries";
 import { Chart } from "../../ui/chart";
-import { percent, size } from "../../ui/format";
+import { percent, rate, size } from "../../ui/format";
 import { Card, Empty, Loaded } from "../../ui/page";
 import { Numbers, When } from "../../ui/values";
 import { DiskMap } from "./disk-map";
-import { type Instance, isFilling } from "./instance-list";
+import { isFilling } from "./disk-work";
+import type { Instance } from "./instance-list";
 
-const rate = (bytes: number) => `${size(bytes)}/s`;
 const latency = (microseconds: number) => `${(microseconds / 1000).toFixed(1)} ms`;
 
 export function Streaming({ instance }: { instance: Instance }) {
   const { progress, fill_bytes_per_second: limit } = instance;
+  if (instance.method === "adopted" || instance.encryption?.conversion) return null;
   if (!progress) {
     return (
       <Card title="Disk">

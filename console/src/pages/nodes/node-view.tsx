@@ -6,8 +6,10 @@ import { size } from "../../ui/format";
 import { Card, Empty, Loaded, Notice, Page, Tabs } from "../../ui/page";
 import { Table } from "../../ui/table";
 import { Timeline } from "../../ui/timeline";
-import { Facts, orDash, When } from "../../ui/values";
+import { Facts, orDash, State, When } from "../../ui/values";
+import { Evidence } from "../trust/evidence";
 import { NodeActions } from "./node-actions";
+import { NodeAdoption } from "./node-adoption";
 import { NodeFields, nodeBody } from "./node-fields";
 import { NodeState } from "./node-list";
 import { Bios, Ports } from "./node-settings";
@@ -42,6 +44,7 @@ export function NodeView({ id }: { id: string }) {
               >
                 <NodeFields node={node} />
               </Action>
+              <NodeAdoption node={node} />
               <NodeActions nodes={[node]} after={(did) => did === "Forget" && navigate("/nodes")} />
             </>
           }
@@ -56,6 +59,7 @@ export function NodeView({ id }: { id: string }) {
               Hardware: <Hardware node={node} />,
               Ports: <Ports id={node.id} />,
               BIOS: <Bios id={node.id} />,
+              Trust: <Evidence id={node.id} />,
               History: <Timeline id={node.id} />,
             }}
           />
@@ -76,6 +80,11 @@ function Summary({ node }: Props) {
             Power: node.power,
             "Next states": node.next_states.join(", "),
             VMM: vmm,
+            Trust: (
+              <>
+                <State value={node.trust} /> {node.trust_reason}
+              </>
+            ),
             "Needs an erase": node.needs_erase ? "yes" : "no",
             Zone: node.zone,
             Rack: node.rack,

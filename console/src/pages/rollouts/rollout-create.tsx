@@ -1,14 +1,15 @@
 import { useState } from "react";
 import { useLocation } from "wouter";
 import { api, data, type Schemas } from "../../api/client";
-import { pauseAfterValues } from "../../api/schema";
+import { pauseAfterValues, rolloutActionValues } from "../../api/schema";
 import { useSession } from "../../shell/session";
 import { Action } from "../../ui/action";
 import { Check, Input, Lines, More, Select } from "../../ui/fields";
 import { type Entries, Form } from "../../ui/form";
 import { count } from "../../ui/format";
-import { Card, Empty, Page } from "../../ui/page";
-import { chosenImage, ImageChoice } from "../images/image-choice";
+import { Card, Empty, Notice, Page } from "../../ui/page";
+import { chosenImage, ImageChoice, imageOf } from "../images/image-choice";
+import { ACTIONS, type RolloutAction } from "./rollout-actions";
 import { Waves } from "./waves";
 
 const GATES = ["tcp", "http", "call", "none"] as const;
@@ -22,7 +23,8 @@ function bodyOf(form: Entries): Schemas["RolloutIn"] {
   const instances = form.list("selection.instances");
   return {
     name: form.text("name"),
-    image: chosenImage(form) ?? "",
+    action: form.choice("action", rolloutActionValues),
+    image: chosenImage(form),
     selection: {
       all: form.flag("selection.all"),
       instances: instances.length ? instances : undefined,
@@ -55,6 +57,13 @@ function bodyOf(form: Entries): Schemas["RolloutIn"] {
 export function RolloutCreate() {
   const { home: project } = useSession();
   const [plan, setPlan] = useState<Plan>();
+  const [action, setAction] = useState<RolloutAction>("reinstall");
+  const reinstalls = action === "reinstall";
+
+  function changed(form: Entries) {
+    setPlan(undefined);
+    setAction(form.choice("action", rolloutActionValues));
+  }
 
   async function preview(form: Entries): Promise<Plan> {
     const body = bodyOf(form);
@@ -66,9 +75,14 @@ export function RolloutCreate() {
     <Page title="Start a rollout" under="Rollouts">
       <div className="with-aside">
         <Card title={`In project ${project}`}>
-          <Form submit="Preview" run={preview} after={setPlan} changed={() => setPlan(undefined)}>
+          <Form submit="Preview" run={preview} after={setPlan} changed={changed}>
             <Input name="name" label="Name" required />
-            <ImageChoice project={project} />
+            <Select
+              name="action"
+              label="Action"
+              choices={rolloutActionValues.map((one) => [one, ACTIONS[one].label] as const)}
+            />
+            {reinstalls && <ImageChoice project={project} />}
             <h3 className="caption">Which instances</h3>
             <Check name="selection.all" label="All of the project's" />
             <div className="pair">
@@ -98,14 +112,22 @@ export function RolloutCreate() {
               <Input name="gate.stable_seconds" label="Seconds it must hold" type="number" />
             </div>
             <More title="Advanced">
-              <Lines name="user_data" label="User data" hint="Empty keeps each instance's own." />
-              <Check name="again" label="Also those that have this version already" />
+              {reinstalls && (
+                <>
+                  <Lines
+                    name="user_data"
+                    label="User data"
+                    hint="Empty keeps each instance's own."
+                  />
+                  <Check name="again" label="Also those that have this version already" />
+                </>
+              )}
               <Check name="force" label="Cut the power without asking the OS first" />
             </More>
           </Form>
         </Card>
         {plan ? (
-          <Preview project={project} {...plan} />
+          <Preview project={project} action={action} {...plan} />
         ) : (
           <Empty>The preview shows the waves, and changes nothing.</Empty>
         )}
@@ -114,13 +136,15 @@ export function RolloutCreate() {
   );
 }
 
-function Preview({ project, body, preview }: Plan & { project: string }) {
+function Preview(props: Plan & { project: string; action: RolloutAction }) {
+  const { project, action, body, preview } = props;
   const [, navigate] = useLocation();
   const ids = preview.targets.filter(({ wave }) => wave !== null).map((one) => one.instance_id);
+  const leftOut = preview.targets.length - ids.length;
   // The API plans anew, and must not find an instance or a version that the preview did not show.
   const seen = {
     ...body,
-    image: `${body.image.split("@")[0]}@${preview.image_version}`,
+    image: body.image && `${body.image.split("@")[0]}@${preview.image_version}`,
     selection: { instances: ids },
   };
   return (
@@ -130,7 +154,7 @@ function Preview({ project, body, preview }: Plan & { project: string }) {
         actions={
           ids.length > 0 && (
             <Action
-              danger
+              danger={action === "reinstall"}
               label="Start"
               of={body.name}
               run={() =>
@@ -138,15 +162,18 @@ function Preview({ project, body, preview }: Plan & { project: string }) {
               }
               after={({ id }) => navigate(`/rollouts/${id}`)}
             >
-              <p>Everything on the OS disks of {count(ids.length, "instance")} is lost.</p>
+              <p>{ACTIONS[action].cost(count(ids.length, "instance"))}</p>
             </Action>
           )
         }
       >
         <p>
-          Each gets {preview.image}@{preview.image_version}, and keeps its addresses and other
-          disks.
+          {preview.image && `Each gets ${imageOf(preview)}. `}
+          {ACTIONS[action].result}
         </p>
+        <Notice tone="warn">
+          {leftOut > 0 && `This leaves out ${count(leftOut, "instance")}. The last table says why.`}
+        </Notice>
       </Card>
       <Waves targets={preview.targets} hasCanary={body.canary !== 0} />
     </div>

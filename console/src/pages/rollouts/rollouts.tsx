@@ -11,6 +11,8 @@ import { ChoiceFilter, PagedTable, TextFilter, usePage } from "../../ui/table";
 import { Timeline } from "../../ui/timeline";
 import { oneOf, useUrl } from "../../ui/url";
 import { Numbers, Progress, State, When } from "../../ui/values";
+import { imageOf } from "../images/image-choice";
+import { ACTIONS } from "./rollout-actions";
 import { Waves } from "./waves";
 
 type Props = { rollout: Schemas["RolloutOut"] };
@@ -39,11 +41,12 @@ export function RolloutList() {
       <PagedTable
         label="rollouts"
         page={page}
-        empty="There is no rollout. A member can start one to reinstall many instances in waves."
+        empty="There is no rollout. A member can start one to reinstall or encrypt many instances in waves."
         columns={{
           Name: (row) => <Link href={`/rollouts/${row.id}`}>{row.name}</Link>,
           State: (row) => <State value={row.state} />,
-          Image: (row) => `${row.image}@${row.image_version}`,
+          Action: (row) => ACTIONS[row.action].label,
+          Image: imageOf,
           Wave: (row) => `${row.wave} of ${row.waves}`,
           Healthy: ({ counts }) => {
             const total = Object.values(counts).reduce((sum, one) => sum + one) - counts.skipped;
@@ -79,10 +82,13 @@ export function RolloutView({ id }: { id: string }) {
           <Notice tone={rollout.state === "paused" ? "warn" : "good"}>{rollout.message}</Notice>
           <Numbers
             numbers={{
-              Image: `${rollout.image}@${rollout.image_version}`,
+              Action: ACTIONS[rollout.action].label,
+              ...(rollout.image && { Image: imageOf(rollout) }),
               Wave: `${rollout.wave} of ${rollout.waves}`,
               Healthy: rollout.counts.healthy,
-              "Under way": rollout.counts.reinstalling + rollout.counts.checking,
+              "Under way":
+                rollout.counts.reinstalling + rollout.counts.restarting + rollout.counts.checking,
+              ...(rollout.action !== "reinstall" && { Converting: rollout.counts.converting }),
               Waiting: rollout.counts.waiting,
               "Failed, of budget": `${rollout.counts.failed} of ${rollout.failure_budget}`,
             }}
@@ -105,7 +111,7 @@ export function RolloutView({ id }: { id: string }) {
   );
 }
 
-function Actions({ rollout: { id, name, actions, counts } }: Props) {
+function Actions({ rollout: { id, name, action, actions, counts } }: Props) {
   const [, navigate] = useLocation();
   const params = { path: { rollout: id } };
   return (
@@ -116,24 +122,24 @@ function Actions({ rollout: { id, name, actions, counts } }: Props) {
           of={name}
           run={() => api.POST("/rollouts/{rollout}/pause", { params })}
         >
-          <p>No more reinstalls begin. Those under way go on.</p>
+          <p>No more instances are begun. Those under way go on.</p>
         </Action>
       )}
       {actions.includes("resume") && (
         <Action
-          danger
+          danger={action === "reinstall"}
           label="Resume"
           of={name}
           run={(form) =>
             api.POST("/rollouts/{rollout}/resume", { params, body: { retry: form.flag("retry") } })
           }
         >
-          <p>Everything on the OS disks of {count(counts.waiting, "waiting instance")} is lost.</p>
+          <p>{ACTIONS[action].cost(count(counts.waiting, "waiting instance"))}</p>
           {counts.failed > 0 && (
             <Check
               name="retry"
-              label={`Reinstall ${count(counts.failed, "failed instance")} again`}
-              hint="Otherwise they stay failed, and the same image goes on."
+              label={`Try ${count(counts.failed, "failed instance")} again`}
+              hint="Otherwise they stay failed, and the rollout goes on."
             />
           )}
         </Action>
@@ -145,7 +151,7 @@ function Actions({ rollout: { id, name, actions, counts } }: Props) {
           of={name}
           run={() => api.POST("/rollouts/{rollout}/cancel", { params })}
         >
-          <p>The waves to come are dropped. What was reinstalled stays so.</p>
+          <p>The waves to come are dropped. What was done stays so.</p>
         </Action>
       )}
       {actions.includes("delete") && (

@@ -10,6 +10,7 @@ type Target = Schemas["RolloutTargetOut"];
 /** A rollout may hold 10,000 instances, and a wave may hold one of them or all. */
 const MOST_WAVES = 30;
 const MOST_ROWS = 100;
+const RISING_URGENCY = ["converting", "checking", "restarting", "reinstalling", "failed"];
 
 interface WavesProps {
   targets: Target[];
@@ -55,7 +56,7 @@ function Wave({ title, targets = [] }: { title: string; targets?: Target[] }) {
   const counts = states.map(
     (state) => [state, targets.filter((target) => target.state === state).length] as const,
   );
-  const urgency = ({ state }: Target) => ["checking", "reinstalling", "failed"].indexOf(state);
+  const urgency = ({ state }: Target) => RISING_URGENCY.indexOf(state);
   const rows =
     targets.length > MOST_ROWS ? targets.toSorted((a, b) => urgency(b) - urgency(a)) : targets;
   const begun = targets.some(({ began_at }) => began_at);
@@ -79,6 +80,11 @@ function Wave({ title, targets = [] }: { title: string; targets?: Target[] }) {
             Node: (row) => row.node,
             Rack: (row) => row.rack,
             State: (row) => <State value={row.state} />,
+            // Until a target begins, its message names the NIC.
+            "Lost NIC":
+              begun &&
+              rows.some(({ lost_nic }) => lost_nic) &&
+              (({ lost_nic }) => lost_nic && <code>{lost_nic}</code>),
             Took:
               begun &&
               (({ began_at, ended_at }) =>
