@@ -3,6 +3,8 @@ requires_ansible: ">=2.19.0"
 action_groups:
   falsework:
     - address
+    - adoption
+    - approval
     - flavor
     - image
     - instance

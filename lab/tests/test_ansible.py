@@ -61,6 +61,7 @@ def test_each_module_makes_changes_and_removes_once(site, ansible, tmp_path):
         ("node", row | spelling),
         ("network", own | {"subnets": subnets}),
         ("address", own | {"network": name, "address": "2001:DB8::0:7", "virtual": True}),
+        ("approval", {"rack": name, "measurements": [{"pcr": 0, "digest": "AB" * 32}]}),
     ]
     found = converge(ansible, made, secrets)
     assert (found["node"]["state"], found["address"]["address"]) == ("enrolled", "2001:db8::7")
@@ -147,6 +148,60 @@ def test_instances_their_rollout_and_their_inventory(site, ansible, tmp_path):
         assert found["rollout"]["state"] == state
     absent = {"state": "absent"}
     converge(ansible, [("rollout", rollout | absent), ("instance", instance | absent)])
+
+
+def test_an_adopted_server_is_asked_once_to_encrypt(site, ansible):
+    lab, name = site.lab, belongings.unique_name()
+    node = lab.rack(small(tpm=True))
+    lab.api.post("nodes", json=lab.enrolment(node))
+    lab.falsework("node", "wait", node.name, "--until", "enrolled")
+    # Without a worker the restart is asked for, and never comes.
+    site.stop("worker")
+    instance = {"name": name, "wait_for": "none"}
+    ansible.tasks([("adoption", {"name": name, "node": node.name, "tags": [name]})])
+
+    preflight = {"rollout": {"name": name, "selection": {"tags": [name]}, "gate": {"kind": "none"}}}
+    words = ("falsework.cloud.encrypt_fleet", "--check", "-e", json.dumps(preflight))
+    assert f'"{name}": "{node.mac(0)}"' in ansible.run("playbook", *words)
+
+    found = converge(ansible, [("instance", instance | {"encrypted": True})])["instance"]
+    assert (found["state"], found["encryption"]["conversion"]) == ("rebooting", "encrypt")
+
+    refused = {
+        "was adopted with its own OS": {"image": "any"},
+        "another require_trust": {"require_trust": True},
+        "must run while": {"encrypted": False, "state": "stopped"},
+        "never be bare-metal": {"wait_for": "bare-metal"},
+    }
+    tasks = [("instance", instance | wish) for wish in refused.values()]
+    for cause, result in zip(refused, ansible.tasks(tasks, failing=True), strict=True):
+        assert cause in result["msg"]
+
+
+@pytest.mark.long
+def test_adoption_and_encryption_at_create_happen_once(site, ansible):
+    lab, name = site.lab, belongings.unique_name()
+    image, zone = imported(lab, images.image("tiny")), belongings.zone_of(site, 1, small(tpm=True))
+    node = lab.rack(small())
+    lab.api.post("nodes", json=lab.enrolment(node))
+    lab.falsework("node", "wait", node.name, "--until", "enrolled")
+    site.stop("worker")
+    adoption = {"name": node.name, "node": node.name, "tags": [name]}
+    instance = {"name": name, "image": image, "zone": zone, "encrypted": True, "wait_for": "none"}
+
+    found = converge(ansible, [("adoption", adoption), ("instance", instance)])
+    assert found["instance"]["encrypted"]
+    assert lab.instance(node.name)["image"] is None
+
+    source = {"plugin": "falsework.cloud.instances"}
+    source["keyed_groups"] = [{"key": "falsework_instance.image or 'none'", "prefix": "image"}]
+    (ansible.folder / "falsework.yml").write_text(json.dumps(source))
+    for group, host in (("encrypted", name), ("image_none", node.name)):
+        assert host in ansible.run("inventory", "-i", "falsework.yml", "--graph", group)
+
+    absent = {"state": "absent"}
+    converge(ansible, [("adoption", adoption | absent), ("instance", instance | absent)])
+    assert lab.api.get("nodes", node.name)["state"] == "adopted"
 
 
 def test_the_playbook_enrols_a_rack_once(site, ansible, tmp_path):

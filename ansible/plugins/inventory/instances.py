@@ -10,6 +10,8 @@ description:
   - Without a project, it lists every instance that the caller may see.
   - Each host is in C(falsework), C(project_NAME), C(rack_NAME), C(zone_NAME), C(tag_NAME)
     and C(phase_NAME). Characters that no group's name may have become underscores.
+  - It is in C(encrypted) if its disk is encrypted or on its way there, and in C(requires_trust)
+    if it takes only a trusted node.
   - C(ansible_host) is the instance's first address, and C(falsework_instance) the API's object.
 extends_documentation_fragment:
   - falsework.cloud.api
@@ -36,7 +38,7 @@ plugin: falsework.cloud.instances
 filters:
   state: running
 keyed_groups:
-  - key: falsework_instance.image
+  - key: falsework_instance.image or 'none'
     prefix: image
 """
 
@@ -101,6 +103,10 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
 
 def _groups(instance: Json) -> Iterator[str]:
     yield "falsework"
+    if instance["encrypted"]:
+        yield "encrypted"
+    if instance["require_trust"]:
+        yield "requires_trust"
     labels = [(field, instance[field]) for field in ("project", "rack", "zone", "phase")]
     for prefix, label in labels + [("tag", tag) for tag in instance["tags"]]:
         if label:

@@ -8,6 +8,8 @@ from .task import Task
 
 def means_version(task: Task, reference: str, image: str, holder: Json) -> bool:
     """Whether `NAME`, `NAME@N`, an image's id or a version's id allows what the holder has."""
+    if holder["image"] is None:
+        return False
     name, _sign, number = reference.partition("@")
     if number not in ("", str(holder["image_version"])):
         return False

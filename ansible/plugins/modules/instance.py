@@ -82,6 +82,13 @@ options:
   fill_bytes_per_second:
     description: A limit on the background copy, or 0 for none.
     type: int
+  encrypted:
+    description: Whether the OS's disk holds only ciphertext. A change restarts the instance once,
+      and converts the disk in place while the OS runs.
+    type: bool
+  require_trust:
+    description: Whether it takes only a node that is trusted. It cannot change later.
+    type: bool
   tags:
     description: All of its tags.
     type: list
@@ -90,15 +97,15 @@ options:
     description: Whether the API refuses to delete or reinstall it.
     type: bool
   force:
-    description: Whether a stop or a reinstall cuts the power without asking the OS.
+    description: Whether a stop, a reinstall or a conversion cuts the power without asking the OS.
     type: bool
     default: false
   wait_for:
     description: V(running) is when the OS has been started, V(bare-metal) when the VMM has left,
-      and V(ready) when the OS has called its ready URL. With V(none), no stop or delete is waited
-      for either.
+      V(encrypted) when the whole disk is, and V(ready) when the OS has called its ready URL. With
+      V(none), no stop or delete is waited for either.
     type: str
-    choices: [none, running, bare-metal, ready]
+    choices: [none, running, bare-metal, encrypted, ready]
     default: running
   timeout:
     description: The most seconds to wait.
@@ -118,6 +125,12 @@ EXAMPLES = """
     image: debian
     tags: [web]
   register: web
+
+- name: Encrypt it in place
+  falsework.cloud.instance:
+    name: web
+    encrypted: true
+    wait_for: encrypted
 """
 
 RETURN = """
@@ -136,6 +149,9 @@ from ..module_utils.task import Refusal
 
 SEED = ("user_data", "ssh_keys", "public_keys", "method")
 PASSING = ("scheduling", "deploying", "stopping", "starting", "rebooting", "reinstalling")
+UNSETTLED = ("streaming", "devirtualizing", "encrypting", "decrypting")
+LAST_PHASE = {True: "encrypted", False: "bare-metal"}
+"""By whether the instance is encrypted."""
 
 OPTIONS = {
     "name": {"type": "str", "required": True},
@@ -160,12 +176,14 @@ OPTIONS = {
     "networks": {"type": "list", "elements": "str"},
     "addresses": {"type": "list", "elements": "str"},
     "fill_bytes_per_second": {"type": "int"},
+    "encrypted": {"type": "bool"},
+    "require_trust": {"type": "bool"},
     "tags": {"type": "list", "elements": "str"},
     "protected": {"type": "bool"},
     "force": {"type": "bool", "default": False},
     "wait_for": {
         "type": "str",
-        "choices": ["none", "running", "bare-metal", "ready"],
+        "choices": ["none", "running", "bare-metal", "encrypted", "ready"],
         "default": "running",
     },
     "timeout": {"type": "int", "default": 3600},
@@ -179,10 +197,17 @@ OPTIONS = {
 
 class Instance(Resource):
     noun, collection = "instance", "instances"
-    changeable = ("image", "tags", "protected", "fill_bytes_per_second")
+    changeable = ("image", "tags", "protected", "fill_bytes_per_second", "encrypted")
+    fixed = ("require_trust",)
     initial = (*SEED, "flavor", "zone", "node_tags", "node", "spread", "networks", "addresses")
     unordered = ("tags",)
     secret = ("user_data",)
+
+    def work(self) -> None:
+        wanted, mark = self.params["encrypted"], self.params["wait_for"]
+        if wanted is not None and mark == LAST_PHASE[not wanted]:
+            raise Refusal(f"With encrypted: {str(wanted).lower()}, it would never be {mark}.")
+        super().work()
 
     def has(self, found: Json, name: str, value: Any) -> bool:
         if name == "image":
@@ -196,17 +221,27 @@ class Instance(Resource):
             raise Refusal(f"{found['name']} is being deleted.")
         changes = super().differences(found)
         if "image" in changes and not self.params["reinstall"]:
+            image = f"has the image {found['image']}@{found['image_version']}"
             raise Refusal(
-                f"{found['name']} has the image {found['image']}@{found['image_version']}. "
+                f"{found['name']} {image if found['image'] else 'was adopted with its own OS'}. "
                 "Set reinstall: true to overwrite its OS."
+            )
+        goal = self.params["state"]
+        stays_off = goal == "present" and "image" not in changes and _is_stopped(found)
+        if "encrypted" in changes and (goal == "stopped" or stays_off):
+            raise Refusal(
+                f"{found['name']} must run while its disk is converted. Set state: running."
             )
         return changes
 
     def create(self, wish: Json) -> Json:
+        wish = {"encrypt" if name == "encrypted" else name: value for name, value in wish.items()}
         return super().create(_with_null_rate(wish))
 
     def update(self, found: Json, changes: Json) -> Json:
-        settings = _with_null_rate({name: changes[name] for name in changes.keys() - {"image"}})
+        """A conversion is left to `settle`, since the instance may have to be started first."""
+        names = changes.keys() - {"image", "encrypted"}
+        settings = _with_null_rate({name: changes[name] for name in names})
         if "image" in changes:
             if settings.get("protected") is False:
                 super().update(found, {"protected": False})
@@ -221,7 +256,7 @@ class Instance(Resource):
         goal, is_live = self.params["state"], not self.module.check_mode
         # An OS that has powered itself off is still `running`, but can be started.
         is_off = found["state"] == "running" and "start" in found["actions"] and goal == "running"
-        heading = "stopped" if is_off or found["state"] in ("stopping", "stopped") else "running"
+        heading = "stopped" if is_off or _is_stopped(found) else "running"
         if goal not in ("present", heading):
             if is_live:
                 self.wait(f"{found['name']} to come to rest", lambda: self._has_reached("rest"))
@@ -230,19 +265,51 @@ class Instance(Resource):
             else:
                 self.act(found, "start", goal)
             heading = goal
+        if is_live and self.params["encrypted"] not in (None, found["encrypted"]):
+            self._convert(found)
         if is_live and self.params["wait_for"] != "none":
             mark = heading if heading == "stopped" else self.params["wait_for"]
             self.wait(f"{found['name']} to be {mark}", lambda: self._has_reached(mark))
+
+    def _convert(self, found: Json) -> None:
+        action = "encrypt" if self.params["encrypted"] else "decrypt"
+        if self.params["wait_for"] != "none":
+            self.wait(f"the disk of {found['name']} to be whole", self._has_settled)
+        body = self.given("force")
+        self.result[self.noun] = self.api.post("instances", found["id"], action, json=body)
+        if self.params["wait_for"] != "none":
+            self.wait(f"{found['name']} to begin to {action}", self._has_begun_converting)
+
+    def _has_settled(self) -> bool:
+        if not self._has_reached("rest"):
+            return False
+        instance = self.result[self.noun]
+        return instance["state"] != "running" or instance["phase"] not in UNSETTLED
+
+    def _has_begun_converting(self) -> bool:
+        """Until the VMM first reports, the conversion may yet be given up."""
+        is_at_rest, instance = self._has_reached("rest"), self.result[self.noun]
+        if error := instance["conversion_error"]:
+            raise Refusal(f"The disk of {instance['name']} is as it was: {error['message']}")
+        encryption = instance["encryption"] or {"conversion": None}
+        return is_at_rest and not (encryption["conversion"] and encryption["progress"] is None)
 
     def _has_reached(self, mark: str) -> bool:
         instance = self.refresh()
         if instance["state"] == "failed":
             raise Refusal(f"{instance['name']} failed: {instance['error']['message']}")
+        if mark == LAST_PHASE[not instance["encrypted"]]:
+            course = "stays encrypted" if instance["encrypted"] else "is not being encrypted"
+            raise Refusal(f"{instance['name']} {course}, so it will never be {mark}.")
         if instance["state"] in PASSING:
             return False
         if mark == "ready":
             return bool(instance["ready_at"])
-        return mark != "bare-metal" or instance["phase"] == mark
+        return mark not in LAST_PHASE.values() or instance["phase"] == mark
+
+
+def _is_stopped(instance: Json) -> bool:
+    return instance["state"] in ("stopping", "stopped")
 
 
 def _with_null_rate(values: Json) -> Json:

@@ -3,12 +3,13 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: rollout
-short_description: Reinstall instances in waves
+short_description: Reinstall, encrypt or decrypt instances in waves
 version_added: 0.1.0
 author: The Falsework authors (!UNKNOWN)
 description:
   - The options that shape a rollout count only when it is created. Check mode previews the waves.
-  - If every instance has the image already, no rollout is made and nothing changes.
+  - If every instance is left out, as when it has the image or is encrypted already, no
+    rollout is made and nothing changes.
 extends_documentation_fragment:
   - falsework.cloud.api
   - falsework.cloud.api.module
@@ -17,8 +18,13 @@ options:
     description: Its name.
     type: str
     required: true
+  action:
+    description: What is done to each instance; V(reinstall) by default. The others restart it
+      once, and convert its disk while its OS runs. V(rekey) changes the volume key.
+    type: str
+    choices: [reinstall, encrypt, decrypt, rekey]
   image:
-    description: A name, an id or C(NAME@N). Needed to create the rollout.
+    description: A name, an id or C(NAME@N). Needed to create a reinstall.
     type: str
   selection:
     description: An instance must meet every condition. Needed to create the rollout.
@@ -111,6 +117,11 @@ options:
       otherwise.
     type: bool
     default: true
+  wait_for_conversion:
+    description: With V(false), the wait ends once the waves up to O(through_wave), or else all,
+      have passed the gate, although their disks are still being converted.
+    type: bool
+    default: true
   timeout:
     description: The most seconds to wait.
     type: int
@@ -134,6 +145,13 @@ EXAMPLES = """
     gate:
       kind: http
       path: /healthz
+
+- name: Encrypt the databases in place
+  falsework.cloud.rollout:
+    name: encrypt-db
+    action: encrypt
+    selection:
+      tags: [db]
 """
 
 RETURN = """
@@ -142,8 +160,8 @@ rollout:
   type: dict
   returned: success
 targets:
-  description: Each selected instance with its C(name), C(address), C(wave), C(state) and
-    C(message).
+  description: Each selected instance with its C(name), C(address), C(wave), C(state),
+    C(message) and C(lost_nic).
   type: list
   returned: success
 remaining_waves:
@@ -164,8 +182,11 @@ from ..module_utils.task import Refusal
 with suppress(ImportError):
     from falsework.errors import ApiError
 
+OUT_OF_SERVICE = ("restarting", "checking")
+
 OPTIONS = {
     "name": {"type": "str", "required": True},
+    "action": {"type": "str", "choices": ["reinstall", "encrypt", "decrypt", "rekey"]},
     "image": {"type": "str"},
     "selection": {
         "type": "dict",
@@ -202,6 +223,7 @@ OPTIONS = {
     "through_wave": {"type": "int"},
     "expected_targets": {"type": "list", "elements": "dict"},
     "wait": {"type": "bool", "default": True},
+    "wait_for_conversion": {"type": "bool", "default": True},
     "timeout": {"type": "int", "default": 86400},
     "state": {
         "type": "str",
@@ -213,7 +235,7 @@ OPTIONS = {
 
 class Rollout(Resource):
     noun, collection = "rollout", "rollouts"
-    fixed = ("image", "pause_after")
+    fixed = ("action", "image", "pause_after")
     initial = (
         *("selection", "user_data", "again", "force", "canary", "wave_size", "wave_percent"),
         *("max_per_rack", "failure_budget", "gate"),
@@ -227,7 +249,7 @@ class Rollout(Resource):
             super().work()
 
     def has(self, found: Json, name: str, value: Any) -> bool:
-        if name != "image":
+        if name != "image" or found["image"] is None:
             return super().has(found, name, value)
         image = self.get("images", value.partition("@")[0])
         if image is None:
@@ -268,13 +290,22 @@ class Rollout(Resource):
     def _has_come_to_rest(self) -> bool:
         rollout = self.refresh()
         if rollout["state"] == "running":
-            return False
+            return not self.params["wait_for_conversion"] and self._is_only_converting(rollout)
         if self._is_behind(rollout):
             self.act(rollout, "resume", "running")
             return False
         if rollout["state"] == "finished" or rollout["pause_cause"] == "planned":
             return True
         raise Refusal(f"The rollout {rollout['name']} is {rollout['state']}. {rollout['message']}")
+
+    def _is_only_converting(self, rollout: Json) -> bool:
+        if not rollout["counts"]["converting"] or any(map(rollout["counts"].get, OUT_OF_SERVICE)):
+            return False
+        last = self.params["through_wave"] or rollout["waves"]
+        return not any(
+            target["state"] in ("waiting", *OUT_OF_SERVICE) and target["wave"] <= last
+            for target in self.api.list("rollouts", rollout["id"], "targets")
+        )
 
     def _preview(self) -> bool:
         """Whether a new rollout would have anything to do."""
