@@ -18,12 +18,12 @@ pytestmark = pytest.mark.long
 LISTS = """
     / /instances /instances/new /rollouts /rollouts/new /images /flavors /nodes /nodes?tab=racks
     /nodes/new /networks /addresses /projects /users /ssh-keys /tokens /usage /events /audit
-    /webhooks /reference
+    /webhooks /reference /trust /trust?tab=approvals /trust?tab=master+key
 """
 DETAILS = """
     /instances/web-1 /instances/web-1?tab=timeline /images/tiny /networks/default
     /projects/default /nodes/node-1 /nodes/node-1?tab=hardware /nodes/node-1?tab=ports
-    /nodes/node-1?tab=bios /nodes/node-1?tab=history
+    /nodes/node-1?tab=bios /nodes/node-1?tab=history /trust/node-1
 """
 WATCH_TASKS = """() => {
     window.longest = 0;

@@ -1,0 +1,50 @@
+"""Records in the control plane what a node's boot would, for pages that only show it.
+
+It runs inside a lab: `python no_boot.py FUNCTION JSON-OF-ITS-ARGUMENTS`.
+"""
+
+import json
+import sys
+
+import django
+
+django.setup()
+
+from django.db import transaction  # noqa: E402
+from django.utils import timezone  # noqa: E402
+
+from falsework_control.instances import moves  # noqa: E402
+from falsework_control.instances.encryption import conversions  # noqa: E402
+from falsework_control.keys import master  # noqa: E402
+from falsework_control.keys.models import VolumeKey  # noqa: E402
+from falsework_control.nodes.documents import ConversionProgress  # noqa: E402
+from falsework_control.nodes.models import Node  # noqa: E402
+from falsework_control.trust import standing  # noqa: E402
+
+
+def attest(name, key, events):
+    node = Node.objects.get(name=name)
+    tpm = standing.tpm_of(node)
+    tpm.update(presented_key=key, events=events, clears_memory=True)
+    standing.review(node, tpm, attested_at=timezone.now())
+
+
+def convert(name, **report):
+    instance = moves.lock(name=name)
+    deployment = instance.deployment
+    if instance.state == "rebooting":
+        moves.move(instance, "restart", "Starting.")
+        moves.move(instance, "run", "Started.")
+    other = {"serial": "DATA-1", "model": "Spare", "size_bytes": 1 << 40}
+    deployment.update(aes_ni=True, other_disks=[other], reported_at=timezone.now())
+    place = {"id": deployment.conversion.id.hex, "journal": {"offset": 1 << 16, "length": 1 << 19}}
+    conversions.progressed(instance, ConversionProgress(**place, **report))
+
+
+def age_keys():
+    """As if the master key had been replaced since."""
+    VolumeKey.objects.update(master=f"{master.current_name()}-earlier")
+
+
+with transaction.atomic():
+    globals()[sys.argv[1]](**json.loads(sys.argv[2]))
