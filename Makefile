@@ -70,6 +70,7 @@ machine:
 
 test-machine:
 	@scripts/check-machine $(LAB_PACKAGES) $(TEST_PACKAGES)
+	@terraform/scripts/find-tools vault
 
 python: .venv/installed build/ironic/installed
 	@mkdir -p $(BIN)

@@ -55,8 +55,12 @@ def wrap(secret: bytes) -> str:
     require()
     if source() == "vault":
         return _vault_text("encrypt", "ciphertext", plaintext=base64.b64encode(secret).decode())
-    if len(settings.MASTER_KEY) < SHORTEST_SECRET:
+    if len(settings.MASTER_KEY.strip()) < SHORTEST_SECRET:
         raise MasterKeyError(f"FALSEWORK_MASTER_KEY has fewer than {SHORTEST_SECRET} characters.")
+    if "," in settings.MASTER_KEY:
+        raise MasterKeyError(
+            "FALSEWORK_MASTER_KEY has a comma, so FALSEWORK_OLD_MASTER_KEYS could never list it."
+        )
     (name, cipher), nonce = _file_key(settings.MASTER_KEY), os.urandom(NONCE_BYTES)
     return f"{name}:{base64.b64encode(nonce + cipher.encrypt(nonce, secret, None)).decode()}"
 
@@ -65,7 +69,9 @@ def unwrap(wrapped: str) -> bytes:
     if wrapped.startswith("vault:"):
         return base64.b64decode(_vault_text("decrypt", "plaintext", ciphertext=wrapped))
     name, _, text = wrapped.rpartition(":")
-    known = dict(map(_file_key, (settings.MASTER_KEY, *settings.OLD_MASTER_KEYS)))
+    # Anybody could wrap a key of their choice under a secret that is not set.
+    secrets = filter(str.strip, (settings.MASTER_KEY, *settings.OLD_MASTER_KEYS))
+    known = dict(map(_file_key, secrets))
     if name not in known:
         raise MasterKeyError(
             f"The master key {name} is in neither FALSEWORK_MASTER_KEY nor "
@@ -105,16 +111,18 @@ def _vault_text(verb: str, wanted: str, **body: str) -> str:
 def _vault(path: str, **body: Any) -> httpx.Response:
     if not settings.VAULT_URL:
         raise MasterKeyError("A key is wrapped by Vault, and FALSEWORK_VAULT_URL is not set.")
+    if not (settings.VAULT_TOKEN.isascii() and settings.VAULT_TOKEN.isprintable()):
+        raise MasterKeyError("FALSEWORK_VAULT_TOKEN has characters that no token has.")
     url = f"{settings.VAULT_URL}/v1/{settings.VAULT_MOUNT}/{path}"
     try:
-        headers = {"X-Vault-Token": settings.VAULT_TOKEN}
+        headers = {"X-Vault-Token": settings.VAULT_TOKEN.strip()}
         response = _client(settings.VAULT_CA).post(url, json=body, headers=headers)
-    except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise MasterKeyError(f"Vault cannot be reached ({type(error).__name__}).") from None
     if not response.is_success:
         causes = {
             400: "cannot use the key",
-            403: "refuses FALSEWORK_VAULT_TOKEN",
+            403: "refuses FALSEWORK_VAULT_TOKEN for FALSEWORK_VAULT_KEY at FALSEWORK_VAULT_MOUNT",
             404: "has no such transit engine",
             503: "is sealed",
         }
@@ -125,5 +133,10 @@ def _vault(path: str, **body: Any) -> httpx.Response:
 
 @functools.cache
 def _client(authority: str) -> httpx.Client:
-    verify = ssl.create_default_context(cadata=authority or None)
+    try:
+        verify = ssl.create_default_context(cadata=authority or None)
+    except (ssl.SSLError, TypeError):
+        raise MasterKeyError(
+            "FALSEWORK_VAULT_CA is not a PEM certificate. A path goes in FALSEWORK_VAULT_CA_FILE."
+        ) from None
     return httpx.Client(verify=verify, timeout=VAULT_SECONDS, trust_env=False)

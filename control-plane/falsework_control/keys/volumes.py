@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from django.db import connection, transaction
 
+from falsework_control.frame.problems import Conflict
 from falsework_control.keys import master
 from falsework_control.keys.models import VolumeKey
 
@@ -46,15 +47,26 @@ def destroy(owner: UUID) -> int:
     return VolumeKey.objects.filter(owner=owner).delete()[0]
 
 
-def rewrap(most: int) -> int:
-    """Puts up to so many keys under the present master key, and returns how many."""
+def rewrap(most: int) -> None:
+    """Puts up to so many keys under the present master key.
+
+    One that does not open holds no other back, and is complained of at the end.
+    """
     stale = VolumeKey.objects.exclude(master=master.current_name())
-    ids = list(stale.values_list("id", flat=True)[:most])
-    for key_id in ids:
-        with transaction.atomic():
-            if key := stale.select_for_update(no_key=True).filter(id=key_id).first():
-                _store(key, reveal(key))
-    return len(ids)
+    moved, complaint = 0, None
+    for key_id in stale.order_by("id").values_list("id", flat=True):
+        try:
+            with transaction.atomic():
+                if key := stale.select_for_update(no_key=True).filter(id=key_id).first():
+                    _store(key, reveal(key))
+        except master.MasterKeyError as error:
+            complaint = complaint or f"The volume key {key_id} cannot be rewrapped. {error}"
+            master.current_name()  # Raises if the fault is not this key's.
+        else:
+            if (moved := moved + 1) == most:
+                return
+    if complaint:
+        raise Conflict(complaint, code="unreadable-key")
 
 
 def _store(key: VolumeKey, secret: bytes) -> None:

@@ -5,7 +5,7 @@ from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import Router
 from falsework_control.events import timeline
 from falsework_control.frame.pages import matching
-from falsework_control.nodes.models import Node
+from falsework_control.nodes.models import Node, Trust
 from falsework_control.trust import standing
 from falsework_control.trust.models import Approval, ApprovalKind, Tpm
 from falsework_control.trust.schemas import ApprovalIn, ApprovalOut, EndorsementKeyIn, NodeTrustOut
@@ -25,7 +25,9 @@ def enrol_node_tpm(request: Request, node: str, body: EndorsementKeyIn) -> NodeT
     tpm = standing.tpm_of(found)
     if tpm.endorsement_key != body.endorsement_key:
         standing.enrol(found, tpm, body.endorsement_key)
-        if tpm.events is not None:
+        if tpm.events is None:
+            standing.record(found, Trust.UNKNOWN, attested_at=None)
+        else:
             standing.review(found, tpm)
     return _describe(found)
 
@@ -76,7 +78,10 @@ def delete_approval(request: Request, approval: str) -> None:
 
 
 def _review(nodes: QuerySet[Node]) -> None:
-    for node in nodes.defer("inventory", "bmc_password").select_for_update(no_key=True):
+    """Locks in the order of ids, so that two approvals cannot deadlock."""
+    for node in (
+        nodes.defer("inventory", "bmc_password").order_by("id").select_for_update(no_key=True)
+    ):
         if tpm := Tpm.objects.filter(node=node, events__isnull=False).first():
             standing.review(node, tpm)
 

@@ -51,7 +51,7 @@ def attest(export: Export, step: documents.Attestation | None) -> Verdict | Orde
 def _challenge(export: Export, tpm: Tpm, identity: documents.TpmIdentity) -> Orders:
     presented = quotes.fingerprint(identity.endorsement_key)
     if presented != tpm.presented_key:
-        tpm.update(presented_key=presented, events=None)
+        tpm.update(presented_key=presented, events=None, unapproved=[])
     if tpm.endorsement_key not in ("", presented) or standing.is_taken(presented, export.node):
         raise quotes.EvidenceError(standing.ANOTHER_TPM)
     nonce = secrets.token_bytes(32)

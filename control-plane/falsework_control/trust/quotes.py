@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 from tpm2_pytss import (
@@ -77,6 +78,10 @@ def verify(evidence: Evidence, attestation_key: bytes, server_key: bytes) -> Non
             raise EvidenceError("The quote is not of PCRs 0, 2 and 4 in the SHA-256 bank.")
         if bytes(quote.attested.quote.pcrDigest) != _replay(evidence):
             raise EvidenceError("The event log does not lead to the quoted PCRs.")
+    with _parsing("recipient key"):
+        # This fails for a point of low order, to which nothing can be wrapped in secret.
+        recipient = X25519PublicKey.from_public_bytes(bytes.fromhex(evidence.recipient))
+        X25519PrivateKey.generate().exchange(recipient)
 
 
 def _check_signature(evidence: Evidence, attestation_key: bytes) -> None:
@@ -119,5 +124,5 @@ def _whole(kind: Any, structure: bytes) -> Any:
 def _parsing(what: str) -> Iterator[None]:
     try:
         yield
-    except (TSS2_Exception, ValueError, TypeError, KeyError, AttributeError):
+    except (TSS2_Exception, UnsupportedAlgorithm, ValueError, TypeError, KeyError, AttributeError):
         raise EvidenceError(f"The {what} is malformed.") from None

@@ -52,6 +52,8 @@ def accept_first_use(node: Node, tpm: Tpm) -> None:
     reason, firmware = _judge(node, tpm)
     if reason and not firmware:
         return  # It did not boot our VMM.
+    if is_taken(tpm.presented_key, node):
+        return  # Another node has enrolled it since the challenge.
     if not tpm.endorsement_key:
         enrol(node, tpm, tpm.presented_key)
     tpm.update(has_baseline=True)

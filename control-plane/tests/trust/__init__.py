@@ -1,0 +1,1 @@
+"""Attestation, with swtpm as the nodes' TPMs."""
