@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from falsework.errors import FalseworkError
 
+SECTOR_SIZES = (512, 4096)
 # LUKS2 numbers sectors in units of this, whatever their size.
 TWEAK_UNIT = 512
 
@@ -37,9 +38,9 @@ class Disk:
     def open(self, key: bytes | None, offset: int, data: bytes) -> bytes:
         return b"".join(c.decryptor().update(s) for c, s in self._cut(key, offset, data)) or data
 
-    def has_table_under(self, key: bytes | None) -> bool:
-        """Whether LBA 0 is an MBR. Noise passes for one about once in 2^44 times."""
-        mbr = self.open(key, 0, self.read(range(self.sector_size)))
+    def has_table_under(self, key: bytes | None, kept_at: int = 0) -> bool:
+        """Whether LBA 0, or a copy of it, is an MBR. Noise passes for one about once in 2^44 times."""
+        mbr = self.open(key, 0, self.read(range(kept_at, kept_at + self.sector_size)))
         return mbr[510:512] == b"\x55\xaa" and set(mbr[446:510:16]) <= {0, 0x80}
 
     def _cut(

@@ -1,13 +1,14 @@
 """Finishes a conversion offline, by the VMM's own steps. So it can be cut off and run again."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from zlib import crc32
 
 from falsework.errors import FalseworkError
 from falsework.recovery import journal
-from falsework.recovery.disk import Disk
+from falsework.recovery.disk import SECTOR_SIZES, Disk
 from falsework.recovery.journal import Record
-from falsework.recovery.kit import Kit
+from falsework.recovery.kit import Conversion, Kit
 
 Watcher = Callable[[int, int], None]
 """Is told the bytes converted, and their total."""
@@ -16,30 +17,84 @@ Watcher = Callable[[int, int], None]
 def finish(kit: Kit, disk: Disk, watcher: Watcher) -> bytes | None:
     """Leaves the whole disk in one form, and returns its key; or None for plaintext."""
     if kit.size_bytes not in (None, disk.size_bytes):
-        raise FalseworkError(
+        raise _refusal(
             f"The kit is for a disk of {kit.size_bytes} bytes, and this has {disk.size_bytes}."
         )
-    conversion = kit.conversion
-    record = conversion and journal.latest(disk, conversion.id, conversion.journal_offset)
-    if conversion and record and record.sequence:
-        _convert(disk, record, kit.key, conversion.new_key, watcher)
-        return conversion.new_key
-    if conversion and not record and _has_settled(disk, kit):
-        return conversion.new_key
-    # A conversion that was given up, or has not begun, has changed nothing.
-    if disk.has_table_under(kit.key) and (record or not (conversion and conversion.journal_offset)):
-        return kit.key
-    raise FalseworkError(
-        "The kit does not fit this disk, or the disk's journal is lost. Nothing was written."
-    )
+    if disk.size_bytes < journal.RECORDS_BYTES or disk.size_bytes % disk.sector_size:
+        raise _refusal(f"This is not a whole disk with sectors of {disk.sector_size} bytes.")
+    conversion, is_midway = kit.conversion, False
+    for record in journal.search(disk, conversion and conversion.journal_offset):
+        if conversion and record.conversion == conversion.id and record.sequence:
+            old, new = kit.key, conversion.new_key
+            _convert(disk, _checked(disk, record, old, new), old, new, watcher)
+            return new
+        is_midway |= record.is_midway
+    if is_midway:
+        raise _refusal("The disk is midway through a conversion that this kit is not for.")
+    if conversion and _has_settled(disk, conversion):
+        key = conversion.new_key
+    elif _has_not_begun(disk, kit):
+        key = kit.key
+    else:
+        raise _refusal("The kit does not fit this disk, or the disk's journal is lost.")
+    _check_sector_size(disk, key)
+    return key
 
 
-def _has_settled(disk: Disk, kit: Kit) -> bool:
+def _has_settled(disk: Disk, conversion: Conversion) -> bool:
     """The VMM has finished by itself, and wiped its journal."""
-    assert kit.conversion
-    key, offset = kit.conversion.new_key, kit.conversion.journal_offset
-    slots = range(offset, offset + journal.RECORDS_BYTES) if offset else range(0)
-    return disk.has_table_under(key) and not any(disk.open(key, slots.start, disk.read(slots)))
+    key, offset = conversion.new_key, conversion.journal_offset
+    return disk.has_table_under(key) and (not offset or _is_wiped(disk, offset, key))
+
+
+def _has_not_begun(disk: Disk, kit: Kit) -> bool:
+    """Decryption leaves the table to the last, so only its first record can vouch for that."""
+    conversion = kit.conversion
+    if conversion and conversion.new_key is None and conversion.journal_offset:
+        found = journal.search(disk, conversion.journal_offset)
+        if not any(record.conversion == conversion.id for record in found):
+            return False
+    return disk.has_table_under(kit.key)
+
+
+def _is_wiped(disk: Disk, offset: int, key: bytes | None) -> bool:
+    """Whether the wipe has reached the first slot, which holds a conversion's last record."""
+    return not any(disk.open(key, offset, disk.read(range(offset, offset + disk.sector_size))))
+
+
+def _checked(disk: Disk, record: Record, old: bytes | None, new: bytes | None) -> Record:
+    """The record to go on from. A wrong key or sector size would turn the rest into noise."""
+    if not record.fits(disk, decrypts=new is None):
+        raise _refusal(
+            f"The journal does not fit a disk of {disk.size_bytes} bytes "
+            f"with sectors of {disk.sector_size}."
+        )
+    is_last = record.position + record.pending_bytes == record.total_bytes
+    if record.pending_bytes and is_last and _is_wiped(disk, record.journal_offset, new):
+        # The power failed during the wipe. The guest may have written this unit since.
+        record = _next(record, position=record.total_bytes)
+    unit = record.next_unit(disk.sector_size, decrypts=new is None)
+    if record.pending_bytes and 0 in unit:
+        has_table = disk.has_table_under(new or old, kept_at=record.copy.start)
+    else:
+        has_table = disk.has_table_under(new if not unit or (new and record.position) else old)
+    if not has_table:
+        raise _refusal("The kit's key does not open the disk's partition table.")
+    if not unit:
+        _check_sector_size(disk, new)
+    return record
+
+
+def _check_sector_size(disk: Disk, key: bytes | None) -> None:
+    """LBA 0 opens alike with either size, but a GPT's header is at LBA 1."""
+    for size in set(SECTOR_SIZES) - {disk.sector_size}:
+        other = replace(disk, sector_size=size)
+        if other.open(key, size, other.read(range(size, 2 * size))).startswith(b"EFI PART"):
+            raise _refusal(f"The disk has sectors of {size} bytes, not {disk.sector_size}.")
+
+
+def _refusal(cause: str) -> FalseworkError:
+    return FalseworkError(f"{cause} Nothing was written.")
 
 
 def _convert(
@@ -49,7 +104,7 @@ def _convert(
         if record.pending_bytes:
             copy = disk.read(record.copy[: len(unit)])
             if crc32(copy) != record.pending_sum:
-                raise FalseworkError(f"The journal's copy of byte {unit.start} on is damaged.")
+                raise _refusal(f"The journal's copy of byte {unit.start} on is damaged.")
         else:
             # The copy is the unit's new form, unless that is plaintext.
             copy = disk.read(unit)

@@ -1,7 +1,8 @@
-"""A conversion's journal and route, as docs/disk-cipher.md lays them down."""
+"""A conversion's journal and route, as agent/vmm-image/disk/src/conversion writes them."""
 
 import struct
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -11,6 +12,7 @@ MAGIC, VERSION = b"FALSEWORK CRYPT\n", 1
 SLOT_BYTES = 4096
 RECORDS_BYTES = 2 * SLOT_BYTES
 HEAD_SECTORS, TAIL_SECTORS = 34, 33
+MOST_JOURNAL_BYTES = 1 << 20
 SCAN_BYTES = 16 << 20
 
 _FIELDS = struct.Struct("<16sI4x16s5Q2I")
@@ -48,28 +50,48 @@ class Record(NamedTuple):
     def total_bytes(self) -> int:
         return self.disk_bytes - self.journal_bytes
 
-    def next_unit(self, sector_size: int, *, decrypts: bool) -> range | None:
+    @property
+    def is_midway(self) -> bool:
+        """Whether it tells of a disk that is in two forms."""
+        return self.sequence > 0 and self.position < self.total_bytes
+
+    def next_unit(self, sector_size: int, *, decrypts: bool) -> range:
+        """Empty at the end of the route, and for a position at which no unit begins."""
         head, tail = HEAD_SECTORS * sector_size, self.disk_bytes - TAIL_SECTORS * sector_size
         table = [range(sector_size), range(sector_size, head), range(tail, self.disk_bytes)]
         rest = [range(head, self.journal_offset), range(self.copy.stop, tail)]
-        skipped = self.position
+        skipped, most = self.position, len(self.copy)
         for leg in rest + table[::-1] if decrypts else table + rest:
             if skipped < len(leg):
-                return leg[skipped : skipped + len(self.copy)]
+                return range(0) if skipped % most else leg[skipped : skipped + most]
             skipped -= len(leg)
-        return None
+        return range(0)
+
+    def fits(self, disk: Disk, *, decrypts: bool) -> bool:
+        """Whether a VMM can have written it on a disk of this size and sector size."""
+        is_placed = (
+            self.disk_bytes == disk.size_bytes
+            and (self.journal_offset | self.journal_bytes) % SLOT_BYTES == 0
+            and RECORDS_BYTES < self.journal_bytes <= MOST_JOURNAL_BYTES
+            and self.journal_offset >= HEAD_SECTORS * disk.sector_size
+            and self.copy.stop <= disk.size_bytes - TAIL_SECTORS * disk.sector_size
+        )
+        if not is_placed or self.sequence >> 63:
+            return False
+        unit = self.next_unit(disk.sector_size, decrypts=decrypts)
+        is_on_route = bool(unit) or self.position == self.total_bytes
+        return is_on_route and self.pending_bytes in (0, len(unit))
 
 
-def latest(disk: Disk, conversion: bytes, offset: int | None) -> Record | None:
-    """The conversion's newest record. Without the journal's place, the whole disk is searched."""
-    for start in _candidates(disk) if offset is None else [offset]:
-        slots = disk.read(range(start, start + RECORDS_BYTES))
-        found = filter(None, (Record.in_slot(slots[at:]) for at in (0, SLOT_BYTES)))
-        name = (conversion, start, disk.size_bytes)
-        ours = [r for r in found if (r.conversion, r.journal_offset, r.disk_bytes) == name]
-        if ours:
-            return max(ours, key=lambda record: record.sequence)
-    return None
+def search(disk: Disk, likely_offset: int | None) -> Iterator[Record]:
+    """The newest record of each journal: first at that place, and then all over the disk."""
+    for start in chain([likely_offset] if likely_offset else [], _candidates(disk)):
+        if start + RECORDS_BYTES <= disk.size_bytes:
+            slots = disk.read(range(start, start + RECORDS_BYTES))
+            found = filter(None, (Record.in_slot(slots[at:]) for at in (0, SLOT_BYTES)))
+            here = (record for record in found if record.journal_offset == start)
+            by_age = sorted(here, key=lambda record: record.sequence)
+            yield from {record.conversion: record for record in by_age}.values()
 
 
 def _candidates(disk: Disk) -> Iterator[int]:

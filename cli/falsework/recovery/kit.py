@@ -1,12 +1,16 @@
 """A recovery kit: the API's document, kept as `kit.json` in a folder."""
 
+import hashlib
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import UnionType
 from typing import Any, Self
 
 from falsework.errors import FalseworkError
+from falsework.recovery.disk import SECTOR_SIZES
 
 VERSION = 1
 KIT_FILE, HEADER_FILE, PASSPHRASE_FILE = "kit.json", "header.img", "key"
@@ -32,30 +36,36 @@ class Kit:
 
     @classmethod
     def parse(cls, document: Any) -> Self:
-        try:
-            if document["version"] != VERSION:
-                raise FalseworkError(f"This command reads only kits of version {VERSION}.")
-            disk, ongoing = document["disk"], document["conversion"]
-            conversion = None
-            if ongoing is not None:
-                offset = int(ongoing["journal"]["offset"]) if ongoing["journal"] else None
-                conversion = Conversion(
-                    bytes.fromhex(ongoing["id"]), _key(ongoing["new_key"]), offset
-                )
-            size, sector = (int(disk["size_bytes"]), disk["sector_size"]) if disk else (None, None)
-            if sector not in (None, 512, 4096):
-                raise ValueError
-            return cls(_key(document["key"]), conversion, size, sector)
-        except (KeyError, TypeError, ValueError, OverflowError):
-            raise FalseworkError("This is not a recovery kit, or it is damaged.") from None
+        if _member(document, "version", int) != VERSION:
+            raise FalseworkError(f"This command reads only kits of version {VERSION}.")
+        conversion = size = sector = None
+        if (ongoing := _member(document, "conversion", dict | None)) is not None:
+            place = _member(ongoing, "journal", dict | None)
+            offset = None if place is None else _count(place, "offset")
+            conversion = Conversion(_hex(ongoing, "id", 16), _key(ongoing, "new_key"), offset)
+        if (disk := _member(document, "disk", dict | None)) is not None:
+            size, sector = _count(disk, "size_bytes"), _count(disk, "sector_size")
+            if sector not in SECTOR_SIZES:
+                raise _damaged("sector_size")
+        kit = cls(_key(document, "key"), conversion, size, sector)
+        if "checksum" in document and _hex(document, "checksum", 32).hex() != kit.checksum:
+            raise FalseworkError("The kit has been altered: its keys do not match its checksum.")
+        return kit
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         with (folder / KIT_FILE).open("rb") as file:
             try:
                 return cls.parse(json.loads(file.read(MAX_FILE_BYTES)))
-            except (ValueError, RecursionError):
-                raise FalseworkError(f"{file.name} is not JSON.") from None
+            except (ValueError, RecursionError) as error:
+                line = f" (line {error.lineno})" if isinstance(error, json.JSONDecodeError) else ""
+                raise FalseworkError(f"{file.name} is not JSON{line}.") from None
+
+    @property
+    def checksum(self) -> str:
+        """Midway through a change of key, nothing on the disk shows that the old one is wrong."""
+        keys = (self.key, self.conversion and self.conversion.new_key)
+        return hashlib.sha256(b"".join(key or bytes(KEY_BYTES) for key in keys)).hexdigest()
 
     @property
     def keys(self) -> set[bytes]:
@@ -65,15 +75,17 @@ class Kit:
 
 def save(document: Any, folder: Path) -> None:
     """Never replaces the only copy of a key."""
+    kit = Kit.parse(document)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if (folder / KIT_FILE).exists():
-        if not Kit.load(folder).keys <= Kit.parse(document).keys:
+        if not Kit.load(folder).keys <= kit.keys:
             raise FalseworkError(f"{folder} holds a kit with another key. Choose a new folder.")
     elif (folder / HEADER_FILE).exists() or (folder / PASSPHRASE_FILE).exists():
         raise FalseworkError(f"{folder} holds another header or key. Choose a new folder.")
-    write_secret(folder / KIT_FILE, json.dumps(document, indent=2).encode() + b"\n")
     for name in (HEADER_FILE, PASSPHRASE_FILE):
         (folder / name).unlink(missing_ok=True)
+    text = json.dumps(document | {"checksum": kit.checksum}, indent=2)
+    write_secret(folder / KIT_FILE, text.encode() + b"\n")
 
 
 def write_secret(path: Path, content: bytes) -> None:
@@ -85,12 +97,35 @@ def write_secret(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
-def _key(text: str | None) -> bytes | None:
-    if text is None:
-        return None
-    key = bytes.fromhex(text)
-    if len(key) != KEY_BYTES:
-        raise ValueError
-    return key
+def _member(parent: Any, name: str, kind: type | UnionType) -> Any:
+    if not (isinstance(parent, dict) and name in parent and isinstance(parent[name], kind)):
+        raise _damaged(name)
+    return parent[name]
+
+
+def _count(parent: Any, name: str) -> int:
+    if not 1 < (count := int(_member(parent, name, int))) < 1 << 62:
+        raise _damaged(name)
+    return count
+
+
+def _hex(parent: Any, name: str, length: int) -> bytes:
+    with suppress(ValueError):
+        if len(value := bytes.fromhex(_member(parent, name, str))) == length:
+            return value
+    raise _damaged(name)
+
+
+def _key(parent: Any, name: str) -> bytes | None:
+    return None if _member(parent, name, str | None) is None else _hex(parent, name, KEY_BYTES)
+
+
+def _damaged(name: str) -> FalseworkError:
+    return FalseworkError(f'This is not a whole recovery kit: its "{name}" is missing or wrong.')
