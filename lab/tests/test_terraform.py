@@ -14,6 +14,7 @@ from falsework_lab.waiting import wait_for
 
 COLLECTIONS = {
     "address": "addresses",
+    "approval": "approvals",
     "image": "images",
     "network": "networks",
     "ssh_key": "ssh-keys",
@@ -58,13 +59,13 @@ def test_each_resource_is_created_updated_imported_mended_and_destroyed(site, tm
     assert first.apply() == each("create", *KINDS)
     assert first.plan(public_key=key.replace("a comment", "another")) == {}
     assert first.output("found") == {
-        kind: shown(kind)["id"] for kind in set(COLLECTIONS) - {"token"}
+        kind: shown(kind)["id"] for kind in set(COLLECTIONS) - {"token", "approval"}
     }
     caller = Client(lab.plan.url, first.state["token.it"]["token"]).get("caller")
     assert [(it["name"], it["role"]) for it in caller["projects"]] == [(name, "viewer")]
 
     news = {"public_key": belongings.public_key(tmp_path), "file": belongings.disk_file(tmp_path)}
-    changes = each("update", *KINDS) | each("replace", "ssh_key", "token")
+    changes = each("update", *KINDS) | each("replace", "ssh_key", "token", "approval")
     assert first.apply(second=True, **news) == changes
     assert first.plan() == {}
     assert shown("project")["description"] == "${not a template} <b>é</b>"
@@ -81,7 +82,8 @@ def test_each_resource_is_created_updated_imported_mended_and_destroyed(site, tm
     second.plan_imports(
         {f"{kind}.it": f"{name}/{name}" for kind in KINDS}
         | {f"{kind}.it": name for kind in ("project", "quota", "flavor")}
-        | {"node.it": node.name, "address.it": shown("address")["id"]}
+        | {"node.it": node.name}
+        | {f"{kind}.it": shown(kind)["id"] for kind in ("address", "approval")}
     )
     # An update records what the API cannot tell, or narrows the quotas to those that are named.
     adopted = each("import", *KINDS) | each("update", "image", "node", "quota")
@@ -97,10 +99,10 @@ def test_each_resource_is_created_updated_imported_mended_and_destroyed(site, tm
     api.patch(*path("node"), json={"rack": "by-hand"})
     api.put("projects", name, "members", name, json={"role": "member"})
     api.patch("projects", name, "quotas", json={"limits": {"instances": 9}})
-    for kind in ("ssh_key", "token"):
+    for kind in ("ssh_key", "token", "approval"):
         api.delete(*path(kind))
     (second.folder / "lookups.tf").unlink()
-    assert second.apply() == each("update", *KINDS) | each("create", "ssh_key", "token")
+    assert second.apply() == each("update", *KINDS) | each("create", "ssh_key", "token", "approval")
     assert second.plan() == {}
 
     state = second.state
@@ -204,6 +206,29 @@ def test_a_tenants_instance_outlives_renames_new_addresses_and_a_wrong_token(sit
     assert list(api.list("instances", search=name)) == []
     api.delete("addresses", name)
     api.delete("flavors", f"{name}-new")
+
+
+def test_an_adopted_server_is_imported_and_encrypted_in_place(site, tmp_path):
+    lab, name, node = site.lab, belongings.unique_name(), site.lab.rack(small(tpm=True))
+    lab.api.post("nodes", json=lab.enrolment(node))
+    lab.falsework("node", "wait", node.name, "--until", "enrolled")
+    adopted = lab.api.post("instance-adoptions", json={"name": name, "node": node.name})
+    # Without a worker the restart is asked for, and never comes.
+    site.stop("worker")
+    given = {"name": name, "image": None, "zone": None, "wait_for": "none"}
+    terraform = Terraform("terraform", lab, tmp_path, CONFIGURATIONS / "instance", **given)
+    terraform.plan_imports({"instance.it": name})
+    terraform.apply()
+    replacing = terraform.run("plan", "-replace=falsework_instance.it", fails=True)
+    assert "image is needed to create or replace it" in replacing
+
+    assert terraform.apply(encrypted=True) == each("update", "instance")
+
+    found = lab.instance(name)
+    assert (found["id"], found["image"], found["state"]) == (adopted["id"], None, "rebooting")
+    assert found["encryption"]["conversion"] == "encrypt"
+    assert terraform.plan(encrypted=None) == {}
+    assert terraform.plan(encrypted=False) == each("update", "instance")
 
 
 def test_the_site_example_applies(site, tmp_path):

@@ -30,4 +30,5 @@ output-options:
     create_node, show_node, update_node, delete_node,
     commission_node, begin_node_maintenance, end_node_maintenance,
     create_instance, show_instance, update_instance, reinstall_instance, delete_instance,
+    encrypt_instance, decrypt_instance, create_approval, show_approval, delete_approval,
   ]

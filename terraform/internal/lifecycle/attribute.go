@@ -35,6 +35,8 @@ const (
 	Renamable
 	// Blankable values mean the same when they are empty as when they are left out.
 	Blankable
+	// Founding values are needed to create the resource, but one that was imported may lack them.
+	Founding
 )
 
 // The types of most attributes.

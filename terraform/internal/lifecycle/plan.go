@@ -83,6 +83,10 @@ func (r *managed[M]) ModifyPlan(ctx context.Context, request resource.ModifyPlan
 		if attribute.Default != nil && config[name].IsNull() {
 			plan[name] = attribute.defaultValue(plan[name].Type())
 		}
+		// A replacement is planned as a create too, so this stops it before anything is destroyed.
+		if attribute.has(Founding) && config[name].IsNull() && request.State.Raw.IsNull() {
+			r.report(&response.Diagnostics, "plan", fmt.Errorf("%s is needed to create or replace it", name))
+		}
 	}
 	if !request.State.Raw.IsNull() {
 		mark, faults := request.Private.GetKey(ctx, importedKey)

@@ -21,7 +21,7 @@ type instance struct {
 	ID                string   `tfsdk:"id"`
 	Project           string   `tfsdk:"project"`
 	Name              string   `tfsdk:"name"`
-	Image             string   `tfsdk:"image"`
+	Image             *string  `tfsdk:"image"`
 	UserData          *string  `tfsdk:"user_data"`
 	UserDataBase64    *string  `tfsdk:"user_data_base64"`
 	SSHKeys           []string `tfsdk:"ssh_keys"`
@@ -39,10 +39,12 @@ type instance struct {
 	Networks          []string `tfsdk:"networks"`
 	Reserved          []string `tfsdk:"reserved_addresses"`
 	FillRate          *int64   `tfsdk:"fill_bytes_per_second"`
+	Encrypted         *bool    `tfsdk:"encrypted"`
+	RequireTrust      *bool    `tfsdk:"require_trust"`
 	Tags              []string `tfsdk:"tags"`
 	Protected         bool     `tfsdk:"protected"`
-	ImageID           string   `tfsdk:"image_id"`
-	ImageVersion      int64    `tfsdk:"image_version"`
+	ImageID           *string  `tfsdk:"image_id"`
+	ImageVersion      *int64   `tfsdk:"image_version"`
 	Address           *string  `tfsdk:"address"`
 	Addresses         []string `tfsdk:"addresses"`
 	Rack              *string  `tfsdk:"rack"`
@@ -62,7 +64,7 @@ var instanceKind = Kind[instance]{
 		"id":                  idAttribute,
 		"project":             projectAttribute,
 		"name":                {Type: Text, Is: Required, Doc: "Its name, and at the next install its host name."},
-		"image":               {Type: Text, Is: Required, Doc: "A name or an id, with `@N` for one version. Without that, a newer version changes nothing."},
+		"image":               {Type: Text, Is: Optional | Computed | Founding, Doc: "A name or an id, with `@N` for one version. Without that, a newer version changes nothing. Needed to create it; an adopted server has none."},
 		"user_data":           {Type: Text, Is: Optional | Sensitive | Unreadable | Blankable, Check: stringvalidator.ConflictsWith(path.MatchRoot("user_data_base64")), Doc: "Text for cloud-init, of at most 1 MiB."},
 		"user_data_base64":    {Type: Text, Is: Optional | Sensitive | Unreadable | Blankable, Doc: "Or any bytes."},
 		"ssh_keys":            {Type: TextSet, Is: Optional | Unreadable, Doc: "The project's keys to use. With no keys of either kind, all of them."},
@@ -70,7 +72,7 @@ var instanceKind = Kind[instance]{
 		"method":              {Type: Text, Is: Optional | Unreadable, OneOf: []string{"auto", "stream", "direct"}, Doc: "How the next install gets the image onto the disk."},
 		"reinstall_on_change": {Type: Flag, Is: Unreadable, Default: false, Doc: "Whether to reinstall in place of a replacement. That overwrites the OS's disk, and keeps the node, the addresses and every other disk."},
 		"wait_for": {Type: Text, Is: Unreadable, Default: "running", Check: goalCheck{},
-			Doc: "When an install is done: `none`, `running` (the OS has been started), `bare-metal`, or a health gate: `tcp:PORT`, `http:PORT/PATH`, or `call` for a call to its ready URL."},
+			Doc: "When an install or a conversion is done: `none`, `running` (the OS has been started), `bare-metal`, `encrypted`, or a health gate: `tcp:PORT`, `http:PORT/PATH`, or `call` for a call to its ready URL."},
 		"flavor":                {Type: Text, Is: Optional | Computed | Fixed | Renamable, Resolve: flavorID, Doc: "Its flavor, by name or id; else the default one."},
 		"zone":                  {Type: Text, Is: Optional | Computed | Fixed, Doc: "The zone of its node."},
 		"node":                  {Type: Text, Is: Optional | Computed | Fixed | Renamable, Resolve: nodeID, Doc: "Its node. Only operators choose one."},
@@ -81,6 +83,8 @@ var instanceKind = Kind[instance]{
 		"networks":              {Type: TextList, Is: Optional | Fixed | Unreadable | Renamable | Blankable, Resolve: networkID, Doc: "Networks by name or id; else the default one."},
 		"reserved_addresses":    {Type: TextSet, Is: Optional | Unreadable | Blankable, Resolve: addressID, Doc: "Reserved addresses to give it, by name or id."},
 		"fill_bytes_per_second": {Type: Number, Is: Optional, Doc: "A limit on the background copy."},
+		"encrypted":             {Type: Flag, Is: Optional | Computed, Doc: "Whether the OS's disk holds only ciphertext. A change restarts it once, and converts the disk in place. Left out, it stays as it is."},
+		"require_trust":         {Type: Flag, Is: Optional | Computed | Fixed, Doc: "Whether it takes only a node that is trusted."},
 		"tags":                  {Type: TextSet, Default: Empty{}, Doc: "Its own tags."},
 		"protected":             {Type: Flag, Default: false, Doc: "Whether the API refuses to delete or reinstall it."},
 		"image_id":              {Type: Text, Is: Computed, Doc: "The id of its image."},
@@ -89,7 +93,7 @@ var instanceKind = Kind[instance]{
 		"addresses":             {Type: TextList, Is: Computed, Doc: "All of its IP addresses."},
 		"rack":                  {Type: Text, Is: Computed, Doc: "The rack of its node."},
 		"state":                 {Type: Text, Is: Computed | Volatile, Doc: "Such as `running`, `stopped` or `failed`."},
-		"phase":                 {Type: Text, Is: Computed | Volatile, Doc: "How far its disk has come, up to `bare-metal`."},
+		"phase":                 {Type: Text, Is: Computed | Volatile, Doc: "How far its disk has come, up to `bare-metal` or `encrypted`."},
 	},
 	Create: createInstance,
 	Read:   readInstance,
@@ -104,6 +108,9 @@ var instanceKind = Kind[instance]{
 }
 
 func createInstance(ctx context.Context, s api.Session, m *instance) (err error) {
+	if err := (goal{kind: m.WaitFor}).contradiction(valueOf(m.Encrypted)); err != nil {
+		return err
+	}
 	// One that was deleted by hand keeps its name and its addresses until its node is off.
 	if former, _ := api.Reply[api.InstanceOut](s.ShowInstance(ctx, m.Name, nil)); former.State == api.InstanceStateDeleting {
 		if err := waitUntilInstanceIsGone(ctx, s, former.Id); err != nil {
@@ -111,10 +118,10 @@ func createInstance(ctx context.Context, s api.Session, m *instance) (err error)
 		}
 	}
 	wish := api.InstanceIn{
-		Name: m.Name, Image: m.Image, Method: (*api.InstanceInMethod)(m.Method),
+		Name: m.Name, Image: valueOf(m.Image), Method: (*api.InstanceInMethod)(m.Method),
 		UserData: m.UserData, UserDataBase64: m.UserDataBase64, SshKeys: given(m.SSHKeys), PublicKeys: given(m.PublicKeys),
 		Flavor: m.Flavor, Zone: m.Zone, Node: m.Node, NodeTags: &m.NodeTags, Networks: given(m.Networks), Addresses: given(m.Reserved),
-		FillBytesPerSecond: m.FillRate, Tags: &m.Tags,
+		FillBytesPerSecond: m.FillRate, Encrypt: m.Encrypted, RequireTrust: m.RequireTrust, Tags: &m.Tags,
 	}
 	if m.SpreadGroup != nil {
 		wish.Spread = &api.SpreadIn{Group: *m.SpreadGroup, By: new(api.SpreadBy(m.SpreadBy)), Policy: new(api.SpreadPolicy(m.SpreadPolicy))}
@@ -137,10 +144,10 @@ func readInstance(ctx context.Context, s api.Session, m *instance) error {
 	if found.State == api.InstanceStateDeleting {
 		return api.ErrGone
 	}
-	if m.Image == "" {
+	if m.Image == nil || found.Image == nil {
 		m.Image = found.Image
-	} else if m.ImageID != "" && (m.ImageID != found.ImageId || !allowsVersion(m.Image, found.ImageVersion)) {
-		m.Image = fmt.Sprintf("%s@%d", found.Image, found.ImageVersion)
+	} else if version := valueOf(found.ImageVersion); m.ImageID != nil && (*m.ImageID != valueOf(found.ImageId) || !allowsVersion(*m.Image, version)) {
+		m.Image = new(fmt.Sprintf("%s@%d", *found.Image, version))
 	}
 	// These say where it was placed. An operator who relabels a node must not get it replaced.
 	m.Flavor, m.Zone, m.Node = cmp.Or(m.Flavor, found.Flavor), cmp.Or(m.Zone, found.Zone), cmp.Or(m.Node, found.Node)
@@ -151,6 +158,7 @@ func readInstance(ctx context.Context, s api.Session, m *instance) error {
 	m.ID, m.Project, m.Name, m.NodeTags = found.Id, cmp.Or(m.Project, found.Project), found.Name, found.NodeTags
 	m.FillRate, m.Tags, m.Protected = found.FillBytesPerSecond, found.Tags, found.Protected
 	m.ImageID, m.ImageVersion = found.ImageId, found.ImageVersion
+	m.Encrypted, m.RequireTrust = &found.Encrypted, &found.RequireTrust
 	m.Rack, m.State, m.Phase = found.Rack, string(found.State), string(found.Phase)
 	m.Address, m.Addresses = nil, converted(found.Addresses, func(each api.InstanceAddress) string { return each.Address })
 	if len(m.Addresses) != 0 {

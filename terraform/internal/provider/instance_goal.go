@@ -18,10 +18,10 @@ import (
 
 const (
 	probeTimeout = 3 * time.Second
-	goalForms    = "none, running, bare-metal, call, tcp:PORT or http:PORT/PATH"
+	goalForms    = "none, running, bare-metal, encrypted, call, tcp:PORT or http:PORT/PATH"
 )
 
-var goalPattern = regexp.MustCompile(`^(?:(none|running|bare-metal|call)|(tcp):(\d+)|(http):(\d+)(/[!-~]*)?)$`)
+var goalPattern = regexp.MustCompile(`^(?:(none|running|bare-metal|encrypted|call)|(tcp):(\d+)|(http):(\d+)(/[!-~]*)?)$`)
 
 // goal is a value of wait_for. Its health gates are spelled like a rollout's.
 type goal struct{ kind, port, path string }
@@ -55,16 +55,11 @@ func waitForInstance(ctx context.Context, s api.Session, m instance) error {
 		return err
 	}
 	var obstacle error
-	err = api.Wait(ctx, m.Name+" to reach "+m.WaitFor, func() (bool, error) {
-		found, err := api.Reply[api.InstanceOut](s.ShowInstance(ctx, m.ID, nil))
-		switch {
-		case err != nil:
+	err = watchInstance(ctx, s, m, m.Name+" to reach "+m.WaitFor, func(found api.InstanceOut) (bool, error) {
+		if err := wanted.contradiction(found.Encrypted); err != nil {
 			return false, err
-		case found.State == api.InstanceStateFailed && found.Error != nil:
-			return false, fmt.Errorf("%s failed: %s (%s)", m.Name, found.Error.Message, found.Error.Code)
-		case found.State == api.InstanceStateDeleting:
-			return false, fmt.Errorf("%s is being deleted", m.Name)
-		case wanted.port != "" && len(found.Addresses) == 0:
+		}
+		if wanted.port != "" && len(found.Addresses) == 0 {
 			return false, fmt.Errorf("%s has no address to probe", m.Name)
 		}
 		obstacle = wanted.obstacle(ctx, found)
@@ -76,12 +71,36 @@ func waitForInstance(ctx context.Context, s api.Session, m instance) error {
 	return err
 }
 
+// watchInstance waits until look is content, and gives up on an instance that has failed or is going.
+func watchInstance(ctx context.Context, s api.Session, m instance, what string, look func(api.InstanceOut) (bool, error)) error {
+	return api.Wait(ctx, what, func() (bool, error) {
+		found, err := api.Reply[api.InstanceOut](s.ShowInstance(ctx, m.ID, nil))
+		switch {
+		case err != nil:
+			return false, err
+		case found.State == api.InstanceStateFailed && found.Error != nil:
+			return false, fmt.Errorf("%s failed: %s (%s)", m.Name, found.Error.Message, found.Error.Code)
+		case found.State == api.InstanceStateDeleting:
+			return false, fmt.Errorf("%s is being deleted", m.Name)
+		}
+		return look(found)
+	})
+}
+
+// contradiction says why no wait could reach the goal, or is nil if one could.
+func (g goal) contradiction(encrypted bool) error {
+	if g.kind == "bare-metal" && encrypted || g.kind == "encrypted" && !encrypted {
+		return fmt.Errorf("with encrypted = %t it never reaches %s; change wait_for", encrypted, g.kind)
+	}
+	return nil
+}
+
 // obstacle says why the instance has not reached the goal, or is nil if it has.
 func (g goal) obstacle(ctx context.Context, found api.InstanceOut) error {
 	switch {
 	case found.State != api.InstanceStateRunning:
 		return fmt.Errorf("it is %s", found.State)
-	case g.kind == "bare-metal" && found.Phase != api.InstancePhaseBareMetal:
+	case (g.kind == "bare-metal" || g.kind == "encrypted") && string(found.Phase) != g.kind:
 		return fmt.Errorf("it is %s", found.Phase)
 	case g.kind == "call" && found.ReadyAt == nil:
 		return errors.New("it has not called its ready URL")

@@ -38,6 +38,7 @@ func TestEachGoalIsReachedByWhatItNames(t *testing.T) {
 	for text, expected := range map[string][3]bool{
 		"running":                           {true, true, false},
 		"bare-metal":                        {false, true, false},
+		"encrypted":                         {false, false, false},
 		"call":                              {false, true, false},
 		"tcp:" + where.Port():               {true, true, false},
 		"http:" + where.Port() + "/healthz": {true, true, false},

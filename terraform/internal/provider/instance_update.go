@@ -16,16 +16,17 @@ const mostKeys = 51
 
 func planInstance(ctx context.Context, s api.Session, change *Change[instance]) error {
 	prior, planned := change.Prior, change.Planned
-	if planned.Image != prior.Image && planned.Image != "" && allowsVersion(planned.Image, prior.ImageVersion) {
-		name, _, _ := strings.Cut(planned.Image, "@")
+	image, priorID := valueOf(planned.Image), valueOf(prior.ImageID)
+	if image != valueOf(prior.Image) && image != "" && priorID != "" && allowsVersion(image, valueOf(prior.ImageVersion)) {
+		name, _, _ := strings.Cut(image, "@")
 		id, err := idOf(api.Reply[identified](s.ShowImage(ctx, name, nil)))
-		if api.IsGone(err) && name != prior.ImageID {
+		if api.IsGone(err) && name != priorID {
 			return NamesNothing("image", name)
 		}
 		if err != nil && !api.IsGone(err) {
 			return err
 		}
-		if id == prior.ImageID || name == prior.ImageID {
+		if id == priorID || name == priorID {
 			change.Keep("image")
 		}
 	}
@@ -35,6 +36,9 @@ func planInstance(ctx context.Context, s api.Session, change *Change[instance]) 
 			"Add or remove them in the guest too. They reach its config drive at the next reinstall.")
 	}
 	changed := change.Differing(installed...)
+	if len(changed) != 0 && prior.Image == nil && !slices.Contains(changed, "image") {
+		return errors.New("it was adopted with its own OS, so a change of " + strings.Join(changed, " and ") + " needs an image too")
+	}
 	if !planned.ReinstallOnChange {
 		change.Replace(changed...)
 	} else if len(changed) != 0 {
@@ -42,11 +46,21 @@ func planInstance(ctx context.Context, s api.Session, change *Change[instance]) 
 		change.Warn(prior.Name+" will be reinstalled",
 			"A change of "+strings.Join(changed, " and ")+" overwrites the disk that holds its OS. Its other disks are kept.")
 	}
-	return nil
+	return planConversion(change)
 }
 
 func updateInstance(ctx context.Context, s api.Session, m, prior instance) error {
-	isReinstall, isReaddressed := m.ImageVersion == 0, m.Addresses == nil
+	// An adopted server has no version either, but nor has it an image.
+	isReinstall, isReaddressed := m.ImageVersion == nil && m.Image != nil, m.Addresses == nil
+	isConversion := valueOf(m.Encrypted) != valueOf(prior.Encrypted)
+	finish := func() error {
+		if isConversion {
+			if err := convertInstance(ctx, s, m); err != nil {
+				return err
+			}
+		}
+		return waitForInstance(ctx, s, m)
+	}
 	if isReaddressed {
 		if err := moveAddresses(ctx, s, m, prior); err != nil {
 			return err
@@ -57,8 +71,11 @@ func updateInstance(ctx context.Context, s api.Session, m, prior instance) error
 		Name: &m.Name, Tags: &m.Tags, FillBytesPerSecond: m.FillRate,
 		Protected: new(m.Protected && (prior.Protected || !isReinstall)),
 	}
-	if err := api.Done(s.UpdateInstance(ctx, m.ID, nil, settings)); err != nil || !isReinstall {
+	if err := api.Done(s.UpdateInstance(ctx, m.ID, nil, settings)); err != nil || !isReinstall && !isConversion {
 		return err
+	}
+	if !isReinstall {
+		return finish()
 	}
 	wish, err := reinstallation(ctx, s, m, prior)
 	if err == nil {
@@ -72,13 +89,13 @@ func updateInstance(ctx context.Context, s api.Session, m, prior instance) error
 		err = api.Done(s.UpdateInstance(ctx, m.ID, nil, settings))
 	}
 	if err == nil {
-		err = waitForInstance(ctx, s, m)
+		err = finish()
 	}
 	if err == nil {
 		return nil
 	}
 	found, _ := api.Reply[api.InstanceOut](s.ShowInstance(ctx, m.ID, nil))
-	hasOldImage := found.ImageId == prior.ImageID && found.ImageVersion == prior.ImageVersion
+	hasOldImage := valueOf(found.ImageId) == valueOf(prior.ImageID) && valueOf(found.ImageVersion) == valueOf(prior.ImageVersion)
 	if wish.Image != nil && found.State == api.InstanceStateFailed && hasOldImage {
 		return errors.Join(err, errors.New("it still has its old image, so the next apply tries again"))
 	}
@@ -91,8 +108,8 @@ func reinstallation(ctx context.Context, s api.Session, m, prior instance) (wish
 		Method:   (*api.ReinstallInMethod)(m.Method),
 		UserData: m.UserData, UserDataBase64: m.UserDataBase64, SshKeys: given(m.SSHKeys), PublicKeys: given(m.PublicKeys),
 	}
-	if m.Image != prior.Image {
-		wish.Image = &m.Image
+	if valueOf(m.Image) != valueOf(prior.Image) {
+		wish.Image = m.Image
 	}
 	if cmp.Or(m.UserData, m.UserDataBase64) == nil && cmp.Or(prior.UserData, prior.UserDataBase64) != nil {
 		wish.UserData = new("")

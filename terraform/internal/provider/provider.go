@@ -87,7 +87,7 @@ func (s settings) connect(ctx context.Context) (api.Session, error) {
 
 func (falsework) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		addressKind.Resource, flavorKind.Resource, imageKind.Resource, instanceKind.Resource,
+		addressKind.Resource, approvalKind.Resource, flavorKind.Resource, imageKind.Resource, instanceKind.Resource,
 		membershipKind.Resource, networkKind.Resource, nodeKind.Resource, projectKind.Resource,
 		quotaKind.Resource, sshKeyKind.Resource, tokenKind.Resource,
 	}

@@ -55,3 +55,11 @@ func given[T any](list []T) *[]T {
 
 // whole sends a list even if it is empty, which clears the API's.
 func whole[T any](list []T) *[]T { return new(append([]T{}, list...)) }
+
+// valueOf takes null for the zero value.
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}

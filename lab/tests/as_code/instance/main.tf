@@ -14,6 +14,7 @@ variable "fill_rate" { default = null }
 variable "flavor" { default = null }
 variable "reserved" { default = null }
 variable "reinstall" { default = null }
+variable "encrypted" { default = null }
 variable "timeout" { default = "10m" }
 
 resource "falsework_instance" "it" {
@@ -27,6 +28,7 @@ resource "falsework_instance" "it" {
   flavor                = var.flavor
   reserved_addresses    = var.reserved
   reinstall_on_change   = var.reinstall
+  encrypted             = var.encrypted
 
   timeouts {
     create = var.timeout

@@ -78,6 +78,12 @@ resource "falsework_image" "it" {
   shared_with = var.second ? ["default"] : []
 }
 
+resource "falsework_approval" "it" {
+  rack         = var.name
+  reason       = var.second ? "New firmware" : null
+  measurements = [{ pcr = 2, digest = sha256("card") }, { pcr = 0, digest = sha256("board") }]
+}
+
 resource "falsework_node" "it" {
   name               = var.node.name
   mac                = upper(replace(var.node.mac, ":", "-"))
