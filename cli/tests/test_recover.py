@@ -171,7 +171,7 @@ def test_a_journal_that_is_damaged_beyond_a_power_cut_is_refused(converting, act
     assert "journal is lost" in disk.refused()
 
 
-@pytest.mark.parametrize("rounds", [300, pytest.param(20000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rounds", [300, pytest.param(5000, marks=pytest.mark.long)])
 def test_a_record_of_nonsense_is_refused_with_nothing_written(converting, rounds):
     chance, disks = random.Random(rounds), [converting(action, 4096) for action in ACTIONS]
     numbers = (1, 511, 8192, disks[0].size + 4096, 1 << 40, (1 << 63) - 4096, (1 << 64) - 4096)

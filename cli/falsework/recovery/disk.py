@@ -39,7 +39,7 @@ class Disk:
         return b"".join(c.decryptor().update(s) for c, s in self._cut(key, offset, data)) or data
 
     def has_table_under(self, key: bytes | None, kept_at: int = 0) -> bool:
-        """Whether LBA 0, or a copy of it, is an MBR. Noise passes for one about once in 2^44 times."""
+        """Whether LBA 0, or a copy of it, is an MBR. Noise passes about once in 2^44 times."""
         mbr = self.open(key, 0, self.read(range(kept_at, kept_at + self.sector_size)))
         return mbr[510:512] == b"\x55\xaa" and set(mbr[446:510:16]) <= {0, 0x80}
 

@@ -23,7 +23,7 @@ def finish(kit: Kit, disk: Disk, watcher: Watcher) -> bytes | None:
     if disk.size_bytes < journal.RECORDS_BYTES or disk.size_bytes % disk.sector_size:
         raise _refusal(f"This is not a whole disk with sectors of {disk.sector_size} bytes.")
     conversion, is_midway = kit.conversion, False
-    for record in journal.search(disk, conversion and conversion.journal_offset):
+    for record in journal.search(disk, conversion.journal_offset if conversion else None):
         if conversion and record.conversion == conversion.id and record.sequence:
             old, new = kit.key, conversion.new_key
             _convert(disk, _checked(disk, record, old, new), old, new, watcher)

@@ -1,4 +1,4 @@
-"""A conversion's journal and route, as agent/vmm-image/disk/src/conversion writes them."""
+"""A conversion's journal and route, as docs/disk-cipher.md lays them down."""
 
 import struct
 from collections.abc import Iterator
