@@ -108,7 +108,7 @@ function Details({ instance }: { instance: Instance }) {
             Place: [instance.zone, instance.rack].filter(Boolean).join(", "),
             Flavor: instance.flavor,
             Spread: spread && `${spread.group}, by ${spread.by}`,
-            "Needs a trusted node": instance.require_trust ? "yes" : "no",
+            "Requires trust": instance.require_trust ? "yes" : "no",
             Created: <When at={instance.created_at} />,
           }}
         />

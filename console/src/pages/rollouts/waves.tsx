@@ -15,17 +15,18 @@ const RISING_URGENCY = ["converting", "checking", "restarting", "reinstalling", 
 interface WavesProps {
   targets: Target[];
   hasCanary: boolean;
-  /** The wave in hand. */
+  /** The wave in hand. A preview has none. */
   present?: number;
 }
 
-export function Waves({ targets, hasCanary, present = 1 }: WavesProps) {
+export function Waves({ targets, hasCanary, present }: WavesProps) {
+  const isPreview = present === undefined;
   const waves = new Map<number | null, Target[]>();
   for (const target of targets) {
     if (!waves.get(target.wave)?.push(target)) waves.set(target.wave, [target]);
   }
   const numbers = [...waves.keys()].filter((wave) => wave !== null).sort((a, b) => a - b);
-  const first = Math.max(0, Math.min(present - MOST_WAVES / 2, numbers.length - MOST_WAVES));
+  const first = Math.max(0, Math.min((present ?? 1) - MOST_WAVES / 2, numbers.length - MOST_WAVES));
   const shown = numbers.slice(first, first + MOST_WAVES);
   const failedElsewhere = targets.filter(
     ({ wave, state }) => state === "failed" && wave !== null && !shown.includes(wave),
@@ -38,6 +39,7 @@ export function Waves({ targets, hasCanary, present = 1 }: WavesProps) {
           key={wave}
           title={hasCanary && wave === 1 ? "Wave 1, the canary" : `Wave ${wave}`}
           targets={waves.get(wave)}
+          isPreview={isPreview}
         />
       ))}
       {shown.length < numbers.length && (
@@ -45,12 +47,13 @@ export function Waves({ targets, hasCanary, present = 1 }: WavesProps) {
           These are {shown.length} of {count(numbers.length, "wave")}.
         </p>
       )}
-      <Wave title="Left out" targets={waves.get(null)} />
+      <Wave title="Left out" targets={waves.get(null)} isPreview={isPreview} />
     </>
   );
 }
 
-function Wave({ title, targets = [] }: { title: string; targets?: Target[] }) {
+function Wave(props: { title: string; targets?: Target[]; isPreview?: boolean }) {
+  const { title, targets = [], isPreview } = props;
   if (!targets.length) return null;
   const states = [...new Set(targets.map(({ state }) => state))].sort();
   const counts = states.map(
@@ -60,6 +63,9 @@ function Wave({ title, targets = [] }: { title: string; targets?: Target[] }) {
   const rows =
     targets.length > MOST_ROWS ? targets.toSorted((a, b) => urgency(b) - urgency(a)) : targets;
   const begun = targets.some(({ began_at }) => began_at);
+  const hasMessages = begun || rows.some(({ message }) => message);
+  // A preview is narrow, and its messages matter most.
+  const hasRoom = !(isPreview && hasMessages);
   return (
     <Card
       title={title}
@@ -77,9 +83,9 @@ function Wave({ title, targets = [] }: { title: string; targets?: Target[] }) {
           rows={rows.slice(0, MOST_ROWS)}
           columns={{
             Instance: (row) => <Link href={`/instances/${row.instance_id}`}>{row.name}</Link>,
-            Node: (row) => row.node,
-            Rack: (row) => row.rack,
-            State: (row) => <State value={row.state} />,
+            Node: hasRoom && ((row) => row.node),
+            Rack: hasRoom && ((row) => row.rack),
+            State: hasRoom && ((row) => <State value={row.state} />),
             // Until a target begins, its message names the NIC.
             "Lost NIC":
               begun &&
@@ -89,7 +95,7 @@ function Wave({ title, targets = [] }: { title: string; targets?: Target[] }) {
               begun &&
               (({ began_at, ended_at }) =>
                 began_at && ended_at && duration(secondsBetween(began_at, ended_at))),
-            Message: (begun || rows.some(({ message }) => message)) && ((row) => row.message),
+            Message: hasMessages && ((row) => row.message),
           }}
         />
       </div>
