@@ -13,6 +13,7 @@ from falsework_control.frame import reconcilers
 from falsework_control.frame.worker import Clock
 from falsework_control.server import asgi
 from harness import ironic, servers
+from harness.ciphers import Verdicts
 from harness.clients import Api, api_as
 from harness.fleet import Fleet
 from harness.mirror import mirroring
@@ -183,3 +184,8 @@ def rack(real_ironic, operator, settings, monkeypatch):
 @pytest.fixture
 def fleet(db, monkeypatch):
     return Fleet(monkeypatch)
+
+
+@pytest.fixture
+def verdicts(monkeypatch):
+    return Verdicts(monkeypatch)

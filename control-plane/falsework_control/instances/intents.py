@@ -66,7 +66,10 @@ def act(instance: Instance, action: str, **columns: Any) -> None:
 def reinstall(instance: Instance, version: ImageVersion, **columns: Any) -> None:
     """Refuses what is already known not to fit, while the old OS is still whole."""
     moves.require(instance, "reinstall")
-    method = _method(instance, columns.get("requested_method", instance.requested_method))
+    if instance.encrypt:
+        master.require()
+    # A server that was written directly may since have been encrypted in place.
+    method = _method(instance, columns.get("requested_method", instance.needed_method))
     check_image(version, method)
     check_node(instance, version, method)
     moves.move(
@@ -98,6 +101,10 @@ def check_node(instance: Instance, version: ImageVersion, method: str) -> None:
     """Refuses an image that the instance's node is known not to take."""
     if (node := instance.node) is None:
         return
+    is_one_disk = len((node.inventory or {}).get("disks", ())) == 1
+    if node.runs_own_os and not (node.root_disk_hint or is_one_disk):
+        message = "It was adopted, and its node has no root-disk hint to say which disk to replace."
+        raise Invalid(message, code="no-root-disk")
     installed = instance.deployment.image_version if instance.has_run else None
     if installed and version.sector_size != installed.sector_size:
         raise Invalid("The image was made for another sector size.", field="image")

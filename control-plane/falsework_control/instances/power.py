@@ -34,6 +34,9 @@ def stop(seen: Instance) -> float | None:
         deployment = instance.deployment
         if deployment.filled_at and deployment.needs_vmm and not deployment.has_cipher:
             deployment.update(vmm_left_at=timezone.now())
+        elif conversions.awaits_vmm(deployment):
+            # Ironic powers a node on once for each export, and would wait for the boot just cut.
+            conversions.take_over(instance)
         if instance.state == InstanceState.REBOOTING:
             moves.move(instance, "restart", "Powered off, and powering on again.")
         else:

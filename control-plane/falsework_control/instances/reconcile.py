@@ -11,8 +11,12 @@ from falsework_control.instances.encryption import conversions
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Instance
 from falsework_control.instances.states import TIME_ALLOWED, InstanceState
+from falsework_control.instances.streams import NO_KEY
+from falsework_control.keys.master import MasterKeyError
 from falsework_control.networks.switch import SwitchHookError
 from falsework_control.nodes.steps import NodeFault
+
+MASTER_KEY_SECONDS = 10
 
 S = InstanceState
 
@@ -69,6 +73,11 @@ def _work(instance: Instance) -> float | None:
         failure = Failure("node-fault", f"{undone}. An operator can see why.", str(fault))
     except SwitchHookError as error:
         failure = Failure("switch-ports", "The node's switch ports could not be set.", str(error))
+    except MasterKeyError as error:
+        assert instance.deadline
+        if timezone.now() < instance.deadline:
+            return MASTER_KEY_SECONDS
+        failure = Failure(NO_KEY, "No key could be made for the disk.", error.detail)
     else:
         # The work comes before its deadline, so what has succeeded unseen is never failed.
         assert instance.deadline

@@ -5,6 +5,7 @@ from typing import Any
 from django.utils import timezone
 
 from falsework_control.events import timeline
+from falsework_control.frame.problems import Conflict
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.instances import finishing, moves, samples
 from falsework_control.instances.encryption import conversions
@@ -22,16 +23,33 @@ def take(instance: Instance, report: documents.StreamReport) -> None:
         case documents.Failed():
             _failed(instance, deployment, Failure.from_vmm(report.code, report.message))
         case documents.ConversionProgress():
-            conversions.progressed(instance, report)
-            if report.stage == "settled":
-                finishing.withdraw_warning(deployment, finishing.DISK_ERROR)
-            _heard(instance, deployment)
+            _converted(instance, deployment, report)
         # Progress before any orders is no VMM's, and must not stand in for a fill.
         case documents.Progress() if deployment.asked_at and not deployment.converting:
             _progressed(instance, deployment, report)
-        case documents.Encrypted() if deployment.key_id and deployment.filled_at:
+        case documents.Encrypted() if _is_steady(deployment):
             deployment.update(aes_ni=report.aes_ni)
             _heard(instance, deployment)
+
+
+def _is_steady(deployment: Deployment) -> bool:
+    """Once a conversion is asked for, only its own reports show that the server has restarted."""
+    return bool(deployment.key_id and deployment.filled_at and not deployment.converting)
+
+
+def _converted(
+    instance: Instance, deployment: Deployment, report: documents.ConversionProgress
+) -> None:
+    conversion = deployment.converting
+    if conversion is None or conversion.id.hex != report.id:
+        # The last report may come twice. An answer to any other would start a lost conversion.
+        if report.stage == "settled":
+            return
+        raise Conflict("This conversion has ended.", code="conversion-ended")
+    conversions.progressed(instance, report)
+    if report.stage == "settled":
+        finishing.withdraw_warning(deployment, finishing.DISK_ERROR)
+    _heard(instance, deployment)
 
 
 def _heard(instance: Instance, deployment: Deployment) -> None:

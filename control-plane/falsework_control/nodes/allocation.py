@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db import transaction
 
+from falsework_control.frame.problems import Conflict
 from falsework_control.nodes import lifecycle
 from falsework_control.nodes.models import Node
 from falsework_control.nodes.states import MACHINE, NodeState
@@ -23,6 +24,9 @@ def claim(node_id: UUID, holder: UUID) -> Node | None:
 def lend(node: Node, holder: UUID) -> None:
     """Gives a locked node to an instance as it is, with the OS that it runs."""
     state, message = MACHINE.after(node.state, "lend"), f"Instance {holder} has the node, as it is."
+    if node.needs_erase:
+        refusal = f"Node {node} may hold a tenant's data, so it must be erased."
+        raise Conflict(refusal, code="needs-erase")
     lifecycle.begin(node, state, message=message, holder=holder, runs_own_os=True)
     expose(node)
 

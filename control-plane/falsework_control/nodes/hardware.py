@@ -32,7 +32,8 @@ def inventory_of(node: Node) -> Inventory | None:
 def root_disk(node: Node) -> Disk:
     if (inventory := inventory_of(node)) is None:
         raise RootDiskError("The node has not been inspected.")
-    if node.state == NodeState.IN_USE and node.root_disk_identity:
+    # Which disk an adopted server's OS is on, only the hint can say.
+    if node.state == NodeState.IN_USE and node.root_disk_identity and not node.runs_own_os:
         # Were the choice made afresh, a reinstall could land on the tenant's data disk.
         same = [disk for disk in inventory.disks if disk.identity == node.root_disk_identity]
         if not same:

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.utils import timezone
 
 from falsework_control.nodes.models import ExportPoll
@@ -13,12 +14,20 @@ LONGEST_POLL_GAP = timedelta(minutes=2)
 
 def note(service: int) -> None:
     now = timezone.now()
-    last = ExportPoll.objects.filter(id=service).values_list("polled_at", flat=True).first()
-    if last is None or now > last + NOTED_EVERY:
+    last = ExportPoll.objects.filter(id=service).first()
+    if last is None or now > last.polled_at + NOTED_EVERY:
         values = {"polled_at": now}
-        if last and now > last + SHORTEST_OUTAGE:
-            values |= {"outage_began_at": last, "outage_ended_at": now}
+        if last and now > last.polled_at + SHORTEST_OUTAGE:
+            values["outage_ended_at"] = now
+            if not _relapsed(last):
+                values["outage_began_at"] = last.polled_at
         ExportPoll.objects.update_or_create(values, id=service)
+
+
+def _relapsed(poll: ExportPoll) -> bool:
+    """It went away again before the nodes that its last outage stranded could be restarted."""
+    respite = timedelta(seconds=settings.STRANDED_TIMEOUT) + LONGEST_POLL_GAP
+    return poll.outage_ended_at is not None and poll.polled_at < poll.outage_ended_at + respite
 
 
 def aoe_is_away() -> bool:

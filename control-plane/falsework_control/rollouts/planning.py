@@ -43,7 +43,7 @@ def plan(project: Project, wish: RolloutIn) -> Plan:
     version = _version(project, wish)
     selected = _select(project, wish.selection)
     if version:
-        for method in {instance.requested_method for instance in selected}:
+        for method in {instance.needed_method for instance in selected}:
             intents.check_image(version, method)
     changes_nothing = not wish.again and wish.user_data_bytes() is None
     chosen, left_out = [], []
@@ -57,6 +57,8 @@ def plan(project: Project, wish: RolloutIn) -> Plan:
             chosen.append(instance)
     _check_free(chosen)
     _check_gate(chosen, wish.gate)
+    if wish.gate.kind == "call" and version is None:
+        _check_callers(chosen)
 
     size = wish.wave_size or math.ceil(len(chosen) * (wish.wave_percent or 0) / 100) or 1
     cut = waves.cut(chosen, _rack, canary=wish.canary, size=size, per_rack=wish.max_per_rack)
@@ -103,7 +105,7 @@ def obstacle(instance: Instance, action: str, version: ImageVersion | None) -> s
             return f"{found[1][0].upper()}{found[1][1:]}."
         if instance.state == InstanceState.FAILED:
             return "It has failed."
-        return preflight.unfit_reason(instance) if action == RolloutAction.ENCRYPT else None
+        return preflight.unfit_reason(instance)
     try:
         intents.check_node(instance, version, instance.needed_method)
     except Invalid as refusal:
@@ -177,6 +179,12 @@ def _check_gate(instances: list[Instance], gate: gates.HealthGate) -> None:
     if refused := next((each for each in instances if each.id in refusals), None):
         reason = refusals[refused.id]
         raise Invalid(f"{refused} cannot be probed: {reason}. Use a `call` gate.", field="gate")
+
+
+def _check_callers(instances: list[Instance]) -> None:
+    if mute := next((each for each in instances if each.deployment.image_version_id is None), None):
+        message = f"{mute} was adopted, so its OS has no ready URL to call. Use another gate."
+        raise Invalid(message, field="gate")
 
 
 def _rack(instance: Instance) -> str:

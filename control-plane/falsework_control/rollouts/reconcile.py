@@ -8,6 +8,7 @@ from falsework_control.frame.reconcilers import reconciler
 from falsework_control.instances import intents
 from falsework_control.instances import moves as instance_moves
 from falsework_control.instances.encryption import conversions
+from falsework_control.keys.master import MasterKeyError
 from falsework_control.rollouts import moves, planning, watching
 from falsework_control.rollouts.models import PauseAfter, Rollout, Target
 from falsework_control.rollouts.states import (
@@ -115,7 +116,7 @@ def _begin(rollout: Rollout, target: Target) -> None:
             assert instance.deployment.conversion_asked_at
             state, began_at = TargetState.RESTARTING, instance.deployment.conversion_asked_at
             message = f"It is being restarted, to {rollout.action}."
-    except (Invalid, Conflict) as refusal:
+    except (Invalid, Conflict, MasterKeyError) as refusal:
         return moves.mark(target, TargetState.FAILED, refusal.detail)
     timeline.record(instance, "rollout", f"Rollout {rollout} asked for it.", rollout_id=rollout.id)
     moves.mark(target, state, message, began_at=began_at)

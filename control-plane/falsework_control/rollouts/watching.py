@@ -54,6 +54,8 @@ def _follow_conversion(
     elif target.state == TargetState.RESTARTING and instance.state == InstanceState.RUNNING:
         message = "Its OS has been started under the VMM."
         moves.mark(target, TargetState.CHECKING, message, checking_since=timezone.now())
+    elif target.state == TargetState.RESTARTING and instance.state == InstanceState.STOPPED:
+        moves.mark(target, TargetState.FAILED, "Another request stopped it meanwhile.")
     elif target.state == TargetState.CONVERTING and not deployment.converting:
         moves.mark(target, TargetState.HEALTHY, "It passed the gate, and its disk is converted.")
 

@@ -90,6 +90,8 @@ def _check_signature(evidence: Evidence, attestation_key: bytes) -> None:
     if signature.sigAlg != TPM2_ALG.ECDSA or not isinstance(key, ec.EllipticCurvePublicKey):
         raise EvidenceError("The quote is not signed by ECDSA.")
     parts = signature.signature.ecdsa
+    if parts.hash != TPM2_ALG.SHA256:
+        raise EvidenceError("The quote's signature is not over SHA-256.")
     r, s = (int.from_bytes(bytes(part)) for part in (parts.signatureR, parts.signatureS))
     try:
         key.verify(encode_dss_signature(r, s), evidence.quote, ec.ECDSA(SHA256()))

@@ -23,18 +23,19 @@ from harness.clients import Api
 from harness.interruptions import point
 
 MIB, GIB = 1 << 20, 1 << 30
+JOURNAL = {"offset": 20480, "length": 1028096}
 STEPS = ("boot_vmm", "confirm_boot", "boot_from_disk", "deploy_direct", "set_power")
 STEPS += ("rescue", "unrescue")
 
 
-def inventory(number, *, disks=(4 * GIB,), cpus=2, memory=2 * GIB, unsupported=None):
+def inventory(number, *, disks=(4 * GIB,), cpus=2, memory=2 * GIB, unsupported=None, tpm=False):
     mac = "52:54:00:{:02x}:{:02x}:{{:02x}}".format(*divmod(number, 256))
     disk = {"model": "disk", "wwn": "", "sector_size": 512, "controller": "ahci"}
     return {
         "vmm_version": "1",
         "cpu": {"model": "cpu", "count": cpus, "unsupported": unsupported},
         "memory_bytes": memory,
-        "tpm": False,
+        "tpm": tpm,
         "disks": [
             {**disk, "path": f"Sata({port})", "serial": f"S{number}-{port}", "size_bytes": size}
             for port, size in enumerate(disks)
@@ -113,6 +114,31 @@ class Server:
         filled = {"filled_bytes": MIB if phase == "streaming" else total, "total_bytes": total}
         return self.send("reports", kind="progress", phase=phase, **filled | counters)
 
+    def convert(self, stage, expect=200, **changes):
+        done = {"converted_bytes": MIB if stage == "converting" else GIB, "total_bytes": GIB}
+        usual = {"journal": JOURNAL, "bytes_per_second": MIB, **done}
+        if "id" not in changes:
+            usual["id"] = self.orders["conversion"]["id"]
+        return self.send("reports", expect, kind="conversion", stage=stage, **usual | changes)
+
+    def finish_conversion(self):
+        self.convert("converted")
+        self.convert("settled")
+
+    def beat(self):
+        return self.send("reports", kind="encrypted", aes_ni=True)
+
+    def start_guest(self):
+        match self.ask():
+            case {"verb": "stream", "filled": filled}:
+                self.report("bare-metal" if filled else "streaming")
+            case {"verb": "cipher", "conversion": {"converted": converted}}:
+                self.convert("converted" if converted else "converting")
+            case {"verb": "cipher", "key": key}:
+                self.beat() if key else self.report("bare-metal")
+            case {"verb": "wait"}:
+                self.orders = None
+
     def fail(self, code, message):
         return self.send("reports", kind="failed", code=code, message=message)
 
@@ -174,8 +200,8 @@ class Fleet:
     def start_vmms(self):
         """Each VMM that has just been booted takes its orders, and starts its guest."""
         for server in self.servers.values():
-            if server.is_starting_vmm and server.ask()["verb"] == "stream":
-                server.report("bare-metal" if server.orders["filled"] else "streaming")
+            if server.is_starting_vmm:
+                server.start_guest()
 
     def finish_erase(self, server):
         with lifecycle.locked(server.node) as node:

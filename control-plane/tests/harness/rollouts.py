@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db.models import F
 
 from falsework_control.instances import readiness
-from falsework_control.instances.models import Deployment
+from falsework_control.instances.models import Conversion, Deployment
 from falsework_control.rollouts.models import Target
 from harness.cloud import Cloud
 from harness.fleet import add_image
@@ -19,7 +19,7 @@ class Estate(Cloud):
         self.next = add_image("next")
         self.names = [f"web-{number}" for number, _ in enumerate(racks, 1)]
         for name, rack in zip(self.names, racks, strict=True):
-            fleet.add(f"under-{name}", rack=rack)
+            fleet.add(f"under-{name}", rack=rack, hardware_has={"tpm": True})
             self.create(name, tags=["web"])
         self.broken = set()
         self.run(lambda: all(server.orders for server in fleet.servers.values()))
@@ -66,6 +66,23 @@ class Estate(Cloud):
     def run_out(self):
         """Runs until the rollout pauses or ends."""
         self.run(lambda: self.rollout["state"] != "running")
+        return self.rollout
+
+    def leave_vmms(self):
+        for server in self.fleet.servers.values():
+            server.report("bare-metal")
+        self.settle()
+
+    def convert_all(self):
+        """As `run_out`, and each conversion ends once its server has passed the gate."""
+
+        def has_stopped():
+            for name in Target.objects.filter(state="converting").values_list("name", flat=True):
+                if Conversion.objects.filter(deployment__instance__name=name).exists():
+                    self.server(name).finish_conversion()
+            return self.rollout["state"] != "running"
+
+        self.run(has_stopped)
         return self.rollout
 
     def age_checks(self, seconds):

@@ -87,11 +87,12 @@ def test_a_stored_key_cannot_be_swapped_altered_or_planted(settings):
     planted = bytes(12) + cipher.encrypt(bytes(12), key.id.bytes + bytes(64), None)
     settings.MASTER_KEY, settings.OLD_MASTER_KEYS = "", [settings.MASTER_KEY]
 
-    for key.wrapped, cause in {
+    for wrapped, cause in {
         other.wrapped: "another disk's",
         f"{key.master}:{base64.b64encode(flipped).decode()}": "damaged",
         f"{unset}:{base64.b64encode(planted).decode()}": "is in neither",
         "vault:v1:AAAA": "FALSEWORK_VAULT_URL is not set",
     }.items():
+        key.wrapped = wrapped
         with pytest.raises(MasterKeyError, match=cause):
             volumes.reveal(key)

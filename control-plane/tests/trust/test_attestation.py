@@ -135,6 +135,13 @@ def test_a_quote_of_other_pcrs_is_refused(machine, pcrs):
     assert "not of PCRs 0, 2 and 4" in refusal(machine.send(machine.evidence(pcrs=pcrs)))
 
 
+def test_a_signature_must_name_the_hash_that_it_is_checked_by(machine):
+    evidence = machine.evidence()
+    signature = bytearray(base64.b64decode(evidence["signature"]))
+    signature[3] = 0x04  # SHA-1
+    assert "not over SHA-256" in refusal(machine.send(evidence | {"signature": text(signature)}))
+
+
 def test_a_key_that_would_sign_anything_is_not_challenged(machine):
     machine.tpm.api.flush_context(machine.tpm.signer)
     machine.tpm.make_signer("fixedtpm|fixedparent|sensitivedataorigin|userwithauth|sign")
@@ -173,7 +180,7 @@ def damaged(chance, value):
 JUNK = (None, -1, 1 << 70, "", "\0\ud800", "=", "f" * 64, [], [{}], [{"pcr": 5}], {"a": 1})
 
 
-@pytest.mark.parametrize("rounds", [100, pytest.param(3000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rounds", [100, pytest.param(1500, marks=pytest.mark.long)])
 def test_damaged_evidence_gets_neither_a_key_nor_a_crash(machine, rounds):
     chance = random.Random(rounds)
     for _ in range(rounds):

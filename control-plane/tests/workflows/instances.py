@@ -4,6 +4,7 @@ from falsework_control.instances import finishing
 from falsework_control.instances.models import Instance
 from falsework_control.networks.models import Address
 from falsework_control.nodes.models import Export
+from harness.ciphers import CipherCloud, keys_in, stored_keys
 from harness.cloud import Cloud
 from harness.interruptions import workflow
 
@@ -62,3 +63,41 @@ def reboot_reinstall_stop_and_rescue(settle, fleet, member):
     cloud.reach("running")
 
     assert (server.on, server.boots, len(server.fills)) == (True, "disk", 2)
+
+
+@workflow(Instance)
+def encrypt_rekey_and_decrypt_in_place(settle, fleet, member, verdicts):
+    site = CipherCloud(fleet, member, settle)
+    server = site.plain()
+
+    key = None
+    for action in ("encrypt", "rekey", "decrypt"):
+        site.converting(action)
+        old, new = keys_in(server.orders)
+        assert (old, stored_keys()) == (key, {old, new} - {None})
+        server.finish_conversion()
+        key = new
+    server.report("bare-metal")
+    settle()
+
+    assert (site.show()["phase"], server.boots, len(server.fills)) == ("bare-metal", "disk", 1)
+    assert stored_keys() == set()
+
+
+@workflow(Instance)
+def give_up_then_encrypt_reinstall_and_delete(settle, fleet, member, verdicts):
+    site = CipherCloud(fleet, member, settle)
+    server = site.plain()
+
+    site.act("encrypt")
+    site.booted().ask()
+    server.fail("no-room", "the gap is in use")
+    assert (site.reach("running")["phase"], server.boots) == ("bare-metal", "disk")
+    site.converting("encrypt")
+    site.act("reinstall")
+    site.reach("running")
+    assert stored_keys() == {keys_in(server.orders)[0]}
+    member.delete("/instances/web", expect=202)
+    settle()
+
+    assert (stored_keys(), server.node.state) == (set(), "erasing")

@@ -25,15 +25,16 @@ _ENDS = {
 def request(instance: Instance, action: str, *, force: bool = False, anyway: bool = False) -> None:
     """Restarts the instance into the conversion: a key is released only to a boot that attests."""
     moves.require(instance, action)
-    is_checked = action == ConversionAction.ENCRYPT and not anyway
-    if is_checked and (reason := preflight.unfit_reason(instance)):
-        raise Conflict(f"Cannot encrypt {instance.name}. {reason}", code="unfit")
+    if not anyway and (reason := preflight.unfit_reason(instance)):
+        raise Conflict(f"Cannot {action} {instance.name}. {reason}", code="unfit")
     deployment = instance.deployment
+    if deployment.key:
+        volumes.reveal(deployment.key)  # If this fails, the server would not come back.
     new_key = None if action == ConversionAction.DECRYPT else volumes.create(deployment.id)
     Conversion.objects.create(deployment=deployment, action=action, new_key=new_key)
     deployment.update(conversion_asked_at=timezone.now(), conversion_error=None, ready_at=None)
     message = f"Asked to {action}, which takes one restart."
-    moves.move(instance, action, message, error=None, force=force, encrypt=True)
+    moves.move(instance, action, message, error=None, force=force, encrypt=new_key is not None)
 
 
 def take_over(instance: Instance) -> None:
@@ -53,6 +54,11 @@ def take_over(instance: Instance) -> None:
     exports.open_stream(instance.node, deployment.export_id, "", False)
 
 
+def awaits_vmm(deployment: Deployment) -> bool:
+    """`take_over` has been done, and no VMM has asked for its orders since."""
+    return bool(deployment.converting and deployment.needs_vmm and deployment.asked_at is None)
+
+
 def can_give_up(deployment: Deployment | None) -> bool:
     return bool(deployment and deployment.converting and not deployment.converting.journal)
 
@@ -64,7 +70,7 @@ def give_up(instance: Instance, failure: Failure) -> None:
     _end(deployment)
     if conversion.new_key:
         conversion.new_key.delete()
-    changes: dict[str, Any] = {"conversion_error": failure.to_json()}
+    changes: dict[str, Any] = {"conversion_error": failure.to_json(), "warning": None}
     if deployment.needs_vmm:
         changes["filled_at"] = now
         if deployment.key_id is None:
@@ -80,19 +86,17 @@ def give_up(instance: Instance, failure: Failure) -> None:
 def progressed(instance: Instance, report: documents.ConversionProgress) -> None:
     """The answer to each stage's report lets the VMM take a step that cannot be undone."""
     deployment = instance.deployment
-    conversion = deployment.converting
-    if conversion is None or conversion.id.hex != report.id:
-        # The last report may come twice. An answer to any other would start a lost conversion.
-        if report.stage == "settled":
-            return
-        raise Conflict("This conversion has ended.", code="conversion-ended")
+    conversion = deployment.conversion
+    _check_order(conversion, report)
+    if conversion.converted and report.stage == "converting":
+        return
     if conversion.journal is None or report.stage != "converting":
         volumes.commit_durably()
     if conversion.journal is None:
         timeline.record(instance, "converting", "The VMM has begun to convert the disk.")
     conversion.update(
-        journal=conversion.journal or report.journal.model_dump(),
-        converted=conversion.converted or report.stage != "converting",
+        journal=report.journal.model_dump(),
+        converted=report.stage != "converting",
         progress=report.model_dump(exclude={"kind", "id", "stage", "journal"}),
     )
     if report.stage == "settled":
@@ -103,6 +107,16 @@ def progressed(instance: Instance, report: documents.ConversionProgress) -> None
             old_key.delete()
         instance.update(encrypt=deployment.key_id is not None)
         timeline.record(instance, *_ENDS[action])
+
+
+def _check_order(conversion: Conversion, report: documents.ConversionProgress) -> None:
+    """A VMM enters a stage only once the one before is stored, so no stage may be skipped."""
+    if conversion.journal not in (None, report.journal.model_dump()):
+        # Were this answered, the next boot would look for the journal in the wrong place.
+        raise Conflict("This conversion's journal is in another place.", code="wrong-journal")
+    needed = {"converted": conversion.journal, "settled": conversion.converted}
+    if not needed.get(report.stage, True):
+        raise Conflict(f"The stage before {report.stage} was not reported.", code="wrong-stage")
 
 
 def _end(deployment: Deployment) -> None:

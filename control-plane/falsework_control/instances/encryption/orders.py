@@ -35,7 +35,8 @@ def accept_takeover(instance: Instance, refusal: Failure | None) -> None:
         deployment.update(boot_confirmed=False, powered_on_at=timezone.now())
     if refusal is None and (reason := preflight.unfit_reason(instance)):
         refusal = Failure("unfit", reason)
-    if refusal is None and deployment.disk is None:
+    # An earlier attempt may have failed because the hint named the wrong disk.
+    if refusal is None and (deployment.disk is None or instance.node.runs_own_os):
         try:
             deployment.update(disk=disks.identity(disks.root_disk(instance.node)))
         except disks.UnfitError as error:

@@ -1,4 +1,4 @@
-"""What is known beforehand of whether a server can be encrypted in place."""
+"""What is known beforehand of whether a server can take a conversion."""
 
 from falsework_control.instances.models import DeployMethod, Instance
 from falsework_control.nodes import hardware
@@ -8,12 +8,14 @@ from falsework_control.nodes.models import Trust
 def unfit_reason(instance: Instance) -> str | None:
     node, deployment = instance.node, instance.deployment
     assert node
+    if node.trust == Trust.UNTRUSTED:
+        return f"Its node is not trusted. {node.trust_reason}"
+    if deployment.key_id:
+        return None
     if (image := deployment.image_version) and not image.streamable:
         return f"The VMM cannot boot its image: {image.unstreamable_reason}"
     if node.vmm_unsupported:
         return f"The VMM cannot run on its node: {node.vmm_unsupported}."
-    if node.trust == Trust.UNTRUSTED:
-        return f"Its node is not trusted. {node.trust_reason}"
     if (inventory := hardware.inventory_of(node)) is None:
         return None
     if not inventory.tpm:
