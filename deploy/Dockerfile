@@ -40,6 +40,8 @@ WORKDIR /source
 
 
 FROM python-build AS control-build
+# tpm2-pytss is published only as source.
+RUN install-packages build-essential libtss2-dev pkg-config python3-dev
 COPY requirements.txt ./
 COPY cli cli
 COPY control-plane control-plane
@@ -52,11 +54,13 @@ RUN pip install --no-cache-dir --constraint requirements.txt .
 
 
 FROM python AS control
-RUN install-packages dnsmasq-base ipxe
+RUN install-packages cryptsetup-bin dnsmasq-base ipxe \
+    libtss2-esys-3.0.2-0 libtss2-fapi1 libtss2-mu0 libtss2-rc0 libtss2-tctildr0
 COPY --from=control-build /opt/falsework /opt/falsework
 COPY --from=rust-build /programs/falsework-vmm.efi /usr/share/falsework/
 COPY --from=console-build /source/build/console /usr/share/falsework/console
 ENV FALSEWORK_CONSOLE_DIR=/usr/share/falsework/console
+# `boot` serves it, and `api` approves its measurement.
 ENV FALSEWORK_VMM_FILE=/usr/share/falsework/falsework-vmm.efi
 USER falsework
 CMD ["falsework-api"]

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,16 @@ def test_every_image_of_ours_is_a_target_of_the_dockerfile(services):
     assert set(built) == {it["image"] for it in services.values() if "falsework" in it["image"]}
 
 
+def test_the_control_image_has_each_library_that_the_tpm_bindings_link():
+    stage = (DEPLOY / "Dockerfile").read_text().partition(" AS control\n")[2].partition("\nFROM")[0]
+    (extension,) = Path(sysconfig.get_path("platlib"), "tpm2_pytss").glob("*.so")
+    headers = subprocess.check_output(["objdump", "--private-headers", extension], text=True)
+    linked = set(re.findall(r"NEEDED\s+(libtss2-[a-z]+)", headers))
+
+    assert linked
+    assert linked <= set(re.findall(r"libtss2-[a-z]+", stage))
+
+
 def test_every_setting_is_one_that_a_program_reads(services):
     patterns = ("control-plane/**/*.py", "agent/aoe/**/*.rs", "image-store/**/*.rs")
     source = "".join(file.read_text() for each in patterns for file in REPOSITORY.glob(each))
@@ -111,6 +122,7 @@ def test_secrets_are_made_once_and_reach_the_programs(tmp_path):
     first = start()
 
     names = {"AGENT_TOKEN", "AOE_PUBLIC_KEY", "IRONIC_SECRET", "SECRET_KEY", "STORE_SECRET"}
-    assert first.keys() == names
-    assert len({value for value in first.values() if re.fullmatch("[0-9a-f]{64}", value)}) == 5
+    assert first.keys() == names | {"MASTER_KEY"}
+    assert len({value for value in first.values() if re.fullmatch("[0-9a-f]{64}", value)}) == 6
     assert start(FALSEWORK_SECRET_KEY="my own") == first | {"SECRET_KEY": "my own"}
+    assert "MASTER_KEY" not in start(FALSEWORK_MASTER_KEY_FILE="/site/master-key")
