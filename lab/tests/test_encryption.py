@@ -4,16 +4,21 @@ import base64
 import gzip
 import json
 import re
+import time
 
 import pytest
 from outside import keys, tiny
 from outside.disks import MIB, STALE_SECTOR, RawDisk
+from outside.server import DEADLINE
 from outside.site import HELD, small
-from virt.firmware.varstore.edk2 import Edk2VarStore
+
+from falsework_lab.waiting import wait_for
 
 MARKER = b"a-tenants-secret"
 # Until the test lifts it.
 SLOW = ("--rate", "4M")
+# Longer than the shortest that the control plane notices.
+OUTAGE_SECONDS = 35
 
 
 def plant(server):
@@ -75,8 +80,8 @@ def test_an_encrypted_instance_shows_neither_its_data_nor_its_key(site, tmp_path
     places += [RawDisk(log) for log in logs if log.stat().st_size]
     needles = [spelling for half in halves for spelling in keys.spellings(half)]
     assert [place.path.name for place in places if place.holds(*needles)] == []
-    variables = Edk2VarStore(str(node.uefi_variables)).get_varlist()
-    assert variables["MemoryOverwriteRequestControl"].data == b"\x11"
+    # OVMF refuses requests to clear memory, and the operator is told.
+    assert lab.api.get("nodes", node.name, "trust")["clears_memory"] is False
 
 
 @pytest.mark.long
@@ -122,3 +127,28 @@ def test_a_deployed_server_is_encrypted_rekeyed_and_decrypted_in_place(site, tmp
     memory = keys.dump_memory(server.node, tmp_path / "memory")
     assert not any(half in memory for half in keys.halves(tmp_path / "second"))
     assert site.lab.centre.override(server.node.name).target == "Hdd"
+
+
+@pytest.mark.long
+def test_an_encrypted_node_that_boots_before_the_control_plane_comes_up(own_site):
+    site = own_site(settings={"FALSEWORK_STRANDED_TIMEOUT": "20"})
+    server = site.deploy(site.add_node(small(disk_mib=160, tpm=True)), "--encrypt")
+    server.wait_until("encrypted")
+    written = plant(server)
+
+    def boot_without(services, last_words):
+        for service in services:
+            site.stop(service)
+        heard = len(server.console)
+        server.cut_power()
+        wait_for(last_words, lambda: last_words in server.console[heard:], DEADLINE)
+        time.sleep(OUTAGE_SECONDS)
+        assert server.svm() == [False]
+        for service in services:
+            site.start(service)
+        assert tiny.read_files(server, written) == written
+
+    # The pre-boot stage waits for its orders.
+    boot_without(["api"], "Falsework: ")
+    # Firmware finds nothing to boot and gives up, so the control plane must restart the node.
+    boot_without(["api", "worker", "aoe", "boot"], "BdsDxe: failed to load")
