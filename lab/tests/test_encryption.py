@@ -19,6 +19,11 @@ MARKER = b"a-tenants-secret"
 SLOW = ("--rate", "4M")
 # Longer than the shortest that the control plane notices.
 OUTAGE_SECONDS = 35
+# Long enough for every device to be suspended.
+DOZE_SECONDS = 10
+APIC_BASE, TOP_OF_MEMORY = 0x1B, 0xC001_001A
+# The second byte of q35's PM1a control register, and what puts the machine in S3.
+SLEEP_PORT, ENTER_S3 = 0x605, 0x24
 
 
 def plant(server):
@@ -42,6 +47,16 @@ def vmm_range(server, address):
     reserved = re.findall(r"^(\w+)-(\w+) : Reserved", server.sh("cat /proc/iomem"), re.MULTILINE)
     spans = (range(int(first, 16), int(last, 16) + 1) for first, last in reserved)
     return next(span for span in spans if address in span)
+
+
+def flip_msr(server, number, bits):
+    """Whether the second CPU takes a write of the register with these bits changed."""
+    device, size = "/dev/cpu/1/msr", "bs=8 count=1"
+    held = server.sh(f"dd if={device} {size} skip={number} iflag=skip_bytes | base64")
+    value = int.from_bytes(base64.b64decode(held), "little") ^ bits
+    text = base64.b64encode(value.to_bytes(8, "little")).decode()
+    write = f"dd of={device} {size} seek={number} oflag=seek_bytes conv=notrunc"
+    return server.sh(f"echo {text} | base64 -d | {write}; echo $?") == "0"
 
 
 def test_an_encrypted_instance_shows_neither_its_data_nor_its_key(site, tmp_path):
@@ -127,6 +142,33 @@ def test_a_deployed_server_is_encrypted_rekeyed_and_decrypted_in_place(site, tmp
     memory = keys.dump_memory(server.node, tmp_path / "memory")
     assert not any(half in memory for half in keys.halves(tmp_path / "second"))
     assert site.lab.centre.override(server.node.name).target == "Hdd"
+
+
+@pytest.mark.long
+def test_the_os_cannot_leave_the_vmm_behind_and_can_power_off(site, tmp_path):
+    server = site.deploy(site.add_node(small(disk_mib=160, cpus=2, tpm=True)), "--encrypt")
+    server.wait_until("encrypted")
+    centre, boot_id = site.lab.centre, server.boot_id()
+
+    server.sh("modprobe msr")
+    for number in (APIC_BASE, TOP_OF_MEMORY):
+        assert flip_msr(server, number, 0)
+        assert not flip_msr(server, number, 1 << 24)
+
+    assert "(supports S0 S4 S5)" in server.sh("dmesg")
+    server.sh("dmesg -n 8; (sleep 1; echo mem >/sys/power/state) </dev/null >/dev/null 2>&1 &")
+    wait_for("the OS to doze", lambda: "Suspending console" in server.console, DEADLINE)
+    time.sleep(DOZE_SECONDS)
+    centre.power(server.node.name, "button")
+    wait_for("the OS to wake", lambda: "PM: suspend exit" in server.console, DEADLINE)
+    assert "suspend entry (s2idle)" in server.console
+    server.sh(f"printf '\\{ENTER_S3:o}' | dd of=/dev/port bs=1 seek={SLEEP_PORT} conv=notrunc")
+    assert "the OS may not suspend to RAM" in server.console
+
+    assert (server.boot_id(), server.svm()) == (boot_id, [True, True])
+    check_ciphertext(server, plant(server), tmp_path / "kit")
+    server.sh("(sleep 1; poweroff -f) </dev/null >/dev/null 2>&1 &")
+    wait_for("the power to go", lambda: not centre.is_on(server.node.name), DEADLINE)
 
 
 @pytest.mark.long

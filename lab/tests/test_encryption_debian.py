@@ -84,12 +84,15 @@ def test_an_adopted_server_is_encrypted_through_power_cuts_and_decrypted(site, t
     server.falsework("moderate", "--resume")
     server.wait_until("encrypted")
     verify(server, 4, secret)
-    # With every file system read-only, the disk holds still.
-    server.sh("sync; echo u >/proc/sysrq-trigger; sleep 5")
+    # A forced remount would not hold the disk still: journald would go on writing through its maps.
+    server.sh("sync && fsfreeze --freeze /")
+    ciphertext = server.disk.digest()
     assert not server.disk.holds(MARKER, b"EFI PART", b"FALSEWORK", b"Debian GNU/Linux")
     clear = server.disk.decrypted(server.kit(tmp_path / "kit"), tmp_path / "clear.raw")
     whole = server.sh("dd if=/dev/sda bs=1M iflag=direct 2>/dev/null | sha1sum")
+    assert server.disk.digest() == ciphertext
     assert whole.split()[0] == clear.digest()
+    server.sh("fsfreeze --unfreeze /")
 
     server.falsework("decrypt", "--force")
     server.wait_until("bare-metal")

@@ -81,3 +81,24 @@ def test_a_new_image_is_installed_in_place_and_the_data_disk_is_kept(site, tmp_p
 
     terraform.destroy()
     assert list(lab.api.list("instances", search=name)) == []
+
+
+def test_encrypted_turns_on_and_off_in_place(site, tmp_path):
+    server = site.boot_plainly(small(disk_mib=160, tpm=True))
+    site.adopt(server)
+    written = tiny.write_file(server, "/root/noise")
+    given = {"name": server.name, "image": None, "zone": None}
+    terraform = Terraform("terraform", site.lab, tmp_path, CONFIGURATIONS / "instance", **given)
+    terraform.plan_imports({"instance.it": server.name})
+    terraform.apply()
+
+    assert terraform.apply(encrypted=True, wait_for="encrypted") == {"instance.it": "update"}
+    assert terraform.state["instance.it"]["phase"] == "encrypted"
+    assert not server.disk.holds(b"EFI PART", bytes(512))
+    assert tiny.read_files(server, written) == written
+    assert terraform.plan() == {}
+
+    assert terraform.apply(encrypted=False, wait_for="bare-metal") == {"instance.it": "update"}
+    assert terraform.state["instance.it"]["phase"] == "bare-metal"
+    tiny.check_disk(server, written)
+    assert terraform.plan() == {}

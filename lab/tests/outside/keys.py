@@ -10,7 +10,8 @@ from falsework_lab import programs
 from falsework_lab.node.qmp import Monitor
 from outside.disks import RawDisk
 
-# Every frame on every link of the lab's own namespace, loopback included.
+# Every frame on every link of the lab's own namespace, loopback included. Loopback shows each
+# frame twice, as sent and as received.
 CAPTURE = """
 import socket, sys
 link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
@@ -18,7 +19,9 @@ link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 26)
 with open(sys.argv[1], "wb", buffering=0) as file:
     print(flush=True)
     while True:
-        file.write(link.recv(1 << 17))
+        frame, (name, _, kind, *_) = link.recvfrom(1 << 17)
+        if (name, kind) != ("lo", socket.PACKET_OUTGOING):
+            file.write(frame)
 """
 
 

@@ -1,9 +1,32 @@
 //! The local APIC's interrupt command register (AMD64 manual, volume 2, 16.5).
 
+/// The register's low half, as an offset into an xAPIC's page.
+pub const COMMAND: u64 = 0x300;
+/// An xAPIC's registers are this far apart.
+const REGISTER_STRIDE: u64 = 16;
+
 const VECTOR: u32 = 0xff;
 const LOGICAL: u32 = 1 << 11;
 const ASSERT: u32 = 1 << 14;
 const LEVEL_TRIGGERED: u32 = 1 << 15;
+
+/// What an access to an xAPIC's page has to do with the register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    /// It is an access to the register.
+    Whole,
+    /// Its effect is undefined, and an APIC may take it for a command.
+    Askew,
+}
+
+/// How an access at this offset of an xAPIC's page touches the register, if it does.
+pub fn touch(offset: u64, bytes: usize) -> Option<Touch> {
+    let overlaps = offset < COMMAND + REGISTER_STRIDE && COMMAND < offset + bytes as u64;
+    overlaps.then_some(match (offset, bytes) {
+        (COMMAND, 4) => Touch::Whole,
+        _ => Touch::Askew,
+    })
+}
 
 /// What a command does to the CPUs that get it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,4 +3,5 @@
 
 pub mod instruction;
 pub mod ipi;
+pub mod msr;
 pub mod paging;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use falsework_vmm_guest::{
     instruction::{Access, MAX_BYTES, Registers, Transfer, decode},
-    ipi::{Ipi, Kind},
+    ipi::{self, Ipi, Kind, Touch},
+    msr::{self, APIC_BASE},
     paging::{LARGE, PRESENT, index, translate},
 };
 
@@ -135,4 +136,39 @@ fn the_commands_that_start_a_cpu_are_recognized() {
     assert_eq!(reached(to_third(0xc_4500)), [1, 2, 3]);
     assert_eq!(reached(Ipi::from_xapic(0x4500, !0)), [0, 1, 2, 3]);
     assert_eq!(reached(Ipi::from_x2apic(2 << 32 | 0x4500)), [2]);
+}
+
+#[test]
+fn only_a_whole_write_of_the_command_register_is_a_command() {
+    assert_eq!(ipi::touch(0x300, 4), Some(Touch::Whole));
+    for (offset, bytes) in [
+        (0x300, 8),
+        (0x300, 2),
+        (0x301, 4),
+        (0x304, 4),
+        (0x30f, 1),
+        (0x2fc, 8),
+    ] {
+        assert_eq!(ipi::touch(offset, bytes), Some(Touch::Askew), "{offset:#x}");
+    }
+    for offset in [0xb0, 0x2fc, 0x310] {
+        assert_eq!(ipi::touch(offset, 4), None);
+    }
+}
+
+#[test]
+fn the_apic_may_change_its_mode_but_not_its_place() {
+    let may_write = |value| msr::may_write(APIC_BASE, value, || Some(0xfee0_0900));
+    assert!(may_write(0xfee0_0d00) && may_write(0xfee0_0100));
+    assert!(!may_write(0xfee0_1900) && !may_write(0x1_fee0_0900));
+}
+
+#[test]
+fn the_memory_map_and_smm_stay_as_firmware_set_them() {
+    for (number, _) in msr::PINNED {
+        assert!(msr::may_write(number, 1 << 30, || Some(1 << 30)));
+        assert!(!msr::may_write(number, 1 << 31, || Some(1 << 30)));
+        assert!(!msr::may_write(number, 0, || None));
+    }
+    assert!(msr::may_write(0x277, 6, || unreachable!()));
 }

@@ -55,9 +55,13 @@ pub fn remove_entries(root: &mut [u8], hide: impl Fn(u64) -> bool) {
     }
     let length = (HEADER_BYTES + kept.len() * width) as u32;
     root[LENGTH..LENGTH + 4].copy_from_slice(&length.to_le_bytes());
-    root[CHECKSUM] = root
+    mend_checksum(root);
+}
+
+pub(crate) fn mend_checksum(table: &mut [u8]) {
+    table[CHECKSUM] = table
         .iter()
-        .fold(root[CHECKSUM], |sum, byte| sum.wrapping_sub(*byte));
+        .fold(table[CHECKSUM], |sum, byte| sum.wrapping_sub(*byte));
 }
 
 /// Where the configuration space of bus 0 would start, in the window of an MCFG that holds `bus`.
@@ -76,7 +80,7 @@ fn entry_bytes(root: &[u8]) -> usize {
     if root.starts_with(b"XSDT") { 8 } else { 4 }
 }
 
-fn little_endian(bytes: &[u8]) -> u64 {
+pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
     bytes
         .iter()
         .rev()

@@ -9,5 +9,7 @@ pub mod boot_options;
 pub mod erase;
 pub mod loaders;
 pub mod recipient;
+pub mod sleep;
+pub mod stage_end;
 mod text;
 pub mod tpm;

@@ -18,9 +18,10 @@ mod preboot;
 mod residence;
 mod svm;
 
-use uefi::{Status, boot};
+use falsework_vmm_preboot::stage_end::{Sequel, sequel};
+use uefi::{ResultExt, Status, boot};
 
-use crate::{console::say, preboot::Plan, residence::Residence};
+use crate::{console::say, firmware::tpm, preboot::Plan, residence::Residence};
 
 #[uefi::entry]
 fn main() -> Status {
@@ -33,24 +34,19 @@ fn main() -> Status {
                 "firmware has too little memory below 4 GiB: {}",
                 error.status()
             );
-            let _ = firmware::tpm::end_stage();
+            end_stage(false);
             return error.status();
         }
     };
 
     let plan = residence.run(preboot::run);
-    if let Err(error) = firmware::tpm::end_stage() {
-        say!(
-            "the TPM did not take note of the stage's end: {}",
-            error.status()
-        );
-        if let Plan::BootAsGuest {
-            holds_key: true, ..
-        } = plan
-        {
-            firmware::wait_for_ever();
+    end_stage(matches!(
+        plan,
+        Plan::BootAsGuest {
+            holds_key: true,
+            ..
         }
-    }
+    ));
     match plan {
         Plan::Return => Status::INVALID_PARAMETER,
         Plan::BootAlone { disk } => {
@@ -66,5 +62,20 @@ fn main() -> Status {
             svm::report_no_loader();
             firmware::wait_for_ever()
         }
+    }
+}
+
+fn end_stage(holds_key: bool) {
+    let outcome = tpm::end_stage().status();
+    let sequel = sequel(
+        outcome.is_success(),
+        tpm::Device::find().is_some(),
+        holds_key,
+    );
+    if sequel != Sequel::Boot {
+        say!("the TPM did not take note of the stage's end: {outcome}");
+    }
+    if sequel == Sequel::Halt {
+        firmware::wait_for_ever();
     }
 }

@@ -2,11 +2,11 @@ use falsework_vmm_preboot::acpi::{self, HEADER_BYTES};
 
 use crate::mutants;
 
-fn sum(bytes: &[u8]) -> u8 {
+pub fn sum(bytes: &[u8]) -> u8 {
     bytes.iter().fold(0, |sum, byte| sum.wrapping_add(*byte))
 }
 
-fn table(signature: &[u8; 4], body: &[u8]) -> Vec<u8> {
+pub fn table(signature: &[u8; 4], body: &[u8]) -> Vec<u8> {
     let length = (36 + body.len() as u32).to_le_bytes();
     let mut table = [signature, &length[..], &[1, 0], &[b'x'; 26], body].concat();
     table[9] = sum(&table).wrapping_neg();

@@ -4,6 +4,7 @@ mod acpi;
 mod arguments;
 mod boot_options;
 mod loaders;
+mod sleep;
 
 use fastrand::Rng;
 

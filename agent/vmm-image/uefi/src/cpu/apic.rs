@@ -1,18 +1,19 @@
 //! This CPU's local APIC, which is the guest's to program.
 
-use falsework_vmm_guest::{ipi::Ipi, paging::ADDRESS};
+use falsework_vmm_guest::{
+    ipi::{COMMAND, Ipi},
+    msr::APIC_BASE,
+    paging::ADDRESS,
+};
 
 use super::instructions::{read_msr, write_msr};
 
-/// The interrupt command register, as an offset into an xAPIC's page.
-pub const COMMAND: u64 = 0x300;
-/// The same register of an x2APIC.
+/// The interrupt command register of an x2APIC.
 pub const COMMAND_MSR: u32 = msr(COMMAND);
 
 const DESTINATION: u64 = 0x310;
 const TIMER: u64 = 0x320;
 const COMMAND_IS_PENDING: u32 = 1 << 12;
-const BASE_MSR: u32 = 0x1b;
 const BASE_IS_X2APIC: u64 = 1 << 10;
 /// The vectors below this are exceptions.
 const FIRST_INTERRUPT: u8 = 32;
@@ -23,7 +24,7 @@ const fn msr(register: u64) -> u32 {
 
 /// Where an xAPIC's registers are.
 pub fn page() -> u64 {
-    read_msr(BASE_MSR) & ADDRESS
+    read_msr(APIC_BASE) & ADDRESS
 }
 
 /// The command that writing `command` to an xAPIC would send.
@@ -64,7 +65,7 @@ pub fn send(ipi: Ipi) {
 }
 
 fn is_x2apic() -> bool {
-    read_msr(BASE_MSR) & BASE_IS_X2APIC != 0
+    read_msr(APIC_BASE) & BASE_IS_X2APIC != 0
 }
 
 fn read(register: u64) -> u32 {

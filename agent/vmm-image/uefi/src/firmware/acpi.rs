@@ -2,7 +2,10 @@
 
 use alloc::vec::Vec;
 
-use falsework_vmm_preboot::acpi::{self, HEADER_BYTES, IOMMU_TABLES, PCI_TABLE};
+use falsework_vmm_preboot::{
+    acpi::{self, HEADER_BYTES, IOMMU_TABLES, PCI_TABLE},
+    sleep::{self, FIXED_TABLE, Gate, SECONDARY_TABLE, States},
+};
 use uefi::table::cfg::ConfigTableEntry;
 
 /// Where the configuration space of bus 0 would start, in the window that holds `bus`.
@@ -27,6 +30,33 @@ pub fn hide_iommus() {
             acpi::remove_entries(table(root), is_iommu);
         }
     }
+}
+
+/// Takes the states that suspend to RAM out of the tables, and gives the ports that could still enter one.
+pub fn hide_suspend() -> Vec<Gate> {
+    // SAFETY: as above, and each table is borrowed once at a time.
+    let at = |address| unsafe { table(address) };
+    let listed = roots()
+        .first()
+        .map(|&root| acpi::entries(at(root)))
+        .unwrap_or_default();
+    let named = |name: [u8; 4]| {
+        listed
+            .iter()
+            .copied()
+            .filter(move |&it| at(it).starts_with(&name))
+    };
+    let Some(fadt) = named(FIXED_TABLE).next() else {
+        return Vec::new();
+    };
+    let mut states = States::default();
+    for definitions in sleep::dsdt(at(fadt))
+        .into_iter()
+        .chain(named(SECONDARY_TABLE))
+    {
+        states.take_from(at(definitions));
+    }
+    states.gates(at(fadt))
 }
 
 fn roots() -> Vec<u64> {

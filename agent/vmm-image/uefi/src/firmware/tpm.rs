@@ -62,11 +62,9 @@ impl Tpm for Device {
 }
 
 /// Extends a PCR in every bank, so that no later quote of this boot earns a key. The guest shares the
-/// TPM. The event is logged, so the guest can still replay the log.
+/// TPM. The event is logged, so the guest can still replay the log. With no TPM, this fails.
 pub fn end_stage() -> uefi::Result {
-    let Some(Device(mut tcg)) = Device::find() else {
-        return Ok(());
-    };
+    let mut tcg = service::<Tcg>().ok_or(Status::NOT_FOUND)?;
     let mut buffer = [0; 128];
     let event =
         PcrEventInputs::new_in_buffer(&mut buffer, BOOT_PCR, EventType::EFI_ACTION, STAGE_ENDED);

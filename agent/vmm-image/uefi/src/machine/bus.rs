@@ -3,12 +3,19 @@
 use core::{arch::asm, ops::Range};
 
 use falsework_vmm_devices::Mediator;
-use falsework_vmm_guest::{instruction::mask, paging::PAGE_BYTES};
+use falsework_vmm_guest::{
+    instruction::mask,
+    ipi::{self, Touch},
+    paging::PAGE_BYTES,
+};
 
 use super::{Attachment, Machine, cpus::Cpu};
-use crate::cpu::{
-    apic,
-    instructions::{port_read, port_write},
+use crate::{
+    console::say,
+    cpu::{
+        apic,
+        instructions::{port_read, port_write},
+    },
 };
 
 /// The window through which PCI configuration space is reached without ECAM.
@@ -82,6 +89,19 @@ impl Machine {
         }
     }
 
+    /// The guest writes any other trapped port.
+    pub fn write_port(&self, port: u16, bytes: usize, value: u32) {
+        if self
+            .sleep_gates
+            .iter()
+            .any(|gate| gate.refuses(port, bytes, value))
+        {
+            return say!("the OS may not suspend to RAM");
+        }
+        // SAFETY: the port is not the VMM's, and the guest asked for this access.
+        unsafe { port_write(port, bytes, value) }
+    }
+
     /// The guest reads one of the [`CONFIGURATION_PORTS`].
     pub fn read_configuration(&self, port: u16, bytes: usize) -> u64 {
         match self.selected(port) {
@@ -126,8 +146,13 @@ impl Machine {
             Target::Mediated((address - controller.registers) as usize)
         } else if page == controller.configuration && controller.is_decoding_register(offset) {
             Target::ControllerDecoding
-        } else if address == self.apic_page + apic::COMMAND {
-            Target::InterruptCommand
+        } else if page == self.apic_page
+            && let Some(touch) = ipi::touch(offset, bytes)
+        {
+            match touch {
+                Touch::Whole => Target::InterruptCommand,
+                Touch::Askew => Target::Nothing,
+            }
         } else if page == card.configuration || !self.layout.is_guest_memory(address, bytes) {
             Target::Nothing
         } else {

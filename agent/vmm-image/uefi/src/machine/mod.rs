@@ -11,6 +11,9 @@ mod layout;
 mod registers;
 mod turns;
 
+use alloc::vec::Vec;
+
+use falsework_vmm_preboot::sleep::Gate;
 use spin::Once;
 
 pub use self::{
@@ -29,6 +32,7 @@ pub struct Machine {
     pub layout: &'static Layout,
     pub host: Host,
     pub cpus: Cpus,
+    pub sleep_gates: Vec<Gate>,
     /// How much of the disk controller's registers the mediator must see.
     mediated_bytes: u64,
     apic_page: u64,
@@ -36,11 +40,12 @@ pub struct Machine {
 }
 
 /// Puts the machine together, once.
-pub fn assemble(layout: &'static Layout, apic_ids: &[u32], engine: Engine) {
+pub fn assemble(layout: &'static Layout, apic_ids: &[u32], sleep_gates: Vec<Gate>, engine: Engine) {
     MACHINE.call_once(|| Machine {
         layout,
         host: Host::new(),
         cpus: Cpus::new(apic_ids),
+        sleep_gates,
         mediated_bytes: engine.mediated_bytes(),
         apic_page: apic::page(),
         turns: Turns::new(engine),

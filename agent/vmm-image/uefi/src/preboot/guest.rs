@@ -168,6 +168,7 @@ impl Stage {
         machine::assemble(
             layout,
             &parts.apic_ids,
+            acpi::hide_suspend(),
             Engine::new(layout, duty, mediator, client, card),
         );
         Plan::BootAsGuest {

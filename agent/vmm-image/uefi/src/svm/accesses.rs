@@ -3,6 +3,7 @@
 use falsework_vmm_guest::{
     instruction::{self, Access, MAX_BYTES, Operand, Transfer},
     ipi::Ipi,
+    msr,
     paging::{self, ADDRESS, PAGE_BYTES},
 };
 
@@ -16,7 +17,7 @@ use crate::{
     console::say,
     cpu::{
         apic,
-        instructions::{EFER, PAT, Refused, port_read, port_write, try_read_msr, try_write_msr},
+        instructions::{EFER, PAT, Refused, port_read, try_read_msr, try_write_msr},
         state::EFER_LONG_MODE_ACTIVE,
     },
     machine::CONFIGURATION_PORTS,
@@ -108,8 +109,7 @@ impl Vcpu {
                 &mut self.registers,
                 unsafe { port_read(port, bytes) }.into(),
             ),
-            // SAFETY: as above.
-            (false, _) => unsafe { port_write(port, bytes, value as u32) },
+            (false, _) => self.machine.write_port(port, bytes, value as u32),
         }
         let vmcb = &mut self.frames.vmcb;
         vmcb.skip(next_rip.wrapping_sub(vmcb.rip) as usize);
@@ -160,7 +160,8 @@ impl Vcpu {
                         write(with(command))
                     })?;
             }
-            _ => write(value)?,
+            _ if msr::may_write(number, value, || try_read_msr(number).ok()) => write(value)?,
+            _ => return Err(Refused),
         }
         Ok(())
     }

@@ -2,7 +2,10 @@
 
 use core::ops::Range;
 
-use falsework_vmm_guest::paging::{PAGE_BYTES, PRESENT, USER, WRITABLE};
+use falsework_vmm_guest::{
+    msr::PINNED,
+    paging::{PAGE_BYTES, PRESENT, USER, WRITABLE},
+};
 
 use super::instructions::HOST_SAVE_AREA;
 use crate::{
@@ -49,6 +52,7 @@ impl Permissions {
         for port in CONFIGURATION_PORTS
             .chain(sleep_ports.clone())
             .chain([INPUT_PORT])
+            .chain(machine.sleep_gates.iter().map(|gate| gate.port))
             .map(usize::from)
         {
             port_map[port / 8] |= 1 << (port % 8);
@@ -88,12 +92,14 @@ fn msr_map(machine: &Machine) -> &'static [u8] {
     } else {
         0
     };
-    for (number, accesses) in [
+    let emulated = [
         (EFER, READS | WRITES),
         (HOST_SAVE_AREA, READS | WRITES),
         (PAT, WRITES),
         (apic::COMMAND_MSR, interrupt_commands),
-    ] {
+    ];
+    let pinned = PINNED.map(|(number, _)| (number, WRITES));
+    for (number, accesses) in emulated.into_iter().chain(pinned) {
         let range = MSR_MAP_RANGES
             .iter()
             .rposition(|&first| first <= number)
