@@ -17,6 +17,7 @@ every_action = pytest.mark.parametrize("action", ACTIONS)
 every_sector = pytest.mark.parametrize("sector", [512, 4096])
 # So many writes leave the fourth unit pending, and the next is the unit itself.
 MIDWAY = 15
+ANOTHER_KEY = bytes(range(1, 65)).hex()
 
 
 @pytest.fixture(autouse=True)
@@ -24,9 +25,25 @@ def no_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
-def finish(disk, **how):
+def finish(disk, document=None, **how):
     with opened(disk.path, disk.sector) as raw:
-        return finishing.finish(kit.Kit.parse(disk.document(**how)), raw, lambda *_: None)
+        loaded = kit.Kit.parse(document or disk.document(**how))
+        return finishing.finish(loaded, raw, lambda *_: None)
+
+
+def at_rest(disk, key, *spare_keys):
+    """A kit that names no conversion."""
+    return disk.document() | {
+        "conversion": None,
+        "key": key and key.hex(),
+        "spare_keys": [*spare_keys],
+    }
+
+
+def every_cut(disk):
+    for writes, torn in itertools.product(range(3, len(disk.writes)), (False, True)):
+        disk.cut(writes, torn=torn)
+        yield writes, torn
 
 
 @every_action
@@ -57,6 +74,41 @@ def test_a_power_cut_in_any_write_loses_nothing(converting, action, sector):
         key = finish(disk, early=writes % 3 == 0)
         expected = (disk.new, disk.after) if writes > 2 else (disk.old, disk.before)
         assert (key, disk.content()) == (expected[0], disk.content(expected[1])), (writes, torn)
+
+
+@every_action
+@every_sector
+def test_a_later_decryption_or_a_conversion_that_was_given_up_is_recognised(
+    converting, action, sector
+):
+    disk = converting(action, sector)
+    document = at_rest(disk, disk.old, ANOTHER_KEY, *([disk.new.hex()] if disk.new else []))
+    for cut in every_cut(disk):
+        # The second run finds the work done.
+        assert finish(disk, document) == finish(disk, document) == disk.new, cut
+        assert disk.content() == disk.content(disk.after), cut
+
+
+@pytest.mark.parametrize("action", ["encrypt", "rekey"])
+@every_sector
+def test_no_other_conversion_is_taken_for_a_decryption(converting, action, sector):
+    disk = converting(action, sector)
+    for cut in every_cut(disk):
+        before = disk.path.read_bytes()
+        for key in filter(None, (disk.old, disk.new)):
+            with suppress(FalseworkError):
+                assert finish(disk, at_rest(disk, key)) == disk.new, cut
+                assert disk.content() == disk.content(disk.after), cut
+        assert disk.path.read_bytes() == before, cut
+
+
+def test_a_record_that_both_routes_reach_is_refused(converting, monkeypatch):
+    # The first unit of either route is then one sector.
+    monkeypatch.setattr(type(converting()), "journal", range(35 * 4096, 69 * 4096))
+    disk = converting("decrypt", 4096)
+    disk.save_kit(at_rest(disk, disk.old))
+    disk.cut(5)
+    assert "a conversion that this kit is not for" in disk.refused()
 
 
 @every_action
@@ -123,10 +175,9 @@ def test_another_kit_or_disk_is_refused(converting, action):
     disk.cut(MIDWAY)
     assert "sectors of 512 bytes" in disk.refused("--sector-size", 4096)
 
-    other = disk.document()
+    other = disk.document() | {"key": ANOTHER_KEY}
     other["conversion"]["id"] = "00" * 16
-    at_rest = other | {"conversion": None, "key": (disk.new or disk.old).hex()}
-    for document in (other, at_rest):
+    for document in (other, at_rest(disk, disk.new or bytes.fromhex(ANOTHER_KEY))):
         disk.save_kit(document)
         assert "a conversion that this kit is not for" in disk.refused()
 
@@ -195,6 +246,7 @@ def test_a_kit_is_read_as_editors_save_it(converting):
     kit.save(disk.document(), disk.kit)
     file, original = disk.kit / "kit.json", kit.Kit.load(disk.kit)
     text = file.read_text().replace("\n", "\r\n").replace(disk.new.hex(), disk.new.hex().upper())
+    text = text.replace('"sector_size": 512', '"sector_size": 512.0')
     for encoding in ("utf-8-sig", "utf-16"):
         file.write_text(text, encoding=encoding)
         assert kit.Kit.load(disk.kit) == original
@@ -204,8 +256,8 @@ def test_a_damaged_kit_is_refused_by_the_name_of_its_fault(converting):
     disk = converting()
     disk.cut(MIDWAY)
     paths = ("version", "key", "disk", "disk.size_bytes", "disk.sector_size", "conversion.id")
-    paths += ("conversion.new_key", "conversion.journal", "conversion.journal.offset")
-    for path, junk in itertools.product(paths, ("", "abcd", -1, 1.5, 1 << 70, [])):
+    paths += ("conversion.new_key", "conversion.journal", "conversion.journal.offset", "spare_keys")
+    for path, junk in itertools.product(paths, ("", "abcd", -1, 1.5, 1 << 70, [0])):
         parent = document = disk.document()
         *above, name = path.split(".")
         for step in above:
@@ -215,4 +267,4 @@ def test_a_damaged_kit_is_refused_by_the_name_of_its_fault(converting):
             kit.Kit.parse(document)
 
     (disk.kit / "kit.json").write_text(json.dumps(disk.document(), indent=1)[:30])
-    assert "kit.json is not JSON (line 3)." in disk.refused()
+    assert "is not JSON: Unterminated string starting at (line 3, column 14)." in disk.refused()

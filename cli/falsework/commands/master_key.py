@@ -1,3 +1,4 @@
+from falsework.errors import FalseworkError
 from falsework.shell import Noun, Shell
 
 app = Noun("master-key", "The key that disks' keys are stored under. For operators.")
@@ -6,7 +7,9 @@ app = Noun("master-key", "The key that disks' keys are stored under. For operato
 @app.command()
 def show(shell: Shell) -> None:
     """Show the master key in use, and how many disk keys are still under earlier ones."""
-    shell.show(shell.api.get("master-key"))
+    shell.show(state := shell.api.get("master-key"))
+    if faults := [f"{name}: {cause}" for name, cause in state["unreadable"].items()]:
+        raise FalseworkError(" ".join(["Some disk keys cannot be opened.", *faults]))
 
 
 @app.command()

@@ -79,6 +79,8 @@ def recovery_kit(
         advice = (
             "The disk is being converted, so there is no header yet. `falsework recover` makes it."
         )
+    elif kit.key is None:
+        advice = "It holds only spare keys. `falsework recover` finds whether the disk needs one."
     elif not (kit.sector_size and header.find_cryptsetup()):
         advice = "No header was made: that needs cryptsetup, and a disk that the VMM has seen."
     else:

@@ -1,6 +1,7 @@
 """Finishes a conversion offline, by the VMM's own steps. So it can be cut off and run again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from zlib import crc32
 
@@ -22,23 +23,51 @@ def finish(kit: Kit, disk: Disk, watcher: Watcher) -> bytes | None:
         )
     if disk.size_bytes < journal.RECORDS_BYTES or disk.size_bytes % disk.sector_size:
         raise _refusal(f"This is not a whole disk with sectors of {disk.sector_size} bytes.")
-    conversion, is_midway = kit.conversion, False
+    conversion, unnamed = kit.conversion, set()
     for record in journal.search(disk, conversion.journal_offset if conversion else None):
         if conversion and record.conversion == conversion.id and record.sequence:
             old, new = kit.key, conversion.new_key
             _convert(disk, _checked(disk, record, old, new), old, new, watcher)
             return new
-        is_midway |= record.is_midway
-    if is_midway:
-        raise _refusal("The disk is midway through a conversion that this kit is not for.")
+        unnamed.add(record)
+    if midway := [record for record in unnamed if record.is_midway]:
+        record, old, new = _recognised(disk, kit, midway)
+        _convert(disk, record, old, new, watcher)
+        return new
     if conversion and _has_settled(disk, conversion):
         key = conversion.new_key
     elif _has_not_begun(disk, kit):
         key = kit.key
+    elif spares := [spare for spare in kit.spare_keys if disk.has_table_under(spare)]:
+        key = spares[0]
+    elif any(record.sequence for record in unnamed) and disk.has_table_under(None):
+        key = None  # A later decryption has come to its end.
     else:
         raise _refusal("The kit does not fit this disk, or the disk's journal is lost.")
     _check_sector_size(disk, key)
     return key
+
+
+def _recognised(
+    disk: Disk, kit: Kit, midway: list[Record]
+) -> tuple[Record, bytes | None, bytes | None]:
+    """A conversion that the kit does not name but has the keys for, with its old and new key.
+
+    That is a later decryption, or one that was given up. The record tells which way it goes, and
+    the partition table under which key.
+    """
+    record, *others = midway
+    decrypts = None if others else record.decrypts(disk)
+    ends: list[tuple[bytes | None, bytes | None]] = []
+    # Early in a decryption, nothing on the disk shows that a sector size is wrong.
+    if decrypts and kit.sector_size:
+        ends = [(key, None) for key in kit.keys]
+    elif decrypts is False:
+        ends = [(kit.key, spare) for spare in kit.spare_keys]
+    for old, new in ends:
+        with suppress(FalseworkError):
+            return _checked(disk, record, old, new), old, new
+    raise _refusal("The disk is midway through a conversion that this kit is not for.")
 
 
 def _has_settled(disk: Disk, conversion: Conversion) -> bool:

@@ -57,15 +57,39 @@ class Record(NamedTuple):
 
     def next_unit(self, sector_size: int, *, decrypts: bool) -> range:
         """Empty at the end of the route, and for a position at which no unit begins."""
-        head, tail = HEAD_SECTORS * sector_size, self.disk_bytes - TAIL_SECTORS * sector_size
-        table = [range(sector_size), range(sector_size, head), range(tail, self.disk_bytes)]
-        rest = [range(head, self.journal_offset), range(self.copy.stop, tail)]
         skipped, most = self.position, len(self.copy)
-        for leg in rest + table[::-1] if decrypts else table + rest:
+        for leg in self._legs(sector_size, decrypts=decrypts):
             if skipped < len(leg):
                 return range(0) if skipped % most else leg[skipped : skipped + most]
             skipped -= len(leg)
         return range(0)
+
+    def _legs(self, sector_size: int, *, decrypts: bool) -> list[range]:
+        head, tail = HEAD_SECTORS * sector_size, self.disk_bytes - TAIL_SECTORS * sector_size
+        table = [range(sector_size), range(sector_size, head), range(tail, self.disk_bytes)]
+        rest = [range(head, self.journal_offset), range(self.copy.stop, tail)]
+        return rest + table[::-1] if decrypts else table + rest
+
+    def decrypts(self, disk: Disk) -> bool | None:
+        """Which route it is on, or None if that could be either or neither.
+
+        No field says so. But each unit takes two records, and the routes cut the disk into units
+        differently, so as a rule only one reaches this position with this sequence number.
+        """
+        routes = [
+            decrypts
+            for decrypts in (False, True)
+            if self.fits(disk, decrypts=decrypts)
+            and self.sequence == 2 * self._units_done(disk, decrypts) + bool(self.pending_bytes)
+        ]
+        return routes[0] if len(routes) == 1 else None
+
+    def _units_done(self, disk: Disk, decrypts: bool) -> int:
+        units, left = 0, self.position
+        for leg in self._legs(disk.sector_size, decrypts=decrypts):
+            units += len(leg[: left : len(self.copy)])
+            left = max(left - len(leg), 0)
+        return units
 
     def fits(self, disk: Disk, *, decrypts: bool) -> bool:
         """Whether a VMM can have written it on a disk of this size and sector size."""

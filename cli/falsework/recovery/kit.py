@@ -15,7 +15,7 @@ from falsework.recovery.disk import SECTOR_SIZES
 VERSION = 1
 KIT_FILE, HEADER_FILE, PASSPHRASE_FILE = "kit.json", "header.img", "key"
 KEY_BYTES = 64
-MAX_FILE_BYTES = 1 << 16
+MAX_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Kit:
     conversion: Conversion | None
     size_bytes: int | None
     sector_size: int | None
+    spare_keys: tuple[bytes, ...] = field(repr=False)
+    """Those of conversions that the control plane gave up, believing that they had not begun."""
 
     @classmethod
     def parse(cls, document: Any) -> Self:
@@ -47,7 +49,9 @@ class Kit:
             size, sector = _count(disk, "size_bytes"), _count(disk, "sector_size")
             if sector not in SECTOR_SIZES:
                 raise _damaged("sector_size")
-        kit = cls(_key(document, "key"), conversion, size, sector)
+        listed = _member({"spare_keys": []} | document, "spare_keys", list)
+        spares = tuple(_hex({"spare_keys": key}, "spare_keys", KEY_BYTES) for key in listed)
+        kit = cls(_key(document, "key"), conversion, size, sector, spares)
         if "checksum" in document and _hex(document, "checksum", 32).hex() != kit.checksum:
             raise FalseworkError("The kit has been altered: its keys do not match its checksum.")
         return kit
@@ -56,21 +60,23 @@ class Kit:
     def load(cls, folder: Path) -> Self:
         with (folder / KIT_FILE).open("rb") as file:
             try:
-                return cls.parse(json.loads(file.read(MAX_FILE_BYTES)))
-            except (ValueError, RecursionError) as error:
-                line = f" (line {error.lineno})" if isinstance(error, json.JSONDecodeError) else ""
-                raise FalseworkError(f"{file.name} is not JSON{line}.") from None
+                return cls.parse(json.loads(file.read(MAX_FILE_BYTES), parse_float=_number))
+            except json.JSONDecodeError as error:
+                cause = f"{error.msg} (line {error.lineno}, column {error.colno})"
+                raise FalseworkError(f"{file.name} is not JSON: {cause}.") from None
+            except (ValueError, RecursionError):
+                raise FalseworkError(f"{file.name} is not JSON.") from None
 
     @property
     def checksum(self) -> str:
         """Midway through a change of key, nothing on the disk shows that the old one is wrong."""
-        keys = (self.key, self.conversion and self.conversion.new_key)
+        keys = (self.key, self.conversion and self.conversion.new_key, *self.spare_keys)
         return hashlib.sha256(b"".join(key or bytes(KEY_BYTES) for key in keys)).hexdigest()
 
     @property
     def keys(self) -> set[bytes]:
         new_key = self.conversion.new_key if self.conversion else None
-        return {key for key in (self.key, new_key) if key}
+        return {key for key in (self.key, new_key, *self.spare_keys) if key}
 
 
 def save(document: Any, folder: Path) -> None:
@@ -102,6 +108,11 @@ def write_secret(path: Path, content: bytes) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def _number(text: str) -> int | float:
+    """Some tools write every number with a point."""
+    return int(value) if (value := float(text)).is_integer() else value
 
 
 def _member(parent: Any, name: str, kind: type | UnionType) -> Any:

@@ -15,6 +15,7 @@ from falsework_control.instances.inputs import Labels
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.schemas import InstanceOut
 from falsework_control.instances.states import InstanceState
+from falsework_control.instances.vacating import destroy_keys
 from falsework_control.networks import attachments
 from falsework_control.nodes import allocation
 from falsework_control.nodes.models import Node
@@ -68,6 +69,7 @@ def disown_instance(request: Request, instance: str) -> None:
         raise Conflict(f"{found.name} was not adopted.", code="not-adopted")
     if deployment.has_cipher or not deployment.bare_metal_at or found.deadline:
         raise Conflict(f"{found.name} must be at rest on bare metal first.", code="needs-vmm")
+    destroy_keys(found)
     allocation.disown(found.node_id, found.id)
     attachments.detach(found.id)
     usage.stop(found)

@@ -12,7 +12,7 @@ from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Deployment, Instance
 from falsework_control.networks import wiring
 from falsework_control.nodes import allocation, hardware
-from falsework_control.nodes.documents import Disk
+from falsework_control.nodes.documents import Disk, Inventory
 from falsework_control.nodes.models import Node
 
 STORED_ORDERS_VERSION = 1
@@ -72,10 +72,23 @@ def identity(disk: Disk) -> dict[str, Any]:
     return disk.model_dump(include={"serial", "path", "size_bytes", "sector_size"})
 
 
-def others(disks: list[Disk], own: dict[str, Any]) -> list[dict[str, Any]]:
-    name = own["serial"] or own["path"]
-    shown = {"serial", "model", "size_bytes"}
-    return [disk.model_dump(include=shown) for disk in disks if disk.identity != name]
+def others(node: Node, found: Inventory, own: dict[str, Any]) -> list[dict[str, Any]]:
+    """Every disk but the OS's, and each controller that may hide some from firmware."""
+    # As the VMM finds its disk: the path counts only where the serial number does not decide.
+    alike = [disk for disk in found.disks if disk.serial == own["serial"]]
+    if len(alike) > 1 or not own["serial"]:
+        alike = [disk for disk in alike if disk.path == own["path"]]
+    rest = [disk for disk in found.disks if disk not in alike]
+    return [
+        *(
+            disk.model_dump(include={"serial", "model", "size_bytes"})
+            for disk in rest + hardware.hidden_from_firmware(node, found)
+        ),
+        *(
+            {"serial": "", "model": name, "size_bytes": None}
+            for name in found.unreadable_controllers
+        ),
+    ]
 
 
 def stored_orders(deployment: Deployment) -> dict[str, Any]:

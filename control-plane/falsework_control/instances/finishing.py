@@ -62,7 +62,7 @@ def _advance(seen: Instance, deployment: Deployment) -> bool:
     node = seen.node
     assert node
     if not deployment.boot_confirmed:
-        if not steps.confirm_boot(node):
+        if not (steps.offer_vmm if deployment.needs_vmm else steps.confirm_boot)(node):
             return False
         deployment.update(boot_confirmed=True)
     # Switching any sooner would let a restart slip past the VMM, which could then never report.
@@ -93,6 +93,18 @@ def end_export(seen: Instance, deployment: Deployment) -> None:
         with moves.unchanged(seen):
             exports.close(deployment.export_id)
             deployment.update(export_open=False, orders=None)
+
+
+def notice_lapsed_boots() -> None:
+    """An OS restarts without asking, so its node must be able to boot the VMM at any time.
+
+    It cannot once Ironic has lost its database, or the AoE server has a new key.
+    """
+    confirmed = Deployment.objects.filter(
+        export_open=True, vmm_left_at=None, asked_at__isnull=False, boot_confirmed=True
+    )
+    exports = confirmed.exclude(instance__node=None).values_list("instance__node", "export_id")
+    confirmed.filter(export_id__in=steps.lapsed_offers(dict(exports))).update(boot_confirmed=False)
 
 
 def notice_silence() -> None:

@@ -15,11 +15,16 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.images.models import ImageVersion
 from falsework_control.images.store import StoreUnavailableError
 from falsework_control.instances import deploying, disks, moves, scheduler
-from falsework_control.instances.models import DeployMethod, Instance
-from falsework_control.instances.overlay import FitError, disk_bytes_needed
+from falsework_control.instances.models import Deployment, DeployMethod, Instance
+from falsework_control.instances.overlay import (
+    MAX_ENCRYPTED_FILL_BYTES,
+    FitError,
+    disk_bytes_needed,
+)
 from falsework_control.instances.states import InstanceState
 from falsework_control.keys import master
-from falsework_control.networks import attachments
+from falsework_control.networks import attachments, wiring
+from falsework_control.nodes.models import Node, Trust
 
 
 def _count(project: Project) -> int:
@@ -98,22 +103,48 @@ def _method(instance: Instance, requested: str) -> str:
 
 
 def check_node(instance: Instance, version: ImageVersion, method: str) -> None:
-    """Refuses an image that the instance's node is known not to take."""
+    """Refuses an image that the instance's node is known not to take.
+
+    A reinstall destroys the disk's key first, so whatever is found later costs the old OS.
+    """
     if (node := instance.node) is None:
         return
     is_one_disk = len((node.inventory or {}).get("disks", ())) == 1
     if node.runs_own_os and not (node.root_disk_hint or is_one_disk):
         message = "It was adopted, and its node has no root-disk hint to say which disk to replace."
         raise Invalid(message, code="no-root-disk")
-    installed = instance.deployment.image_version if instance.has_run else None
-    if installed and version.sector_size != installed.sector_size:
+    if instance.has_run and _sector_size(instance.deployment) not in (None, version.sector_size):
         raise Invalid("The image was made for another sector size.", field="image")
-    needed = disk_bytes_needed(version.size_bytes)
+    filled = (node.root_disk_bytes or 0) if instance.encrypt else 0
+    if filled > MAX_ENCRYPTED_FILL_BYTES:
+        raise Invalid(
+            f"A disk of over {MAX_ENCRYPTED_FILL_BYTES >> 40} TiB cannot be encrypted as it is "
+            "filled. Decrypt the instance, reinstall it, and encrypt it again.",
+            code="disk-too-large",
+        )
+    needed = disk_bytes_needed(version.size_bytes, filled)
     if node.root_disk_bytes and node.root_disk_bytes < needed:
         message = f"The image needs {needed >> 20:,} MiB, more than the instance's disk has."
         raise Invalid(message, code="disk-too-small", field="image")
     if method == DeployMethod.STREAM and node.vmm_unsupported:
         raise Invalid(f"The VMM cannot run on the node: {node.vmm_unsupported}", field="method")
+    # One that was written directly, and encrypted in place, has never had its ports planned so.
+    if instance.encrypt and (reason := wiring.unfit_reason(node, instance.id, uses_vmm=True)):
+        raise Invalid(reason, code="wrong-ports")
+    _check_trust(instance, node)
+
+
+def _sector_size(deployment: Deployment) -> int | None:
+    if deployment.disk and deployment.has_cipher:
+        return int(deployment.disk["sector_size"])
+    return deployment.image_version.sector_size if deployment.image_version else None
+
+
+def _check_trust(instance: Instance, node: Node) -> None:
+    """With no OS to lose it may try, since only a boot lets the node prove itself again."""
+    is_distrusted = node.trust == Trust.UNTRUSTED and (instance.encrypt or instance.require_trust)
+    if is_distrusted and instance.current and not instance.current.fresh:
+        raise Invalid(f"Its node is not trusted. {node.trust_reason}", code="untrusted-node")
 
 
 def check_image(version: ImageVersion, method: str) -> None:

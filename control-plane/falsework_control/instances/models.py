@@ -282,6 +282,8 @@ class Conversion(Record):
     new_key = models.ForeignKey(VolumeKey, models.RESTRICT, null=True, related_name="+")
     # Until the VMM says where this is, no sector has changed, and the conversion can be given up.
     journal = models.JSONField(null=True)
+    # The VMM has found signs that it began all the same, so this database has lost that report.
+    may_have_begun = models.BooleanField(default=False)
     converted = models.BooleanField(default=False)
     progress = models.JSONField(null=True)
 

@@ -50,8 +50,12 @@ def start(seen: Instance) -> float | None:
         return POLL_SECONDS
     powered_on_at = seen.deployment.powered_on_at
     was_done = powered_on_at is not None and powered_on_at > seen.state_changed_at
-    if not (was_done or steps.set_power(seen.node, on=True)):
-        return POLL_SECONDS
+    if not was_done:
+        # Ironic may have lost the node's boot, or hold it with an earlier key of the AoE server's.
+        if seen.deployment.needs_vmm and not steps.offer_vmm(seen.node):
+            return POLL_SECONDS
+        if not steps.set_power(seen.node, on=True):
+            return POLL_SECONDS
     with moves.unchanged(seen) as instance:
         deployment = instance.deployment
         if not was_done:

@@ -48,6 +48,7 @@ def step(instance: Instance) -> float | None:
 
 
 periodic(seconds=30)(finishing.notice_silence)
+periodic(seconds=60)(finishing.notice_lapsed_boots)
 periodic(seconds=15)(stranding.restart_stranded)
 
 

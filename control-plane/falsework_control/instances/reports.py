@@ -68,6 +68,8 @@ def _failed(instance: Instance, deployment: Deployment, failure: Failure) -> Non
     is_repeat = deployment.failure == failure.to_json() and instance.state != InstanceState.STARTING
     if is_repeat or deployment.bare_metal_at:
         return
+    if failure.code == "state-missing" and deployment.converting:
+        deployment.converting.update(may_have_begun=True)
     if conversions.can_give_up(deployment) and instance.state == InstanceState.STARTING:
         return conversions.give_up(instance, failure)
     if failure.code == finishing.DISK_ERROR and _guest_runs(deployment):

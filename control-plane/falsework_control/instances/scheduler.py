@@ -9,7 +9,7 @@ from django.db.models import Case, Count, Q, QuerySet, Value, When
 from falsework_control.frame.locks import lock_until_commit
 from falsework_control.frame.problems import Conflict
 from falsework_control.instances.models import DeployMethod, Flavor, Instance, SpreadPolicy
-from falsework_control.instances.overlay import disk_bytes_needed
+from falsework_control.instances.overlay import MAX_ENCRYPTED_FILL_BYTES, disk_bytes_needed
 from falsework_control.instances.states import InstanceState
 from falsework_control.networks import wiring
 from falsework_control.nodes import allocation, hardware
@@ -142,6 +142,12 @@ def _filters(instance: Instance) -> Iterator[Filter]:
         needed = disk_bytes_needed(instance.image_version.size_bytes)
         large_enough = Q(root_disk_bytes=None) | Q(root_disk_bytes__gte=needed)
         yield Filter("disk", f"with a disk of at least {needed >> 20:,} MiB", large_enough)
+    if instance.encrypt:
+        small_enough = Q(root_disk_bytes=None) | Q(root_disk_bytes__lte=MAX_ENCRYPTED_FILL_BYTES)
+        most = (
+            f"with a disk of at most {MAX_ENCRYPTED_FILL_BYTES >> 40} TiB, to encrypt as it fills"
+        )
+        yield Filter("encrypted-disk", most, small_enough)
     if instance.needed_method == DeployMethod.STREAM:
         yield Filter("method", "that the VMM supports", Q(vmm_unsupported=""))
     if instance.require_trust:
@@ -207,5 +213,8 @@ def _misfit(instance: Instance, node: Node) -> str | None:
             return "no root disk can be chosen"
         if disk.sector_size != instance.image_version.sector_size:
             return f"the image needs {instance.image_version.sector_size}-byte sectors"
+        filled = disk.size_bytes if instance.encrypt else 0
+        if disk.size_bytes < disk_bytes_needed(instance.image_version.size_bytes, filled):
+            return "the disk has no room for the state of an encrypted fill"
     method, _ = choose_method(instance, node)
     return wiring.unfit_reason(node, instance.id, uses_vmm=method == DeployMethod.STREAM)

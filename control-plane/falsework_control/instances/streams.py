@@ -57,7 +57,7 @@ class Streams:
             return _wait(instance, Failure(NO_KEY, message, error.detail))
         finishing.withdraw_warning(deployment, UNTRUSTED, NO_KEY)
         if needs_trust:
-            deployment.update(other_disks=disks.others(inventory.disks, deployment.disk))
+            deployment.update(other_disks=disks.others(export.node, inventory, deployment.disk))
             # The AoE server must not give these again while the control plane is away.
             orders["attested"] = True
         return orders | {"moderation": cipher.moderation(instance)}

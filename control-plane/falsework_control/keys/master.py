@@ -1,12 +1,14 @@
 """The master key: a secret from a file, or a key of Vault's transit engine.
 
 A wrapped value is `file:v1:FINGERPRINT:BASE64`, which holds a nonce and AES-256-GCM's output, or
-Vault's own `vault:vN:BASE64`. All before the last colon names the master key.
+`vault:MOUNT/KEY:vN:BASE64`, which is Vault's own text with its key's place put in. All before the
+last colon names the master key.
 """
 
 import base64
 import functools
 import os
+import re
 import ssl
 from typing import Any, Literal
 from urllib.parse import quote
@@ -23,6 +25,7 @@ from falsework_control.frame.problems import Conflict, Unavailable
 SHORTEST_SECRET = 32
 NONCE_BYTES = 12
 VAULT_SECONDS = 10
+_VAULT_VALUE = re.compile(r"vault:(?P<mount>.+)/(?P<key>[^/]+):(?P<text>v\d+:[^:]*)")
 
 
 class MasterKeyError(Unavailable):
@@ -54,7 +57,10 @@ def current_name() -> str:
 def wrap(secret: bytes) -> str:
     require()
     if source() == "vault":
-        return _vault_text("encrypt", "ciphertext", plaintext=base64.b64encode(secret).decode())
+        mount, key = settings.VAULT_MOUNT.strip("/"), settings.VAULT_KEY
+        plaintext = base64.b64encode(secret).decode()
+        text = _vault_text(f"{mount}/encrypt/{key}", "ciphertext", plaintext=plaintext)
+        return f"vault:{mount}/{key}:{text.removeprefix('vault:')}"
     if len(settings.MASTER_KEY.strip()) < SHORTEST_SECRET:
         raise MasterKeyError(f"FALSEWORK_MASTER_KEY has fewer than {SHORTEST_SECRET} characters.")
     if "," in settings.MASTER_KEY:
@@ -66,8 +72,9 @@ def wrap(secret: bytes) -> str:
 
 
 def unwrap(wrapped: str) -> bytes:
-    if wrapped.startswith("vault:"):
-        return base64.b64decode(_vault_text("decrypt", "plaintext", ciphertext=wrapped))
+    if found := _VAULT_VALUE.fullmatch(wrapped):
+        path, text = f"{found['mount']}/decrypt/{found['key']}", f"vault:{found['text']}"
+        return base64.b64decode(_vault_text(path, "plaintext", ciphertext=text))
     name, _, text = wrapped.rpartition(":")
     # Anybody could wrap a key of their choice under a secret that is not set.
     secrets = filter(str.strip, (settings.MASTER_KEY, *settings.OLD_MASTER_KEYS))
@@ -92,7 +99,7 @@ def rotate() -> None:
             "one in FALSEWORK_OLD_MASTER_KEYS, restart, and rewrap.",
             code="not-vault",
         )
-    _vault(f"keys/{quote(settings.VAULT_KEY)}/rotate")
+    _vault(f"{settings.VAULT_MOUNT.strip('/')}/keys/{settings.VAULT_KEY}/rotate")
 
 
 def _file_key(secret: str) -> tuple[str, AESGCM]:
@@ -100,8 +107,8 @@ def _file_key(secret: str) -> tuple[str, AESGCM]:
     return f"file:v1:{derived[32:].hex()}", AESGCM(derived[:32])
 
 
-def _vault_text(verb: str, wanted: str, **body: str) -> str:
-    response = _vault(f"{verb}/{quote(settings.VAULT_KEY)}", **body)
+def _vault_text(path: str, wanted: str, **body: str) -> str:
+    response = _vault(path, **body)
     try:
         return str(response.json()["data"][wanted])
     except (ValueError, KeyError, TypeError):
@@ -113,7 +120,7 @@ def _vault(path: str, **body: Any) -> httpx.Response:
         raise MasterKeyError("A key is wrapped by Vault, and FALSEWORK_VAULT_URL is not set.")
     if not (settings.VAULT_TOKEN.isascii() and settings.VAULT_TOKEN.isprintable()):
         raise MasterKeyError("FALSEWORK_VAULT_TOKEN has characters that no token has.")
-    url = f"{settings.VAULT_URL}/v1/{settings.VAULT_MOUNT}/{path}"
+    url = f"{settings.VAULT_URL}/v1/{quote(path)}"
     try:
         headers = {"X-Vault-Token": settings.VAULT_TOKEN.strip()}
         response = _client(settings.VAULT_CA).post(url, json=body, headers=headers)
@@ -122,12 +129,12 @@ def _vault(path: str, **body: Any) -> httpx.Response:
     if not response.is_success:
         causes = {
             400: "cannot use the key",
-            403: "refuses FALSEWORK_VAULT_TOKEN for FALSEWORK_VAULT_KEY at FALSEWORK_VAULT_MOUNT",
+            403: "refuses FALSEWORK_VAULT_TOKEN",
             404: "has no such transit engine",
             503: "is sealed",
         }
         cause = causes.get(response.status_code, "failed")
-        raise MasterKeyError(f"Vault {cause} (status {response.status_code}).")
+        raise MasterKeyError(f"Vault {cause} (status {response.status_code} for {path}).")
     return response
 
 

@@ -42,6 +42,24 @@ def wrap_to(recipient: bytes, key: VolumeKey) -> dict[str, str]:
     return {"sender": sender.hex(), "sealed": base64.b64encode(sealed).decode()}
 
 
+def unreadable() -> dict[str, str]:
+    """Each master key that does not open its volume keys, and why.
+
+    Another Vault, or a key that was made again, has the same name. So the volume keys that were
+    wrapped first and last under each name are really opened.
+    """
+    causes: dict[str, str] = {}
+    for age in ("updated_at", "-updated_at"):
+        for key in (
+            VolumeKey.objects.exclude(master__in=causes).order_by("master", age).distinct("master")
+        ):
+            try:
+                reveal(key)
+            except master.MasterKeyError as error:
+                causes[key.master] = error.detail
+    return causes
+
+
 def destroy(owner: UUID) -> int:
     """Returns how many keys the owner had."""
     return VolumeKey.objects.filter(owner=owner).delete()[0]

@@ -83,10 +83,8 @@ def why_no_vmm(inventory: Inventory, root: Disk | None, boot_mac: str) -> str:
 
 def record_inventory(node: Node, found: Inventory) -> None:
     """Stores an inventory. The caller holds the node's row lock."""
-    if found.unreadable_controllers and (known := inventory_of(node)):
-        seen = {disk.identity for disk in found.disks}
-        hidden = [d for d in known.disks if d.controller == AGENT_ONLY and d.identity not in seen]
-        found = found.model_copy(update={"disks": found.disks + hidden})
+    if found.unreadable_controllers:
+        found = found.model_copy(update={"disks": found.disks + hidden_from_firmware(node, found)})
     exposed = [*node.exposed_disks, *(disk.identity for disk in found.disks)]
     node.update(
         inventory=found.model_dump(),
@@ -96,6 +94,13 @@ def record_inventory(node: Node, found: Inventory) -> None:
         exposed_disks=list(dict.fromkeys(exposed)) if node.needs_erase else [],
     )
     derive(node)
+
+
+def hidden_from_firmware(node: Node, found: Inventory) -> list[Disk]:
+    """The disks that Ironic's agent has seen, and that the pre-boot stage has not found."""
+    known = inventory.disks if (inventory := inventory_of(node)) else []
+    seen = {disk.identity for disk in found.disks}
+    return [disk for disk in known if disk.controller == AGENT_ONLY and disk.identity not in seen]
 
 
 def derive(node: Node) -> None:

@@ -7,6 +7,7 @@ are spent. Call steps outside any transaction.
 
 import base64
 import gzip
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
@@ -71,6 +72,32 @@ def confirm_boot(node: Node) -> bool:
         return True
     info = _vmm_info(export, running=True)
     return drive(node, "confirm", lambda view, _: plans.confirm_boot(view, str(export.id), info))
+
+
+def offer_vmm(node: Node) -> bool:
+    """Confirms the boot, and makes every later one start the VMM. The node is not rebooted."""
+    export = Export.objects.filter(node=node).first()
+    if export is None:
+        return True
+
+    def plan(view: View, _: Attempts) -> Decision:
+        return plans.offer_vmm(view, _vmm_info(export, running=True))
+
+    return drive(node, "confirm", plan)
+
+
+def lapsed_offers(exports: Mapping[UUID, UUID]) -> set[UUID]:
+    """Of these exports, by their nodes' ids, those that are known to need `offer_vmm`."""
+    if not (exports and (key := settings.AOE_PUBLIC_KEY)):
+        return set()
+    lapsed = set(exports.values())
+    try:
+        for view in gateway.deployed():
+            if (export := exports.get(view.uuid)) and plans.offers_vmm(view, str(export), key):
+                lapsed.discard(export)
+    except (gateway.Unavailable, gateway.Busy, gateway.Refused):
+        return set()
+    return lapsed
 
 
 def boot_from_disk(node: Node) -> bool:

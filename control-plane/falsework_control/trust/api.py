@@ -5,8 +5,9 @@ from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import Router
 from falsework_control.events import timeline
 from falsework_control.frame.pages import matching
+from falsework_control.frame.problems import Conflict
 from falsework_control.nodes.models import Node, Trust
-from falsework_control.trust import standing
+from falsework_control.trust import binary, standing
 from falsework_control.trust.models import Approval, ApprovalKind, Tpm
 from falsework_control.trust.schemas import ApprovalIn, ApprovalOut, EndorsementKeyIn, NodeTrustOut
 
@@ -72,6 +73,12 @@ def show_approval(request: Request, approval: str) -> Approval:
 def delete_approval(request: Request, approval: str) -> None:
     """A node that runs is not stopped, but gets no key at its next boot if it relied on this."""
     found = request.caller.find(Approval, approval)
+    if binary.is_for_installed(found):
+        raise Conflict(
+            "This approves the VMM in FALSEWORK_VMM_FILE, which nodes boot. Install another VMM "
+            "first, and then withdraw it.",
+            code="installed-vmm",
+        )
     timeline.record(found, "deleted", "The approval was withdrawn.")
     found.delete()
     _review(found.nodes().filter(trust="trusted"))

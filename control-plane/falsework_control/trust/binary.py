@@ -4,8 +4,10 @@ import functools
 import hashlib
 import struct
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from falsework_control.frame.locks import lock_until_commit
 from falsework_control.trust.models import Approval, ApprovalKind
@@ -26,22 +28,37 @@ def measure(image: bytes) -> str:
 
 def approve_installed() -> None:
     """Approves FALSEWORK_VMM_FILE. Earlier ones stay approved: virtual CDs still hold them."""
-    try:
-        file = Path(settings.VMM_FILE)
-        digest = _measure_file(file, file.stat().st_mtime_ns)
-    except (OSError, struct.error):
+    if (measurement := _installed()) is None:
         return
-    measurement = {"pcr": BOOT_PCR, "digest": digest}
-    known = Approval.objects.filter(kind=ApprovalKind.VMM, measurements__contains=[measurement])
-    known = known.filter(node=None, zone="", rack="", tag="")
+    known = _made_for(measurement)
     if not known.exists():
         lock_until_commit("approve the VMM")
         if not known.exists():
             Approval.objects.create(
                 kind=ApprovalKind.VMM,
-                measurements=[measurement | {"description": file.name}],
+                measurements=[measurement | {"description": Path(settings.VMM_FILE).name}],
                 reason="It is installed with the control plane.",
             )
+
+
+def is_for_installed(approval: Approval) -> bool:
+    """Whether `approve_installed` would make it again."""
+    measurement = _installed()
+    return measurement is not None and _made_for(measurement).filter(id=approval.id).exists()
+
+
+def _installed() -> dict[str, Any] | None:
+    try:
+        file = Path(settings.VMM_FILE)
+        return {"pcr": BOOT_PCR, "digest": _measure_file(file, file.stat().st_mtime_ns)}
+    except (OSError, struct.error):
+        return None
+
+
+def _made_for(measurement: dict[str, Any]) -> QuerySet[Approval]:
+    """An operator's own approval does not count, so that it can always be withdrawn."""
+    ours = Approval.objects.filter(kind=ApprovalKind.VMM, approved_by="")
+    return ours.filter(measurements__contains=[measurement])
 
 
 @functools.lru_cache(maxsize=1)

@@ -148,7 +148,7 @@ class Server:
                 case ["Cd"] if self.bmc.medium:
                     medium = self.rack.ironic.served / self.bmc.medium.removeprefix(f"{BOOT_URL}/")
                     source = medium.read_text(encoding="latin-1")
-        found = re.search(rf"key={AOE_PUBLIC_KEY}.token=([0-9a-f]{{64}})", source or "")
+        found = re.search(rf"key={settings.AOE_PUBLIC_KEY}.token=([0-9a-f]{{64}})", source or "")
         return found and bytes.fromhex(found[1])
 
     def export(self):

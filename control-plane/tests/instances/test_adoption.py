@@ -1,5 +1,6 @@
 import pytest
 
+from harness.ciphers import stored_keys
 from harness.fleet import GIB
 
 TWO_DISKS = {"disks": (8 * GIB, 4 * GIB)}
@@ -75,6 +76,19 @@ def test_a_server_with_several_disks_is_encrypted_once_a_hint_names_one(site, ad
     assert (server.orders["disk"]["serial"], uncovered[0]["serial"]) == ("S1-0", "S1-1")
 
 
+def test_disowning_leaves_no_spare_key_behind(site, adopt, operator):
+    server = adopt()
+    site.act("encrypt")
+    site.booted().ask()
+    server.fail("no-loader", "the disk has none")
+    site.reach("running")
+    assert len(stored_keys()) == 1
+
+    operator.post("/instances/web/disown", expect=204)
+
+    assert stored_keys() == set()
+
+
 def test_a_reinstall_never_guesses_which_disk_held_the_os(site, adopt, operator):
     server = adopt(has=TWO_DISKS)
     site.api.patch("/instances/web", {"protected": False}, expect=200)
@@ -99,7 +113,9 @@ def test_deleting_it_erases_it_like_any_other(site, adopt):
     assert (server.on, server.node.state) == (False, "erasing")
 
 
-@pytest.mark.parametrize("node", [{"state": "available"}, {"state": "enrolled", "needs_erase": True}])
+@pytest.mark.parametrize(
+    "node", [{"state": "available"}, {"state": "enrolled", "needs_erase": True}]
+)
 def test_a_node_that_is_ours_or_holds_a_tenants_data_is_not_adopted(site, adopt, node):
     adopt(expect=409, **node)
 

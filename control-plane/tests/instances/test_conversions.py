@@ -2,6 +2,7 @@
 
 import pytest
 
+from falsework_control.instances.models import Conversion
 from harness.ciphers import keys_in, stored_keys
 from harness.fleet import JOURNAL, MIB
 
@@ -128,7 +129,7 @@ def test_reports_that_are_late_repeated_or_early_change_nothing(site):
 @each_action
 def test_a_conversion_that_cannot_begin_leaves_the_server_as_it_was(site, action):
     server = site.plain() if action == "encrypt" else site.encrypted()
-    before = site.phase(), site.show()["encrypted"], server.boots, stored_keys()
+    before = site.phase(), site.show()["encrypted"], server.boots
     site.act(action)
     name = site.booted().ask()["conversion"]["id"]
 
@@ -136,7 +137,7 @@ def test_a_conversion_that_cannot_begin_leaves_the_server_as_it_was(site, action
 
     server.convert("converting", 409, id=name)
     assert site.reach("running")["conversion_error"]["code"] == "no-room"
-    assert (site.phase(), site.show()["encrypted"], server.boots, stored_keys()) == before
+    assert (site.phase(), site.show()["encrypted"], server.boots) == before
     site.converting(action).finish_conversion()
     assert site.show()["conversion_error"] is None
 
@@ -160,7 +161,49 @@ def test_a_plain_server_that_the_vmm_cannot_take_over_boots_its_disk_again(
 
     assert (shown["conversion_error"]["code"], shown["warning"]) == (cause, None)
     assert (site.phase(), server.on, server.boots) == ("bare-metal", True, "disk")
+
+
+def lose_the_journals_place(site):
+    """As a restore does. Then the node boots again."""
+    Conversion.objects.update(journal=None, progress=None)
+    site.act("reboot")
+    site.booted().ask()
+
+
+@pytest.mark.parametrize(("action", "code"), [("encrypt", "no-loader"), ("rekey", "no-room")])
+def test_the_key_of_a_conversion_that_was_given_up_is_kept_until_release(site, admin, action, code):
+    server = site.midway(action)
+    old, new = keys_in(server.orders)
+    lose_the_journals_place(site)
+
+    server.fail(code, "the disk has no partition table")
+
+    assert site.reach("running")["conversion_error"]["code"] == code
+    kit = admin.post("/instances/web/recovery-kit", expect=200).json()
+    assert (kit["key"], kit["conversion"], kit["spare_keys"]) == (old, None, [new])
+    site.converting(action).finish_conversion()
+    assert stored_keys() == {new, keys_in(server.orders)[1]}
+    site.api.delete("/instances/web", expect=202)
+    site.settle()
     assert stored_keys() == set()
+
+
+@each_action
+def test_a_conversion_whose_journal_the_vmm_has_met_is_never_given_up(site, action):
+    server = site.midway(action)
+    lose_the_journals_place(site)
+
+    server.fail("state-missing", "the disk holds the journal of a conversion that has not ended")
+
+    assert site.show()["error"]["code"] == "state-missing"
+    site.act("reboot")
+    site.booted().ask()
+    server.fail("no-room", "the disk has no partition table")
+    site.act("reboot")
+    site.booted()
+    site.pass_time(hours=1)
+    site.settle(until=lambda: site.show()["state"] == "failed")
+    assert (site.show()["encryption"]["conversion"], server.boots) == (action, "vmm")
 
 
 def test_a_restart_on_the_way_into_the_vmm_boots_it_anew(site):

@@ -5,8 +5,11 @@ from django.apps import apps
 from django.core import serializers
 
 from falsework_control.keys import master
+from falsework_control.nodes import hardware
 from harness.ciphers import keys_in, stored_keys
-from harness.fleet import GIB, JOURNAL
+from harness.fleet import GIB, JOURNAL, MIB, add_image
+
+TIB = 1024 * GIB
 
 
 def test_the_key_is_stored_before_any_orders_and_every_boot_gets_the_same(site):
@@ -79,6 +82,66 @@ def test_a_reinstall_keeps_the_old_key_until_it_can_make_a_new_one(site, monkeyp
     assert {keys_in(site.server().orders)[0]} == before
 
 
+@pytest.mark.parametrize(
+    ("disk", "image", "trust", "code"),
+    [
+        (2 * TIB + MIB, {}, "trusted", "disk-too-large"),
+        (TIB, {"size_bytes": TIB - 9 * MIB + 512}, "trusted", "disk-too-small"),
+        (4 * GIB, {}, "untrusted", "untrusted-node"),
+    ],
+)
+def test_a_reinstall_that_is_bound_to_fail_destroys_no_key(site, disk, image, trust, code):
+    server = site.plain(has={"disks": (disk,)})
+    site.converting("encrypt").finish_conversion()
+    server.node.update(trust=trust)
+    add_image("next", **image)
+    before = stored_keys()
+
+    assert site.act("reinstall", image="next", expect=422)["code"] == code
+
+    assert (site.show()["state"], stored_keys()) == ("running", before)
+
+
+def test_a_reinstall_with_no_os_to_lose_may_try_an_untrusted_node_again(site, verdicts):
+    server = site.encrypted()
+    verdicts.refusals[server.name] = "It gave no evidence."
+    site.act("reinstall")
+    site.reach("failed")
+    server.node.update(trust="untrusted")
+    verdicts.refusals.clear()
+
+    site.act("reinstall")
+
+    assert site.reach("running")["encrypted"]
+
+
+def test_a_disk_that_cannot_be_encrypted_as_it_fills_is_passed_over(site):
+    site.add_node(has={"disks": (2 * TIB + MIB,)})
+    assert "at most 2 TiB" in site.create(encrypt=True, expect=409)["detail"]
+
+    fitting = site.add_node(has={"disks": (2 * TIB,)})
+    assert site.streaming(encrypt=True) is fitting
+
+
+def test_every_disk_that_may_hold_plaintext_is_listed(site):
+    server = site.add_node(has={"disks": (4 * GIB, 8 * GIB)})
+    own, twin = server.inventory["disks"]
+    hidden = own | {"serial": "RAID-1", "size_bytes": TIB, "controller": hardware.AGENT_ONLY}
+    server.node.update(inventory=server.inventory | {"disks": [own, twin, hidden]})
+    server.inventory["unreadable_controllers"] = ["1000:005d"]
+    site.streaming(encrypt=True)
+    twin["serial"] = own["serial"]
+
+    server.ask()
+
+    listed = site.show()["encryption"]["uncovered_disks"]
+    assert [tuple(disk.values()) for disk in listed] == [
+        ("S1-0", "disk", 8 * GIB),
+        ("RAID-1", "disk", TIB),
+        ("", "1000:005d", None),
+    ]
+
+
 def test_an_untrusted_node_costs_a_new_instance_nothing_but_the_node(site, verdicts):
     untrusted, spare = site.add_node(), site.add_node()
     verdicts.refusals[untrusted.name] = "Its firmware differs."
@@ -106,7 +169,9 @@ def test_trust_decides_where_an_instance_may_go(site, wish, trust, tpm, is_place
     assert is_placed or answer["filters"][-1]["filter"] == "trust"
 
 
-def test_a_node_that_was_trusted_must_prove_it_again_to_an_instance_that_requires_it(site, verdicts):
+def test_a_node_that_was_trusted_must_prove_it_again_to_an_instance_that_requires_it(
+    site, verdicts
+):
     server = site.add_node(trust="trusted")
     verdicts.refusals[server.name] = "Its firmware differs."
     site.create(require_trust=True)
@@ -139,7 +204,9 @@ def test_a_kit_is_for_admins_is_audited_and_is_never_stored(site, admin):
     assert (later["key"], later["conversion"]) == (conversion["new_key"], None)
     entries = [each for each in admin.items("/audit-entries") if "kit" in each["operation"]]
     assert [each["code"] for each in entries] == ["", "", "forbidden"]
-    dump = serializers.serialize("json", (row for model in apps.get_models() for row in model._base_manager.all()))
+    dump = serializers.serialize(
+        "json", (row for model in apps.get_models() for row in model._base_manager.all())
+    )
     assert kit["key"] not in dump
     assert later["key"] not in dump
 

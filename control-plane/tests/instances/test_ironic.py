@@ -1,8 +1,12 @@
 """Instances on the real Ironic, judged by what their BMCs are told. The tests play the VMM."""
 
+import shutil
+
 import pytest
 
 from falsework_control.images import store
+from falsework_control.instances import finishing
+from falsework_control.instances.models import Deployment
 from falsework_control.nodes.models import Node
 from harness.fleet import add_image, add_network, read_image
 from harness.ironic import erased
@@ -77,6 +81,61 @@ def test_an_instance_is_streamed_restarted_reinstalled_and_released(rack, tenant
     server.send("reports", erased("D0"))
     assert (server.rest()["state"], server.bmc.power) == ("available", "Off")
     assert server.bmc.boots[3:] == ["Pxe", "Pxe"]
+
+
+def under_the_vmm(rack, tenant, method):
+    server = rack.add().make_available(boot_method=method)
+    tenant.create()
+    boot(server)
+    rack.until(Deployment.objects.filter(boot_confirmed=True).exists)
+    return server
+
+
+def lose_boot_files(rack):
+    for folder in ("pxelinux.cfg", "media"):
+        shutil.rmtree(rack.ironic.served / folder, ignore_errors=True)
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["virtual-media", *(pytest.param(m, marks=pytest.mark.long) for m in ("ipxe", "http"))],
+)
+def test_a_node_that_needs_the_vmm_boots_after_a_restore_or_a_new_aoe_key(
+    rack, tenant, settings, method
+):
+    server = under_the_vmm(rack, tenant, method)
+    export = server.export()
+    finishing.notice_lapsed_boots()
+    assert Deployment.objects.get().boot_confirmed
+
+    rack.clear(), lose_boot_files(rack)
+    tenant.act("reboot")
+    rack.until(lambda: len(server.bmc.boots) == 2)
+    assert server.export() == export
+    boot(server)
+    tenant.reach("running")
+
+    def is_mended_while_it_runs():
+        finishing.notice_lapsed_boots()
+        assert not Deployment.objects.get().boot_confirmed
+        rack.until(Deployment.objects.filter(boot_confirmed=True).exists)
+        return (server.export(), server.bmc.power, len(server.bmc.boots)) == (export, "On", 2)
+
+    settings.AOE_PUBLIC_KEY = "cd" * 32
+    assert is_mended_while_it_runs()
+    rack.clear(), lose_boot_files(rack)
+    assert is_mended_while_it_runs()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("method", ["ipxe", "virtual-media"])
+def test_a_boot_folder_that_was_lost_is_filled_again(rack, tenant, method):
+    server = under_the_vmm(rack, tenant, method)
+    export = server.export()
+
+    lose_boot_files(rack)
+
+    assert (rack.until(server.export), len(server.bmc.boots)) == (export, 1)
 
 
 @pytest.mark.long

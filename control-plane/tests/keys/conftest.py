@@ -45,15 +45,18 @@ def use_vault(vault_server, settings):
     def post(path, **body):
         return vault_server.post(path, json=body).raise_for_status()
 
-    def use():
-        vault_server.delete("/sys/mounts/transit").raise_for_status()
-        post("/sys/mounts/transit", type="transit")
-        post("/transit/keys/falsework")
-        paths = ("encrypt/falsework", "decrypt/falsework", "keys/falsework/rotate")
-        rules = (f'path "transit/{path}" {{ capabilities = ["update"] }}' for path in paths)
+    rules = []
+
+    def use(mount="transit", key="falsework", *, keep_mount=False):
+        if not keep_mount:
+            vault_server.delete(f"/sys/mounts/{mount}").raise_for_status()
+            post(f"/sys/mounts/{mount}", type="transit")
+        post(f"/{mount}/keys/{key}")
+        paths = (f"encrypt/{key}", f"decrypt/{key}", f"keys/{key}/rotate")
+        rules.extend(f'path "{mount}/{path}" {{ capabilities = ["update"] }}' for path in paths)
         post("/sys/policies/acl/falsework", policy="\n".join(rules))
         token = post("/auth/token/create", policies=["falsework"]).json()["auth"]["client_token"]
         settings.VAULT_URL = f"http://127.0.0.1:{vault_server.base_url.port}"
-        settings.VAULT_TOKEN = token
+        settings.VAULT_TOKEN, settings.VAULT_MOUNT, settings.VAULT_KEY = token, mount, key
 
     return use

@@ -54,6 +54,7 @@ def test_a_node_waits_while_the_master_key_is_wrong(site, settings, operator):
     assert machine.boot().ask()["verb"] == "wait"
     warning = operator.get("/instances/web").json()["warning"]
     assert "is in neither FALSEWORK_MASTER_KEY nor" in warning["detail"]
+    assert "is in neither" in str(operator.get("/master-key").json()["unreadable"])
     assert site.act("recovery-kit", expect=503)["code"] == "master-key-unavailable"
 
     settings.MASTER_KEY = f"{right}\r"
@@ -91,7 +92,7 @@ def test_a_stored_key_cannot_be_swapped_altered_or_planted(settings):
         other.wrapped: "another disk's",
         f"{key.master}:{base64.b64encode(flipped).decode()}": "damaged",
         f"{unset}:{base64.b64encode(planted).decode()}": "is in neither",
-        "vault:v1:AAAA": "FALSEWORK_VAULT_URL is not set",
+        "vault:transit/falsework:v1:AAAA": "FALSEWORK_VAULT_URL is not set",
     }.items():
         key.wrapped = wrapped
         with pytest.raises(MasterKeyError, match=cause):

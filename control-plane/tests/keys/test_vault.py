@@ -14,10 +14,13 @@ def test_keys_move_from_a_file_to_vault_and_through_a_rotation(
 ):
     machine = site.encrypted()
     use_vault()
-    assert falsework("master-key", "rewrap").stdout == "Every key is under vault:v1.\n"
+    assert (
+        falsework("master-key", "rewrap").stdout
+        == "Every key is under vault:transit/falsework:v1.\n"
+    )
     settings.MASTER_KEY = ""
 
-    assert falsework("master-key", "rotate", "--json")["keys"] == {"vault:v2": 1}
+    assert falsework("master-key", "rotate", "--json")["keys"] == {"vault:transit/falsework:v2": 1}
     retire = {"min_decryption_version": 2}
     vault_server.post("/transit/keys/falsework/config", json=retire).raise_for_status()
 
@@ -56,8 +59,8 @@ def test_an_instance_that_is_created_while_vault_is_away_gets_no_half_made_key(s
     [
         ("VAULT_TOKEN", "hvs.wrong", "refuses FALSEWORK_VAULT_TOKEN"),
         ("VAULT_TOKEN", "\ufeffhvs.wrong", "has characters that no token has"),
-        ("VAULT_KEY", "other", "FALSEWORK_VAULT_KEY"),
-        ("VAULT_MOUNT", "other", "FALSEWORK_VAULT_MOUNT"),
+        ("VAULT_KEY", "other", "transit/encrypt/other"),
+        ("VAULT_MOUNT", "other", "other/encrypt/falsework"),
         ("VAULT_CA", "/etc/ssl/ca.pem", "A path goes in FALSEWORK_VAULT_CA_FILE"),
     ],
 )
@@ -77,3 +80,35 @@ def test_a_version_that_was_retired_too_early_is_named(operator, use_vault, vaul
     vault_server.post("/transit/keys/falsework/config", json=retire).raise_for_status()
 
     assert "Vault cannot use the key" in operator.post("/master-key/rewrap", expect=409).text
+    assert list(operator.get("/master-key").json()["unreadable"]) == ["vault:transit/falsework:v1"]
+
+
+@pytest.mark.parametrize(("mount", "name"), [("transit", "next"), ("site/disks", "falsework")])
+def test_keys_move_to_another_transit_key_of_the_same_version(
+    falsework, use_vault, vault_server, mount, name
+):
+    use_vault()
+    key = volumes.create(uuid4())
+    secret = volumes.reveal(key)
+
+    use_vault(mount, name, keep_mount=mount == "transit")
+
+    assert (volumes.reveal(key), falsework("master-key", "show", "--json")["stale_keys"]) == (
+        secret,
+        1,
+    )
+    assert falsework("master-key", "rewrap", "--json")["keys"] == {f"vault:{mount}/{name}:v1": 1}
+    old = "/transit/keys/falsework"
+    vault_server.post(f"{old}/config", json={"deletion_allowed": True}).raise_for_status()
+    vault_server.delete(old).raise_for_status()
+    assert volumes.reveal(VolumeKey.objects.get()) == secret
+
+
+def test_another_key_of_the_same_name_is_found_out(falsework, use_vault):
+    use_vault()
+    volumes.create(uuid4())
+    use_vault()
+    volumes.create(uuid4())
+
+    assert "Vault cannot use the key" in falsework("master-key", "show", status=1).stderr
+    assert "destroy no earlier master key" in falsework("master-key", "rewrap", status=1).stderr

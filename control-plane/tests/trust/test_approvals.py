@@ -51,6 +51,23 @@ def test_approved_firmware_is_not_thereby_an_approved_vmm(site, operator):
     assert machine.ask()["verb"] == "cipher"
 
 
+def test_the_vmms_approval_can_be_withdrawn_only_once_another_is_installed(
+    falsework, site, operator, settings, tmp_path
+):
+    machine = site.encrypted()
+    (installed,) = operator.items("/approvals", kind="vmm")
+    body = {"kind": "vmm", "measurements": installed["measurements"], "all": True}
+    falsework("trust", "withdraw", operator.post("/approvals", body, expect=201).json()["id"])
+
+    assert "Install another VMM" in falsework("trust", "withdraw", installed["id"], status=1).stderr
+
+    settings.VMM_FILE = tmp_path / "next.efi"
+    settings.VMM_FILE.write_bytes(VMM + b"!")
+    falsework("trust", "withdraw", installed["id"])
+    assert "not an approved VMM" in machine.boot().ask()["reason"]
+    assert machine.boot(binary=VMM + b"!").ask()["verb"] == "cipher"
+
+
 def test_an_approval_must_name_its_group(operator):
     body = {"measurements": [{"pcr": 0, "digest": "0" * 64}]}
     assert "or say all" in operator.post("/approvals", body, expect=422).text

@@ -82,7 +82,13 @@ function Cipher(encryption: Schemas["EncryptionOut"]) {
           uncovered_disks.length > 0 &&
           uncovered_disks.map(({ model, serial, size_bytes }, index) => (
             <div key={index}>
-              {model} <code>{serial}</code>, {size(size_bytes)}, in plaintext
+              {size_bytes === null ? (
+                <>Any disk on {model}, which firmware cannot read</>
+              ) : (
+                <>
+                  {model} <code>{serial}</code>, {size(size_bytes)}, in plaintext
+                </>
+              )}
             </div>
           )),
         "Last report": <When at={reported_at} />,

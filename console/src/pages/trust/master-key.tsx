@@ -19,7 +19,7 @@ async function rewrapAll(): Promise<void> {
 export function MasterKey() {
   return (
     <Loaded query={useApi(["master key"], () => api.GET("/master-key"))}>
-      {({ source, name, keys, stale_keys: stale }) =>
+      {({ source, name, keys, stale_keys: stale, unreadable }) =>
         source === null ? (
           <Empty>No disk can be encrypted until FALSEWORK_MASTER_KEY, or Vault, is set.</Empty>
         ) : (
@@ -48,6 +48,11 @@ export function MasterKey() {
               {stale > 0 &&
                 `An earlier master key is still needed for ${count(stale, "volume key")}.`}
             </Notice>
+            {Object.entries(unreadable).map(([master, cause]) => (
+              <Notice key={master}>
+                {`${master} does not open its volume keys. ${cause}`}
+              </Notice>
+            ))}
             <Facts facts={{ Source: words(source), Name: <code>{name}</code> }} />
             {source === "file" && (
               <small>

@@ -53,10 +53,11 @@ def update_conversion_limits(
 @router.post("/instances/{instance}/recovery-kit", response=schemas.RecoveryKitOut)
 @policy(role=Role.ADMIN, replayed=False)
 def take_recovery_kit(request: Request, instance: str) -> dict[str, Any]:
-    """Every key that the disk is under, in clear. It is a POST so that it is audited."""
+    """Every key that the disk can be under, in clear. It is a POST so that it is audited."""
     found = request.caller.find(Instance, instance)
     deployment = getattr(found, "deployment", None)
-    if deployment is None or not deployment.has_cipher:
+    spares = conversions.spare_keys(deployment) if deployment else []
+    if deployment is None or not (deployment.has_cipher or spares):
         raise Conflict(f"{found.name} is not encrypted.", code="not-encrypted")
     conversion = deployment.converting
     timeline.record(found, "recovery-kit", "A recovery kit was taken.")
@@ -74,6 +75,7 @@ def take_recovery_kit(request: Request, instance: str) -> dict[str, Any]:
             "new_key": _in_clear(conversion.new_key),
             "journal": conversion.journal,
         },
+        "spare_keys": [_in_clear(key) for key in spares],
     }
 
 

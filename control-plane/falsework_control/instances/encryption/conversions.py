@@ -13,6 +13,7 @@ from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Conversion, ConversionAction, Deployment, Instance
 from falsework_control.instances.states import MACHINE
 from falsework_control.keys import volumes
+from falsework_control.keys.models import VolumeKey
 from falsework_control.nodes import documents, exports
 
 _ENDS = {
@@ -60,16 +61,18 @@ def awaits_vmm(deployment: Deployment) -> bool:
 
 
 def can_give_up(deployment: Deployment | None) -> bool:
-    return bool(deployment and deployment.converting and not deployment.converting.journal)
+    conversion = deployment.converting if deployment else None
+    return bool(conversion and not (conversion.journal or conversion.may_have_begun))
 
 
 def give_up(instance: Instance, failure: Failure) -> None:
-    """Ends a conversion that has changed no sector, and restarts the server as it was."""
+    """Ends a conversion that has changed no sector, and restarts the server as it was.
+
+    Its key stays as a spare, until the instance's are destroyed. A database that was restored may
+    not know that the key was sent, or that sectors are under it.
+    """
     deployment, now = instance.deployment, timezone.now()
-    conversion = deployment.conversion
     _end(deployment)
-    if conversion.new_key:
-        conversion.new_key.delete()
     changes: dict[str, Any] = {"conversion_error": failure.to_json(), "warning": None}
     if deployment.needs_vmm:
         changes["filled_at"] = now
@@ -81,6 +84,13 @@ def give_up(instance: Instance, failure: Failure) -> None:
     timeline.record(instance, "conversion-given-up", message, code=failure.code)
     if MACHINE.allows(instance.state, "reboot") and instance.state != "rebooting":
         moves.move(instance, "reboot", "Restarting the OS as it was.", force=True, error=None)
+
+
+def spare_keys(deployment: Deployment) -> list[VolumeKey]:
+    """Those of conversions that were given up."""
+    live = (deployment.key_id, deployment.converting and deployment.converting.new_key_id)
+    owned = VolumeKey.objects.filter(owner=deployment.id).order_by("created_at")
+    return [key for key in owned if key.id not in live]
 
 
 def progressed(instance: Instance, report: documents.ConversionProgress) -> None:

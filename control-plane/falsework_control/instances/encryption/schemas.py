@@ -46,9 +46,11 @@ class ConversionProgressOut(BaseModel):
 
 
 class UncoveredDiskOut(BaseModel):
+    """A disk; or a controller that firmware cannot read, which may have any number of them."""
+
     serial: str
-    model: str
-    size_bytes: int
+    model: str = Field(description="Of a controller, its name.")
+    size_bytes: int | None = Field(description="Null for a controller.")
 
 
 class EncryptionOut(BaseModel):
@@ -97,3 +99,7 @@ class RecoveryKitOut(BaseModel):
     disk: KitDiskOut | None = Field(description="Null until the VMM has first seen it.")
     key: str | None = Field(description="What the disk is under, wherever it is not converted.")
     conversion: KitConversionOut | None
+    spare_keys: list[str] = Field(
+        description="Those of conversions that were given up. A sector is under one only if the "
+        "database has lost a report."
+    )

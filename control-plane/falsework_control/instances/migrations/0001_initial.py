@@ -121,6 +121,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("journal", models.JSONField(null=True)),
+                ("may_have_begun", models.BooleanField(default=False)),
                 ("converted", models.BooleanField(default=False)),
                 ("progress", models.JSONField(null=True)),
                 (

@@ -5,9 +5,10 @@ docs/overlay.md describes the result.
 
 from .config_drive import MAX_USER_DATA_BYTES, ConfigDrive
 from .geometry import Disk, Extent, FitError, Image, Patch
-from .layout import Overlay, build_overlay, disk_bytes_needed
+from .layout import MAX_ENCRYPTED_FILL_BYTES, Overlay, build_overlay, disk_bytes_needed
 
 __all__ = [
+    "MAX_ENCRYPTED_FILL_BYTES",
     "MAX_USER_DATA_BYTES",
     "ConfigDrive",
     "Disk",

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 API_VERSION = "1.104"
 _PAGE = 50
+_NARROW_PAGE = 500
 
 
 class Unavailable(Exception):
@@ -129,6 +130,18 @@ def changed_since(moment: datetime | None) -> Iterator[Observation]:
                 return
             yield seen
         if len(page) < _PAGE:
+            return
+        query["marker"] = str(page[-1].uuid)
+
+
+def deployed() -> Iterator[View]:
+    """Every `active` node, with only its request and the plug-in's notes."""
+    fields = "uuid,provision_state,instance_info,driver_internal_info"
+    query: dict[str, Any] = {"provision_state": "active", "fields": fields, "limit": _NARROW_PAGE}
+    while True:
+        page = [View(**row) for row in call("GET", "nodes", **query)["nodes"]]
+        yield from page
+        if len(page) < _NARROW_PAGE:
             return
         query["marker"] = str(page[-1].uuid)
 

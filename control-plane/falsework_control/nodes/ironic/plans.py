@@ -128,6 +128,27 @@ def confirm_boot(view: View, job: str, running_info: Mapping[str, Any]) -> Decis
     return WAIT
 
 
+def offer_vmm(view: View, running_info: Mapping[str, Any]) -> Decision:
+    """Has every later boot start the VMM with these arguments, whatever Ironic has lost or kept."""
+    wanted = running_info["falsework"]
+    if (decision := confirm_boot(view, wanted["job"], running_info)) is not DONE:
+        return decision
+    if offers_vmm(view, wanted["job"], wanted["key"]):
+        return DONE
+    if not _is_for(view.instance_info.get("falsework", {}), wanted["job"], wanted["key"]):
+        return _set({"/instance_info": running_info})
+    return _passthru("offer_vmm")
+
+
+def offers_vmm(view: View, job: str, key: str) -> bool:
+    documents = (view.instance_info.get("falsework", {}), view.notes)
+    return view.notes.get("boot") == "vmm" and all(_is_for(each, job, key) for each in documents)
+
+
+def _is_for(document: Mapping[str, Any], job: str, key: str) -> bool:
+    return (document.get("job"), document.get("key")) == (job, key)
+
+
 def boot_from_disk(view: View) -> Decision:
     return DONE if view.notes.get("boot") == "disk" else _passthru("boot_from_disk")
 

@@ -16,13 +16,14 @@ from ironic.drivers import base
 from oslo_log import log
 
 from falsework_ironic.boot import has_override
-from falsework_ironic.job import note, notes, redact
+from falsework_ironic.job import Job, note, notes, redact
 
 LOG = log.getLogger(__name__)
 _OVERRIDE_CHECK_SECONDS = 30
 _DEPLOYED = (states.DEPLOYWAIT, states.ACTIVE)
 _STATES_NEEDED = {
     "confirm_boot": (states.DEPLOYWAIT,),
+    "offer_vmm": (states.ACTIVE,),
     # The last three are those of a deployed server after Ironic has lost its database.
     "boot_from_disk": (states.ACTIVE, states.ENROLL, states.MANAGEABLE, states.AVAILABLE),
 }
@@ -41,6 +42,11 @@ class Passthru(base.VendorInterface):
     def confirm_boot(self, task: TaskManager, **_: Any) -> None:
         task.process_event("resume")
         deployments.do_next_deploy_step(task, None)
+
+    @base.passthru(["POST"], description="Boots the VMM from now on. Does not reboot.")
+    def offer_vmm(self, task: TaskManager, **_: Any) -> None:
+        with _recording_failure(task):
+            task.driver.boot.boot_vmm_always(task)
 
     @base.passthru(["POST"], description="Boots from the disk from now on. Does not reboot.")
     def boot_from_disk(self, task: TaskManager, **_: Any) -> None:
@@ -78,7 +84,10 @@ class Passthru(base.VendorInterface):
     def _keep_override(self, task: TaskManager, manager: object, context: object) -> None:
         """A guest reboots without asking, and some BMCs keep an override for one boot only."""
         try:
-            if not has_override(task, task.driver.boot.vmm_device):
+            boot = task.driver.boot
+            if boot.has_lost_files(task, Job.of(task.node)) or not has_override(
+                task, boot.vmm_device
+            ):
                 task.upgrade_lock(purpose="restoring the boot override")
                 _restore_override(task)
         except exception.IronicException as error:

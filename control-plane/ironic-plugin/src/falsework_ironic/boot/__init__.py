@@ -27,12 +27,16 @@ class VmmBoot(abc.ABC):
     def withdraw_vmm(self, task: TaskManager) -> None:
         """Undoes `offer_vmm`, without disturbing a node that runs."""
 
+    def has_lost_files(self, task: TaskManager, job: Job) -> bool:
+        """Whether the boot folder lacks what `offer_vmm` put there."""
+        return False
+
     def boot_vmm_always(self, task: TaskManager) -> None:
         """Makes every boot from now on start the VMM."""
         job = Job.of(task.node)
         self.offer_vmm(task, job)
         _override(task, self.vmm_device)
-        note(task.node, job=job.id, boot="vmm")
+        note(task.node, job=job.id, key=job.key, boot="vmm")
 
     def boot_disk_always(self, task: TaskManager) -> None:
         """Makes every boot from now on start from the disk."""

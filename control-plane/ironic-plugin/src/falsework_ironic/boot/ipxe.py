@@ -35,6 +35,9 @@ class IpxeBoot(VmmBoot, iPXEBoot):
             partial.write_text(_SCRIPT.format(url=url, arguments=job.arguments()))
             partial.replace(script)
 
+    def has_lost_files(self, task: TaskManager, job: Job) -> bool:
+        return not all(script.exists() for script in _scripts(task))
+
     def withdraw_vmm(self, task: TaskManager) -> None:
         for script in _scripts(task):
             script.unlink(missing_ok=True)
