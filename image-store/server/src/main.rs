@@ -14,7 +14,9 @@ mod folder;
 mod http;
 mod import;
 mod objects;
+mod query;
 mod sparse;
+mod spelling;
 mod uploads;
 
 use std::process::ExitCode;
