@@ -1,6 +1,7 @@
-//! Reads a disk's objects from the image store, by grant. Calls block, and are not retried.
+//! Reads and adds the image store's objects, by grant. Calls block, and are not retried.
 
 pub mod batch;
+pub mod loose;
 
 use std::time::Duration;
 
@@ -90,7 +91,7 @@ impl Store {
         count: u32,
     ) -> Result<Vec<(Codec, Vec<u8>)>, Error> {
         let root = hex::encode(root);
-        let mut response = self
+        let response = self
             .agent
             .get(format!(
                 "{}/v1/disks/{root}/objects/{level}/{index}?count={count}",
@@ -98,22 +99,26 @@ impl Store {
             ))
             .header("Authorization", format!("Bearer {grant}"))
             .call()?;
-        let limit = 2 * batch::MAX_BYTES as u64;
-        let body = response
-            .body_mut()
-            .with_config()
-            .limit(limit)
-            .read_to_vec()?;
-        if !response.status().is_success() {
-            let Problem { code, detail } = serde_json::from_slice(&body).unwrap_or_default();
-            return Err(Error::Refused {
-                status: response.status().as_u16(),
-                code,
-                detail,
-            });
-        }
-        batch::parse(&body)
+        batch::parse(&body_of(response)?)
             .filter(|objects| (1..=count as usize).contains(&objects.len()))
             .ok_or(Error::Malformed)
     }
+}
+
+fn body_of(mut response: ureq::http::Response<ureq::Body>) -> Result<Vec<u8>, Error> {
+    let limit = 2 * batch::MAX_BYTES as u64;
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(limit)
+        .read_to_vec()?;
+    if !response.status().is_success() {
+        let Problem { code, detail } = serde_json::from_slice(&body).unwrap_or_default();
+        return Err(Error::Refused {
+            status: response.status().as_u16(),
+            code,
+            detail,
+        });
+    }
+    Ok(body)
 }

@@ -30,8 +30,13 @@ impl Secret {
         self.verify(credential, &self.own_signature)
     }
 
-    /// Admits the secret, or a grant `v1.<root>.<expiry>.<signature>` for this root.
+    /// Admits the secret, or a grant for this disk.
     pub fn admit_reader(&self, credential: &str, root: &Hash, unix_seconds: u64) -> Result<()> {
+        self.admit(credential, &hex::encode(root), unix_seconds)
+    }
+
+    /// Admits the secret, or a grant `v1.<subject>.<expiry>.<signature>`.
+    pub fn admit(&self, credential: &str, subject: &str, unix_seconds: u64) -> Result<()> {
         if self.admit_owner(credential).is_ok() {
             return Ok(());
         }
@@ -40,7 +45,7 @@ impl Secret {
             claim,
             &hex::decode(signature).map_err(|_| Error::Unauthorized)?,
         )?;
-        let expiry = claim.strip_prefix(&format!("v1.{}.", hex::encode(root)));
+        let expiry = claim.strip_prefix(&format!("v1.{subject}."));
         match expiry.map(str::parse::<u64>) {
             Some(Ok(expiry)) if unix_seconds < expiry => Ok(()),
             Some(Ok(_)) => Err(Error::GrantExpired),

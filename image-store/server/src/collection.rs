@@ -1,10 +1,11 @@
-//! Collection: keeping the disks that the control plane names, and dropping the rest.
+//! Collection: keeping the disks and file trees that the control plane names, and dropping the rest.
 //!
 //! A list of roots is stale as soon as it is made, so a collection begins before the list is read.
 //! The control plane records a root before it removes the root's upload. So each disk is either in
 //! the list, or had an upload at the beginning, or had a writer then or later. All three are kept.
+//! A file tree has no upload. The control plane makes none between the beginning and the list.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use falsework_disk_tree::Hash;
@@ -14,6 +15,7 @@ use uuid::Uuid;
 use crate::disk::Disk;
 use crate::error::{Error, Result};
 use crate::objects::{Horizon, Objects, Swept};
+use crate::trees::Reading;
 use crate::uploads::Uploads;
 
 /// Holds the collection that has begun, and is locked while one runs.
@@ -48,13 +50,16 @@ impl Collector {
             .ok_or(Error::NotFound("collection"))?;
         roots.extend(keep);
         objects.sweep(horizon, &|visit| {
+            let mut seen = HashSet::new();
             roots.iter().try_for_each(|&root| {
-                let disk = Disk::open(objects.clone(), root);
-                disk.and_then(|mut disk| disk.each_name(visit))
-                    .map_err(|error| match error {
-                        Error::NotFound(_) | Error::DamagedObject(_) => Error::IncompleteDisk(root),
-                        other => other,
-                    })
+                let walked = match Disk::open(objects.clone(), root) {
+                    Err(Error::NotFound(_)) => Reading(objects).each_name(&root, &mut seen, visit),
+                    disk => disk.and_then(|mut disk| disk.each_name(visit)),
+                };
+                walked.map_err(|error| match error {
+                    Error::NotFound(_) | Error::DamagedObject(_) => Error::IncompleteDisk(root),
+                    other => other,
+                })
             })
         })
     }

@@ -89,8 +89,12 @@ pub enum Error {
     DamagedObject(falsework_disk_tree::Hash),
     #[error("another collection is running")]
     CollectionRunning,
-    #[error("nothing was collected, because disk {} is missing or damaged; import its image again, or delete it", hex::encode(.0))]
+    #[error("nothing was collected, because the disk or tree {} is missing or damaged; import its image again, or delete it", hex::encode(.0))]
     IncompleteDisk(falsework_disk_tree::Hash),
+    #[error("the tree lacks an object; send its objects again")]
+    IncompleteTree,
+    #[error(transparent)]
+    Tree(falsework_files::Error),
     #[error("the image store failed: {0}")]
     Internal(String),
 }
@@ -143,6 +147,8 @@ impl Error {
             Self::UploadClosed => (409, "upload-closed"),
             Self::CollectionRunning => (409, "collection-running"),
             Self::IncompleteDisk(_) => (409, "incomplete-disk"),
+            Self::IncompleteTree => (409, "incomplete-tree"),
+            Self::Tree(error) => tree_kind(error),
             Self::DamagedObject(_) => (500, "damaged-object"),
             Self::Internal(_) => (500, "internal"),
         }
@@ -151,9 +157,38 @@ impl Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
+        // One of ours may have crossed a reader or a file tree inside it.
+        let error = match error.downcast() {
+            Ok(ours) => return ours,
+            Err(error) => error,
+        };
         match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::NoSpace,
             _ => Self::Internal(error.to_string()),
         }
+    }
+}
+
+impl From<falsework_files::Error> for Error {
+    fn from(error: falsework_files::Error) -> Self {
+        match error {
+            falsework_files::Error::Io(error) => error.into(),
+            other => Self::Tree(other),
+        }
+    }
+}
+
+fn tree_kind(error: &falsework_files::Error) -> (u16, &'static str) {
+    use falsework_files::Error::*;
+    match error {
+        NotFound(_) => (404, "no-such-file"),
+        Exists(_) => (409, "exists"),
+        NotADirectory(_) => (409, "not-a-directory"),
+        IsADirectory(_) => (409, "is-a-directory"),
+        NotEmpty(_) => (409, "not-empty"),
+        Forbidden(..) | Revoked(_) => (403, "forbidden"),
+        Invalid(_) => (400, "bad-request"),
+        BadArchive(_) => (422, "bad-archive"),
+        Damaged(_) | Io(_) => (500, "damaged-object"),
     }
 }

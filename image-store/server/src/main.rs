@@ -17,6 +17,7 @@ mod objects;
 mod query;
 mod sparse;
 mod spelling;
+mod trees;
 mod uploads;
 
 use std::process::ExitCode;
@@ -80,6 +81,7 @@ fn serve() -> Result<(), Box<dyn std::error::Error>> {
         objects,
         uploads,
         importer,
+        limits: config.limits,
         collector: Collector::default(),
     });
 

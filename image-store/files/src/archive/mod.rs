@@ -12,8 +12,11 @@ use self::unpack::{Ending, unpack};
 use crate::graft::{Graft, Others};
 use crate::{Error, Path, Result, Source, Tree, Visit};
 
-/// Undoes whatever compression a stream has, if any.
-pub type Decompress<'d> = &'d dyn for<'r> Fn(Box<dyn Read + 'r>) -> io::Result<Box<dyn Read + 'r>>;
+/// Undoes whatever compression a stream has.
+pub trait Decompress {
+    /// A stream that has none comes back as it is.
+    fn decompress<'r>(&'r self, input: Box<dyn Read + 'r>) -> io::Result<Box<dyn Read + 'r>>;
+}
 
 impl Visit<'_> {
     /// Unpacks a tar archive into a directory. With `replace`, nothing else stays there.
@@ -29,10 +32,10 @@ impl Visit<'_> {
         tar: &mut dyn Read,
         replace: bool,
         scratch: Source,
-        decompress: Decompress,
+        layers: &dyn Decompress,
     ) -> Result<()> {
         let layout = unpack(scratch, tar, Ending::Marked)?;
-        let image = oci::flatten(&layout, self.tree.map.objects.clone(), decompress)?;
+        let image = oci::flatten(&layout, self.tree.map.objects.clone(), layers)?;
         self.import(path, &image, replace)
     }
 

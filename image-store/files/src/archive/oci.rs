@@ -35,11 +35,11 @@ struct Platform {
     architecture: String,
 }
 
-pub fn flatten<'a>(layout: &Tree, objects: Source<'a>, decompress: Decompress) -> Result<Tree<'a>> {
+pub fn flatten<'a>(layout: &Tree, objects: Source<'a>, codec: &dyn Decompress) -> Result<Tree<'a>> {
     let anyone = Actor::unrestricted();
     let (_, mut root) = unpack(objects.clone(), &mut io::empty(), Ending::Any)?.commit()?;
     for layer in layers(layout)? {
-        let mut tar = decompress(Box::new(blob(layout, &layer)?))?;
+        let mut tar = codec.decompress(Box::new(blob(layout, &layer)?))?;
         let layer = unpack(objects.clone(), &mut tar, Ending::Any)?;
         let mut image = Visit::new(Tree::open(objects.clone(), root), &anyone);
         let top = image.root()?;

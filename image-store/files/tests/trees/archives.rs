@@ -195,6 +195,14 @@ fn a_damaged_archive_is_imported_or_refused_and_never_panics() {
     }
 }
 
+struct Plain;
+
+impl Decompress for Plain {
+    fn decompress<'r>(&'r self, input: Box<dyn Read + 'r>) -> std::io::Result<Box<dyn Read + 'r>> {
+        Ok(input)
+    }
+}
+
 #[test]
 fn an_oci_image_is_its_layers_with_their_whiteouts() {
     let mut blobs = Vec::new();
@@ -232,11 +240,8 @@ fn an_oci_image_is_its_layers_with_their_whiteouts() {
         let tar = tar_of(&Vec::from_iter(
             blobs.iter().map(|(name, bytes)| (&name[..], &bytes[..])),
         ));
-        fn plain<'r>(stream: Box<dyn Read + 'r>) -> std::io::Result<Box<dyn Read + 'r>> {
-            Ok(stream)
-        }
         forest.attempt(forest.empty(), &ANYONE, |visit| {
-            visit.import_oci(&at(""), &mut &tar[..], false, Forest::default().0, &plain)
+            visit.import_oci(&at(""), &mut &tar[..], false, Forest::default().0, &Plain)
         })
     };
     assert_eq!(

@@ -2,8 +2,11 @@
 
 mod collections;
 mod disks;
+mod objects;
+mod pipe;
 mod problem;
 mod range;
+mod trees;
 mod uploads;
 
 use std::sync::Arc;
@@ -20,7 +23,7 @@ use crate::access::Secret;
 use crate::collection::Collector;
 use crate::error::{Error, Result};
 use crate::folder::{Folder, allocated_bytes};
-use crate::import::Importer;
+use crate::import::{Importer, Limits};
 use crate::objects::Objects;
 use crate::uploads::Uploads;
 
@@ -31,6 +34,7 @@ pub struct Store {
     pub objects: Arc<Objects>,
     pub uploads: Arc<Uploads>,
     pub importer: Importer,
+    pub limits: Limits,
     pub collector: Collector,
 }
 
@@ -56,6 +60,8 @@ pub fn routes(store: Store) -> Router {
             "/v1/collections/{id}",
             put(collections::run).layer(DefaultBodyLimit::max(collections::MAX_BODY_BYTES)),
         )
+        .merge(trees::routes())
+        .merge(objects::routes())
         .fallback(async || Error::NotFound("address"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
         .layer(middleware::map_response(problem::from_rejection))

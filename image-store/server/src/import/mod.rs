@@ -3,7 +3,9 @@
 //! The file is verified, decompressed, converted to raw and stored, each step leaving a sparse
 //! scratch file for the next. No step's memory grows with the size of the image.
 
+mod allowance;
 mod checksum;
+mod codecs;
 mod container;
 mod convert;
 mod decompress;
@@ -21,9 +23,10 @@ use std::time::Duration;
 use falsework_disk_tree::{Builder, Hash, Root, Shape};
 use serde::{Deserialize, Serialize};
 
+pub use self::allowance::Allowance;
 pub use self::checksum::Checksum;
+use self::codecs::Compression;
 use self::container::Format;
-use self::decompress::Compression;
 use self::job::{Job, Stage};
 pub use self::job::{Monitor, Progress};
 use self::layout::Layout;

@@ -1,6 +1,6 @@
 //! Recognizes, from their first bytes, the files that people mistake for disk images.
 
-use super::decompress::Compression;
+use super::codecs::Compression;
 use super::source::Fields;
 use crate::error::Refusal;
 

@@ -76,6 +76,11 @@ impl Writer {
         self.length
     }
 
+    /// Lets what was appended be read.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+
     /// Ends the pack, and makes its bytes durable.
     pub fn seal(self) -> io::Result<()> {
         self.file.into_inner()?.sync_all()

@@ -63,9 +63,21 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// An object that this transaction has stored.
+    pub fn get(&mut self, hash: &Hash) -> io::Result<Option<Vec<u8>>> {
+        let location = match (self.entries.get(hash), &mut self.pack) {
+            (Some(&location), Some(pack)) => pack.flush().map(|()| Some(location))?,
+            _ => self.index.find(hash)?.pop(),
+        };
+        (location.map(|at| Ok(pack::read(self.dir.path(), hash, at)?.bytes))).transpose()
+    }
+
     /// Makes every object durable and readable. Returns the size of the new packs.
     pub fn commit(mut self) -> io::Result<u64> {
         self.seal_pack()?;
+        if self.stored_bytes == 0 {
+            return Ok(0);
+        }
         let landing = &self.objects.folder.landing;
         folder::sync(self.dir.path())?;
         {

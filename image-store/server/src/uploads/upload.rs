@@ -1,7 +1,7 @@
 //! One upload: a sparse file that only grows, and a record of how much of it is durable.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -120,6 +120,19 @@ impl Upload {
     /// Makes what was written durable, and only then counts it as received.
     pub fn flush(&self) -> Result<()> {
         Ok(self.flush_locked(&mut *self.receiving()?)?)
+    }
+
+    /// The file, if all of it has come.
+    pub fn whole(&self) -> Result<io::Take<File>> {
+        let state = self.receiving()?;
+        let (received, declared) = (state.written_bytes, state.record.declared_bytes);
+        if let Some(declared) = declared.filter(|&declared| declared != received) {
+            return Err(Refusal::Truncated(format!(
+                "{received} of its {declared} bytes have come"
+            ))
+            .into());
+        }
+        Ok(File::open(self.dir.join(DATA))?.take(received))
     }
 
     /// Queues the import, unless that has been done.
