@@ -130,11 +130,11 @@ def _send_piece(api: Client, job: Json, source: Source) -> Json:
         if error.code not in ("offset-gap", "wrong-state"):
             raise
         after = api.get("image-imports", job["id"])
-    _free_bodies()
+    free_bodies()
     return after
 
 
-def _free_bodies() -> None:
+def free_bodies() -> None:
     """httpx keeps each body in a reference cycle, and few objects are made to prompt a sweep."""
     gc.collect(1)
 
@@ -143,7 +143,7 @@ def export(api: Client, version: Json, target: Path, show: Callable[[int], None]
     """Writes the raw disk as a sparse file, which gets its name only once it is whole."""
     path = ("images", version["image_id"], "versions", str(version["number"]))
     size = version["export_bytes"]
-    with _replacing(target) as file:
+    with replacing(target) as file:
         file.truncate(size)
         for offset, length in _windows(api, path, size):
             query = {"offset": offset, "length": length}
@@ -151,7 +151,7 @@ def export(api: Client, version: Json, target: Path, show: Callable[[int], None]
             if len(data) != length:
                 raise FalseworkError(f"The API sent {len(data)} bytes in place of {length}.")
             _write_sparsely(file, offset, data)
-            _free_bodies()
+            free_bodies()
             show(offset + length)
 
 
@@ -186,7 +186,7 @@ def _write_sparsely(file: BinaryIO, offset: int, data: bytes) -> None:
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[BinaryIO]:
+def replacing(target: Path) -> Iterator[BinaryIO]:
     if target.exists() and not target.is_file():
         raise FalseworkError(f"{target} is not a regular file.")
     target = target.resolve()

@@ -34,6 +34,7 @@ INSTALLED_APPS = [
     "falsework_control.accounts",
     "falsework_control.events",
     "falsework_control.images",
+    "falsework_control.branches",
     "falsework_control.nodes",
     "falsework_control.keys",
     "falsework_control.trust",

@@ -94,17 +94,19 @@ class Caller:
             )
         return matches[0]
 
-    def find(self, source: type[R] | QuerySet[R], reference: str) -> R:
+    def find(self, source: type[R] | QuerySet[R], reference: str, *, by_acl: bool = False) -> R:
         """What the route acts on.
 
         A write needs the route's role in the project that owns it, and gets it locked and fresh.
+        With `by_acl`, the resource has rights of its own, which the route checks instead.
         """
         found = self.refer(source, reference)
         if self.target is None:
             self.target, self.touched_project_id = (found.id, str(found)[:255]), owner_of(found)
         if not self.writing:
             return found
-        self.require(self.route_role, owner_of(found))
+        if not by_acl:
+            self.require(self.route_role, owner_of(found))
         if not (self.chosen_project or parse_id(reference) or isinstance(found, Project | Token)):
             self._require_at_home(found)
         if connection.in_atomic_block:

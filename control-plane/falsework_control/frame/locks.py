@@ -1,8 +1,8 @@
 """Named PostgreSQL advisory locks. A holder that dies loses its lock with its connection."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 from django.db import Error, connection
 
@@ -14,11 +14,11 @@ def _call(function: str, name: str) -> bool:
         return bool(cursor.fetchone()[0])
 
 
-def lock_until_commit(name: str) -> None:
+def lock_until_commit(name: str, *, shared: bool = False) -> None:
     """Waits for the lock, and holds it until the transaction ends."""
     if not connection.in_atomic_block:
         raise RuntimeError(f"The lock {name!r} must be taken inside a transaction.")
-    _call("pg_advisory_xact_lock", name)
+    _call("pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock", name)
 
 
 @contextmanager
@@ -33,3 +33,13 @@ def try_lock(name: str) -> Iterator[bool]:
                 _call("pg_advisory_unlock", name)
             except Error:
                 connection.close()
+
+
+@contextmanager
+def try_turn(limits: Mapping[str, int]) -> Iterator[bool]:
+    """Like `try_lock` for all of these names, each of which admits that many holders."""
+    with ExitStack() as held:
+        yield all(
+            any(held.enter_context(try_lock(f"{name} {n}")) for n in range(limit))
+            for name, limit in limits.items()
+        )

@@ -7,11 +7,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from falsework_control.accounts.egress import RefusedTarget
-from falsework_control.events.models import Event
 from falsework_control.frame.problems import Conflict
 from falsework_control.frame.reconcilers import periodic, reconciler
-from falsework_control.images import checksums, download, imports, store, transfer
-from falsework_control.images.models import ImageImport, ImageVersion
+from falsework_control.images import checksums, collection, download, imports, store, transfer
+from falsework_control.images.models import ImageImport
 from falsework_control.images.states import UNFINISHED, ImportState
 
 log = logging.getLogger(__name__)
@@ -19,14 +18,6 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.25
 ATTEMPTS_WITHOUT_PROGRESS = 5
 HISTORY = timedelta(days=7)
-COLLECTING_TIME = timedelta(days=1)
-
-_LEAVING_GARBAGE = (
-    "image.deleted",
-    "image.version-deleted",
-    "image-import.cancelled",
-    "image-import.failed",
-)
 
 
 @reconciler(
@@ -113,13 +104,11 @@ def forget_old_imports() -> None:
 
 @periodic(seconds=3600)
 def collect_garbage() -> None:
-    """Only after a deletion: a worker that is given an empty database must not empty the store."""
-    recent = Event.objects.filter(created_at__gt=timezone.now() - COLLECTING_TIME)
-    if not recent.filter(type__in=_LEAVING_GARBAGE).exists():
+    if not collection.is_due():
         return
     try:
-        freed = store.collect(lambda: set(ImageVersion.objects.values_list("root", flat=True)))
-    except (store.StoreRefusalError, store.StoreUnavailableError) as error:
+        freed = collection.run()
+    except (store.StoreRefusalError, store.StoreUnavailableError, collection.BusyError) as error:
         log.warning("The image store collected no garbage: %s", error)
     else:
         log.info("The image store freed %d bytes.", freed)

@@ -5,8 +5,8 @@ import hashlib
 import hmac
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Literal
 from uuid import UUID
 
@@ -120,14 +120,35 @@ def extents(root: str, offset: int) -> tuple[list[dict[str, int]], int | None]:
         return page["extents"], page["next"]
 
 
-def collect(roots: Callable[[], Iterable[str]]) -> int:
-    """Frees all that no root and no upload holds, and returns how many bytes that was.
+def ask_trees(route: str, body: dict[str, Any], seconds: float) -> bytes:
+    """The JSON that a route under `/trees` answers within that time."""
+    timeout = httpx.Timeout(seconds, connect=5)
+    with _call("POST", f"/trees{route}", json=body, timeout=timeout) as response:
+        return response.read()
 
-    `roots` is called once the collection has begun: the store spares what it takes in from then on.
-    """
+
+def stream_trees(route: str, body: dict[str, Any]) -> tuple[str | None, Iterator[bytes]]:
+    """The length, if known, and the blocks of a long answer. A refusal is raised at once."""
+    call = ExitStack()
+    response = call.enter_context(_call("POST", f"/trees{route}", json=body))
+
+    def blocks() -> Iterator[bytes]:
+        with call:
+            yield from response.iter_raw(_BLOCK_BYTES)
+
+    return response.headers.get("Content-Length"), blocks()
+
+
+def begin_collection() -> str:
+    """Gives its id. The store spares what it takes in from now on."""
     with _call("POST", "/collections") as response:
-        path = f"/collections/{json.loads(response.read())['id']}"
-    with _call("PUT", path, json={"roots": list(roots())}, timeout=_COLLECTION_TIMEOUT) as response:
+        return str(json.loads(response.read())["id"])
+
+
+def collect(collection_id: str, roots: Iterable[str]) -> int:
+    """Frees all that no root and no upload holds, and returns how many bytes that was."""
+    path = f"/collections/{collection_id}"
+    with _call("PUT", path, json={"roots": list(roots)}, timeout=_COLLECTION_TIMEOUT) as response:
         return int(json.loads(response.read())["freed_bytes"])
 
 
@@ -171,7 +192,7 @@ def _call(method: str, path: str, allow: int = 0, **options: Any) -> Iterator[ht
 def _failure(response: httpx.Response) -> Exception:
     response.read()
     status = response.status_code
-    if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+    if status == httpx.codes.UNAUTHORIZED:
         return StoreUnavailableError("does not accept FALSEWORK_STORE_SECRET")
     is_problem = response.headers.get("Content-Type") == "application/problem+json"
     if is_problem and (response.is_client_error or status == httpx.codes.INSUFFICIENT_STORAGE):

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from falsework_control.frame.locks import try_lock
+from falsework_control.frame.locks import try_turn
 from falsework_control.images import catalog, checksums, download, imports, store
 from falsework_control.images.models import ImageImport
 
@@ -22,15 +22,11 @@ _UNBOUNDED_WARNING = (
 )
 
 
-@contextmanager
-def turn(job: ImageImport) -> Iterator[bool]:
+def turn(job: ImageImport) -> AbstractContextManager[bool]:
     """Whether the import may download now. Downloads hold threads that deployments need too."""
-    limits = {str(job.project_id): DOWNLOADS_PER_PROJECT, "all": settings.IMAGE_DOWNLOADS}
-    with ExitStack() as held:
-        yield all(
-            any(held.enter_context(try_lock(f"download {scope} {n}")) for n in range(limit))
-            for scope, limit in limits.items()
-        )
+    return try_turn(
+        {f"download {job.project_id}": DOWNLOADS_PER_PROJECT, "download": settings.IMAGE_DOWNLOADS}
+    )
 
 
 def fetch_checksum(job: ImageImport, url: str) -> None:

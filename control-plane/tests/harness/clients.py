@@ -17,7 +17,13 @@ class Api:
         self.token, self.prefix, self.user = token, prefix, user
         self.client = Client(headers={"Authorization": f"Bearer {token}"} if token else {})
 
-    def request(self, method, path, json=None, *, content=b"", headers=None, expect=None, **query):
+    def twin(self):
+        """The same caller, for another thread."""
+        return Api(self.token, self.prefix, self.user)
+
+    def request(
+        self, method, path, /, json=None, *, content=b"", headers=None, expect=None, **query
+    ):
         response = self.client.generic(
             method,
             self.prefix + path + (f"?{urlencode(query, doseq=True)}" if query else ""),
@@ -28,22 +34,22 @@ class Api:
         assert expect in (None, response.status_code), (response.status_code, response.content)
         return response
 
-    def get(self, path, **options):
+    def get(self, path, /, **options):
         return self.request("GET", path, **options)
 
-    def post(self, path, json=None, **options):
+    def post(self, path, /, json=None, **options):
         return self.request("POST", path, json, **options)
 
-    def put(self, path, json=None, **options):
+    def put(self, path, /, json=None, **options):
         return self.request("PUT", path, json, **options)
 
-    def patch(self, path, json=None, **options):
+    def patch(self, path, /, json=None, **options):
         return self.request("PATCH", path, json, **options)
 
-    def delete(self, path, **options):
+    def delete(self, path, /, **options):
         return self.request("DELETE", path, **options)
 
-    def items(self, path, **query):
+    def items(self, path, /, **query):
         return self.get(path, expect=200, **query).json()["items"]
 
 

@@ -76,6 +76,38 @@ viewer    GET    /image-imports/{image_import}
 member    PUT    /image-imports/{image_import}/content
 member    POST   /image-imports/{image_import}/cancel
 
+viewer    GET    /branches
+member    POST   /branches
+viewer    GET    /branch-findings
+viewer    GET    /branches/{branch}
+member    PATCH  /branches/{branch}
+member    DELETE /branches/{branch}
+member    POST   /branches/{branch}/fork
+member    POST   /branches/{branch}/merge
+member    POST   /branches/{branch}/roll-back
+viewer    GET    /branches/{branch}/versions
+viewer    GET    /branches/{branch}/versions/{number}
+viewer    GET    /branches/{branch}/versions/{number}/conflicts
+viewer    GET    /branches/{branch}/files
+viewer    GET    /branches/{branch}/file
+member    PUT    /branches/{branch}/file
+member    POST   /branches/{branch}/edits
+viewer    GET    /branches/{branch}/content
+viewer    GET    /branches/{branch}/archive
+viewer    GET    /branches/{branch}/changes
+viewer    GET    /branches/{branch}/revisions
+viewer    GET    /branches/{branch}/acl
+member    PUT    /branches/{branch}/acl
+viewer    GET    /branches/{branch}/file-acl
+member    PUT    /branches/{branch}/file-acl
+viewer    GET    /branches/{branch}/version-acl
+member    PUT    /branches/{branch}/version-acl
+viewer    GET    /branches/{branch}/imports
+member    POST   /branches/{branch}/imports
+viewer    GET    /branches/{branch}/imports/{branch_import}
+member    PUT    /branches/{branch}/imports/{branch_import}/content
+member    POST   /branches/{branch}/imports/{branch_import}/cancel
+
 operator  GET    /nodes
 operator  POST   /nodes
 operator  POST   /node-imports
@@ -187,6 +219,17 @@ BODIES = {
     "POST /webhooks": {"name": "new", "url": "https://hooks.example/"},
     "POST /image-imports": {"name": "new", "file_bytes": 1},
     "PUT /image-imports/{image_import}/content": b"x",
+    "POST /branches": {"name": "new"},
+    "POST /branches/{branch}/fork": {"name": "new"},
+    "POST /branches/{branch}/merge": {"source": "{branch}"},
+    "POST /branches/{branch}/roll-back": {"to": "1"},
+    "PUT /branches/{branch}/file": b"x",
+    "POST /branches/{branch}/edits": {"edits": [{"op": "mkdir", "path": "/new"}]},
+    "PUT /branches/{branch}/acl": {"acl": []},
+    "PUT /branches/{branch}/file-acl": {"acl": [{"principal": "everyone", "rights": "rwc"}]},
+    "PUT /branches/{branch}/version-acl": {"acl": []},
+    "POST /branches/{branch}/imports": {"format": "tar"},
+    "PUT /branches/{branch}/imports/{branch_import}/content": b"x",
     "POST /nodes": NODE,
     "POST /node-imports": f"{','.join(NODE)}\n{','.join(NODE.values())}\n".encode(),
     "POST /node-credentials": {"all": True, "bmc_password": "new"},
@@ -210,7 +253,20 @@ BODIES = {
 }
 """A PATCH that is not here sends `{}`. Here and in paths, `{noun}` is that specimen's id."""
 
-QUERIES = {"PUT /image-imports/{image_import}/content": {"offset": 0}}
+FILE = {"path": "/specimen"}
+QUERIES = {
+    "PUT /image-imports/{image_import}/content": {"offset": 0},
+    "GET /branch-findings": FILE,
+    "GET /branches/{branch}/file": FILE,
+    "PUT /branches/{branch}/file": FILE,
+    "GET /branches/{branch}/content": FILE,
+    "GET /branches/{branch}/revisions": FILE,
+    "GET /branches/{branch}/file-acl": FILE,
+    "PUT /branches/{branch}/file-acl": FILE,
+    "GET /branches/{branch}/version-acl": FILE,
+    "PUT /branches/{branch}/version-acl": FILE,
+    "PUT /branches/{branch}/imports/{branch_import}/content": {"offset": 0},
+}
 
 SOCKETS = {r"/api/v1/instances/(?P<instance>[^/]+)/console": "serial/test_socket.py"}
 """Each WebSocket's path, and the test that tries it as each kind of caller."""

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
+from harness.branches import acl, put
 from harness.cloud import Cloud
 from harness.keys import public_key
 from harness.store import add_image
@@ -59,7 +60,17 @@ class Collection:
         ids["node"] = str(self.cloud.fleet.add(f"{name}-spare", **bmc).node.id)
         approval = {"node": ids["node"], "measurements": [{"pcr": 0, "digest": "0" * 64}]}
         ids["approval"] = self.operator.post("/approvals", approval, expect=201).json()["id"]
-        return ids
+        return ids | self._branch(name)
+
+    def _branch(self, name):
+        """Its ACLs grant the project all, so that roles alone tell the callers apart."""
+        wish = {"name": name, "acl": acl({"project:default": "nwoc"})}
+        branch = self.operator.post("/branches", wish, expect=201).json()["id"]
+        put(self.operator, branch, "/specimen", b"specimen")
+        grants = {"acl": acl({"project:default": "rc"})}
+        self.operator.put(f"/branches/{branch}/version-acl", grants, path="/specimen", expect=200)
+        job = self.operator.post(f"/branches/{branch}/imports", {"format": "tar"}, expect=201)
+        return {"branch": branch, "branch_import": job.json()["id"]}
 
 
 @contextmanager

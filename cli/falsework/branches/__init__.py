@@ -1,0 +1,1 @@
+"""What the `branch` commands are made of."""

@@ -1,0 +1,60 @@
+"""`BRANCH[@VERSION][:PATH]`, and file names that are not UTF-8."""
+
+import os
+from dataclasses import dataclass
+
+from falsework.errors import FalseworkError
+
+_STRAY_BYTE = 0x10FE00
+"""The API spells a byte that is no part of UTF-8 as this character plus the byte."""
+_SPELLING = {0xDC00 + byte: _STRAY_BYTE + byte for byte in range(0x80, 0x100)}
+_READING = {spelt: escape for escape, spelt in _SPELLING.items()}
+
+
+def spelt(name: str) -> str:
+    """A name from the command line, as the API takes it."""
+    return os.fsencode(name).decode(errors="surrogateescape").translate(_SPELLING)
+
+
+def shown(name: str) -> str:
+    """A name from the API, with its stray bytes as escapes."""
+    raw = name.translate(_READING).encode(errors="surrogateescape")
+    return raw.decode(errors="backslashreplace")
+
+
+def absolute(path: str) -> str:
+    return "/" + "/".join(name for name in spelt(path).split("/") if name not in ("", "."))
+
+
+@dataclass(frozen=True)
+class Place:
+    branch: str
+    at: str | None
+    path: str
+
+
+def parse(text: str, at: str | None = None, *, needs_path: bool = False) -> Place:
+    versioned, _, path = text.partition(":")
+    branch, mark, number = versioned.partition("@")
+    if needs_path and not path:
+        raise FalseworkError(f"{text!r} names no file. Write BRANCH:PATH.")
+    if mark and not (number.isascii() and number.isdigit()):
+        raise FalseworkError("After @ comes a version's number. For a time, use --at.")
+    if mark and at:
+        raise FalseworkError("Give either BRANCH@VERSION or --at.")
+    return Place(branch, number or at, absolute(path))
+
+
+def newest(text: str, *, needs_path: bool = True) -> Place:
+    """A place to write to."""
+    place = parse(text, needs_path=needs_path)
+    if place.at:
+        raise FalseworkError("A version never changes. Leave out the @, or fork that version.")
+    return place
+
+
+def whole(text: str, at: str | None = None) -> Place:
+    """A branch or one of its versions, with no path."""
+    if ":" in text:
+        raise FalseworkError(f"This takes a whole branch, so {text!r} may have no path.")
+    return parse(text, at)

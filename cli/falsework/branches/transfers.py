@@ -1,0 +1,85 @@
+"""Moves files between here and a branch, in pieces, with constant memory."""
+
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from falsework.branches.places import Place
+from falsework.client import Client, Json, given
+from falsework.errors import FalseworkError
+from falsework.image_files import POLL_SECONDS, free_bodies
+
+PIECE_BYTES = 4 * 1024 * 1024
+STANDARD = Path("-")
+
+_BLOCK_BYTES = 1024 * 1024
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    """A file's bytes, or those of standard input."""
+    if path == STANDARD:
+        yield from iter(lambda: sys.stdin.buffer.read(_BLOCK_BYTES), b"")
+        return
+    with path.open("rb") as file:
+        before = os.fstat(file.fileno())
+        yield from iter(lambda: file.read(_BLOCK_BYTES), b"")
+        after = os.fstat(file.fileno())
+    if stat.S_ISREG(before.st_mode) and before.st_mtime_ns != after.st_mtime_ns:
+        raise FalseworkError(f"{path} changed while it was being read.")
+
+
+def _pieces(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Each piece, and whether it is the last."""
+    held = bytearray()
+    for block in blocks:
+        held += block
+        while len(held) > PIECE_BYTES:
+            yield bytes(held[:PIECE_BYTES]), False
+            del held[:PIECE_BYTES]
+    yield bytes(held), True
+
+
+def send(api: Client, place: Place, blocks: Iterable[bytes], wish: Json) -> Json:
+    """Puts a file or imports an archive, and returns the version that holds it."""
+    pieces = _pieces(blocks)
+    first, is_all = next(pieces)
+    wish = given(path=place.path, **wish)
+    if is_all and wish["format"] == "file":
+        query = wish | {"format": None}
+        reply = api.request("PUT", "branches", place.branch, "file", params=query, content=first)
+        return dict(reply.json())
+
+    job = api.post("branches", place.branch, "imports", json=wish)
+    branch = ("branches", job["branch_id"])
+    route = (*branch, "imports", job["id"])
+    try:
+        offset = 0
+        for piece, last in chain([(first, is_all)], pieces):
+            query = {"offset": offset, "last": last}
+            job = api.request("PUT", *route, "content", params=query, content=piece).json()
+            offset += len(piece)
+            free_bodies()
+        while job["state"] == "importing":
+            time.sleep(POLL_SECONDS)
+            job = api.get(*route)
+    except BaseException:
+        with suppress(FalseworkError):
+            api.post(*route, "cancel")
+        raise
+    if job["state"] != "done":
+        raise FalseworkError(job["error"]["message"] if job["error"] else "It was cancelled.")
+    return dict(job["version"])
+
+
+def receive(api: Client, place: Place, what: str, file: BinaryIO) -> None:
+    """Writes a file's `content`, or a directory's `archive`."""
+    with api.stream("branches", place.branch, what, path=place.path, at=place.at) as response:
+        for block in response.iter_bytes():
+            file.write(block)
+    file.flush()

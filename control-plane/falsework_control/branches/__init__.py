@@ -1,0 +1,1 @@
+"""Trees of files whose every change is a version (Pfaff, section 5.3)."""

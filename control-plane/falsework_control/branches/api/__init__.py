@@ -1,0 +1,1 @@
+"""The routes of branches, their files, their ACLs and their imports."""

@@ -1,0 +1,71 @@
+"""Frees what no root holds in the store. Each app that keeps roots says so here."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import OperationalError, connection, transaction
+from django.utils import timezone
+from psycopg.errors import LockNotAvailable
+
+from falsework_control.events.models import Event
+from falsework_control.frame.locks import lock_until_commit
+from falsework_control.images import store
+from falsework_control.images.models import ImageVersion
+
+COLLECTING_TIME = timedelta(days=1)
+PATIENCE = "3s"
+"""Writers queue behind a collection that waits for the lock, so it soon gives up."""
+
+_LOCK = "store roots"
+
+
+class BusyError(Exception):
+    """A root is on its way into the database. Collect later."""
+
+
+@dataclass(frozen=True)
+class Keeper:
+    roots: Callable[[], Iterable[str]]
+    leaving_garbage: Collection[str]
+    """The types of the events after which there may be something to free."""
+
+
+KEEPERS = [
+    Keeper(
+        lambda: ImageVersion.objects.values_list("root", flat=True),
+        ("image.deleted", "image.version-deleted", "image-import.cancelled", "image-import.failed"),
+    )
+]
+
+
+def hold_off() -> None:
+    """Call before reading a root to record or build on. No collection begins until the commit."""
+    lock_until_commit(_LOCK, shared=True)
+
+
+def is_due() -> bool:
+    """Only after a deletion: a worker that is given an empty database must not empty the store."""
+    types = [name for keeper in KEEPERS for name in keeper.leaving_garbage]
+    since = timezone.now() - COLLECTING_TIME
+    return Event.objects.filter(created_at__gt=since, type__in=types).exists()
+
+
+def run() -> int:
+    """Returns the bytes that were freed."""
+    with transaction.atomic():
+        _wait_for_writers()
+        collection_id = store.begin_collection()
+        roots = {root for keeper in KEEPERS for root in keeper.roots()}
+    return store.collect(collection_id, roots)
+
+
+def _wait_for_writers() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT set_config('lock_timeout', %s, true)", [PATIENCE])
+    try:
+        lock_until_commit(_LOCK)
+    except OperationalError as error:
+        if isinstance(error.__cause__, LockNotAvailable):
+            raise BusyError("A long write is under way.") from None
+        raise
