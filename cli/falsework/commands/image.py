@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import StrEnum
@@ -6,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from falsework import image_files
+from falsework import image_contents, image_files
 from falsework.client import Json, given
 from falsework.errors import FalseworkError
+from falsework.image_contents import describe_file, describe_gap, displayed, joined, pages, spelled
 from falsework.shell import Noun, Shell
 from falsework.text import inert
 
@@ -16,6 +18,7 @@ app = Noun("image", "Disk images, and their versions.")
 
 Image = Annotated[str, typer.Argument(help="A name or an id.")]
 Versioned = Annotated[str, typer.Argument(help="A name or an id, or NAME@N for one version.")]
+Partition = Annotated[int | None, typer.Option(help="By default the largest that can be read.")]
 
 
 class Visibility(StrEnum):
@@ -111,6 +114,103 @@ def _version(shell: Shell, reference: str) -> Json:
         name, number = newest["id"], str(newest["version"])
     version: Json = shell.api.get("images", name, "versions", number)
     return version
+
+
+def _address(shell: Shell, reference: str) -> tuple[str, ...]:
+    version = _version(shell, reference)
+    return "images", version["image_id"], "versions", str(version["number"])
+
+
+@app.command("ls")
+def list_files(
+    shell: Shell,
+    image: Versioned,
+    path: Annotated[str, typer.Argument()] = "/",
+    partition: Partition = None,
+) -> None:
+    """List a directory in an ext2, ext3 or ext4 partition."""
+    wish = {"path": spelled(path), "partition": partition}
+    listing = joined(pages(shell.api, *_address(shell, image), "files", **wish), "entries")
+    if shell.json:
+        return shell.done(listing, "")
+    mode = ("mode", lambda entry: f"{entry['mode']:04o}")
+    modified = ("modified_at", lambda entry: entry["mtime"])
+    columns = ("kind", mode, "uid", "gid", "size", modified, ("path", describe_file))
+    shell.table(listing["entries"], *columns)
+    if others := [str(each) for each in listing["partitions"] if each != listing["partition"]]:
+        shell.say(f"This is partition {listing['partition']}; see also {', '.join(others)}.")
+    for gap in listing["unread"]:
+        shell.say(f"not read: {describe_gap(gap)}")
+
+
+@app.command("cat")
+def read_file(shell: Shell, image: Versioned, path: str, partition: Partition = None) -> None:
+    """Write a file of an image to standard output. With --json, describe it."""
+    files = (*_address(shell, image), "files")
+    wish: Json = {"path": spelled(path), "partition": partition}
+    with shell.api.stream(*files, "content", length=0 if shell.json else None, **wish) as content:
+        for block in content.iter_bytes():
+            sys.stdout.buffer.write(block)
+    sys.stdout.buffer.flush()
+    if shell.json:
+        shell.show(shell.api.get(*files, **wish)["entries"][0])
+
+
+@app.command("diff")
+def diff_versions(
+    shell: Shell,
+    old: Versioned,
+    new: Annotated[str | None, typer.Argument(help="Without it, what OLD itself changed.")] = None,
+    path: Annotated[str, typer.Option(help="Only this file or directory.")] = "/",
+) -> None:
+    """List the files that differ between two versions, in more than their times."""
+    wish = {"path": spelled(path)}
+    if new is not None:
+        _, wish["base"], _, wish["base_number"] = _address(shell, old)
+    diff = joined(pages(shell.api, *_address(shell, new or old), "diff", **wish), "changes")
+    if shell.json:
+        return shell.done(diff, "")
+    shell.table(diff["changes"], "change", "partition", ("path", lambda it: displayed(it["path"])))
+    for gap in diff["unread"]:
+        shell.say(f"not compared: {describe_gap(gap)}")
+
+
+@app.command("search")
+def search_images(
+    shell: Shell,
+    path: Annotated[
+        str | None, typer.Argument(help="A glob for a name, or with a slash for a whole path.")
+    ] = None,
+    sha256: Annotated[str | None, typer.Option(help="The digest of the file's content.")] = None,
+    size: Annotated[int | None, typer.Option(help="In bytes. It makes --sha256 fast.")] = None,
+    text: Annotated[str | None, typer.Option(help="Text that the file holds.")] = None,
+    image: Annotated[str | None, typer.Option(help="Only this image's versions.")] = None,
+    limit: Annotated[int, typer.Option(help="The most files to show for one disk.")] = 100,
+) -> None:
+    """Find the images and instances that came with a file."""
+    wish = given(path=path and spelled(path), sha256=sha256, size=size, text=text and spelled(text))
+    answers = pages(shell.api, "image-search", image=image, limit=limit, **wish)
+    disks = [disk for page in answers for disk in page["disks"]]
+    if shell.json:
+        return shell.done(disks, "")
+    disks.sort(key=image_contents.image_names)
+    shell.table(
+        (disk | entry for disk in disks for entry in disk["entries"]),
+        ("images", image_contents.image_names),
+        ("instances", image_contents.instance_names),
+        "partition",
+        "size",
+        ("path", describe_file),
+    )
+    notes: dict[str, list[str]] = {}
+    for disk in disks:
+        names = image_contents.image_names(disk) or image_contents.instance_names(disk)
+        for gap in disk["unread"]:
+            notes.setdefault(f"not searched: {describe_gap(gap)}", []).extend(names)
+        if disk["truncated"]:
+            notes.setdefault(f"more than {limit} files match", []).extend(names)
+    for note, names in notes.items():
+        shell.say(f"{note} ({', '.join(names)})")
 
 
 @app.command("list")

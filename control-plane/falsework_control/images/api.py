@@ -29,7 +29,7 @@ router = Router(tags=["images"])
 
 MAX_PIECE_BYTES = 16 * 1024 * 1024
 _BLOCK_BYTES = 1024 * 1024
-_RAW = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+RAW = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 # Not Ninja's `Query`, which would keep one default for every parameter that shares it.
 Number = Annotated[int, Field(ge=1, lt=2**31)]
@@ -121,7 +121,7 @@ def show_image_extents(
 
 @router.get(
     "/images/{image}/versions/{number}/content",
-    openapi_extra={"responses": {200: {"description": "OK", "content": _RAW}}},
+    openapi_extra={"responses": {200: {"description": "OK", "content": RAW}}},
 )
 def export_image_version(
     request: Request,
@@ -163,7 +163,7 @@ def show_image_import(request: Request, image_import: str) -> ImageImport:
 @router.put(
     "/image-imports/{image_import}/content",
     response=ImageImportOut,
-    openapi_extra={"requestBody": {"content": _RAW}},
+    openapi_extra={"requestBody": {"content": RAW}},
 )
 @policy(atomic=False, audited=False, max_body_bytes=MAX_PIECE_BYTES)
 def upload_image_piece(

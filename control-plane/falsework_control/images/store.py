@@ -29,6 +29,13 @@ class StoreUnavailableError(Unavailable):
         super().__init__(f"The image store {cause}.", code="store-unavailable", retry_after=2)
 
 
+class DamagedError(StoreUnavailableError):
+    """An object that the request needs is missing from the store, or has rotted."""
+
+    def __init__(self) -> None:
+        super().__init__("holds a damaged copy of this; `falsework store scrub` tells more")
+
+
 class StoreRefusalError(Exception):
     """The store understood the request, and will never do it."""
 
@@ -120,6 +127,24 @@ def extents(root: str, offset: int) -> tuple[list[dict[str, int]], int | None]:
         return page["extents"], page["next"]
 
 
+def look_inside(root: str, verb: Literal["list", "diff", "search"], **wish: Any) -> dict[str, Any]:
+    """Asks about the files in a disk's partitions."""
+    with _call("POST", f"/disks/{root}/files/{verb}", json=wish) as response:
+        return dict(json.loads(response.read()))
+
+
+def read_inside(root: str, **wish: Any) -> tuple[int, Iterator[bytes]]:
+    """The length of a file in a disk, and its bytes in small blocks."""
+
+    def length_then_blocks() -> Iterator[Any]:
+        with _call("POST", f"/disks/{root}/files/read", json=wish) as response:
+            yield int(response.headers["Content-Length"])
+            yield from response.iter_raw(_BLOCK_BYTES)
+
+    parts = length_then_blocks()
+    return next(parts), parts
+
+
 def ask_trees(route: str, body: dict[str, Any], seconds: float) -> bytes:
     """The JSON that a route under `/trees` answers within that time."""
     timeout = httpx.Timeout(seconds, connect=5)
@@ -198,4 +223,6 @@ def _failure(response: httpx.Response) -> Exception:
     if is_problem and (response.is_client_error or status == httpx.codes.INSUFFICIENT_STORAGE):
         problem = response.json()
         return StoreRefusalError(problem["code"], problem["detail"])
+    if is_problem and response.json()["code"] == "damaged-object":
+        return DamagedError()
     return StoreUnavailableError(f"answered {status}")

@@ -25,6 +25,7 @@ ROUTERS = [
     "falsework_control.events.api.events.router",
     "falsework_control.events.api.webhooks.router",
     "falsework_control.images.api.router",
+    "falsework_control.images.files.router",
     "falsework_control.branches.api.branches.router",
     "falsework_control.branches.api.files.router",
     "falsework_control.branches.api.acls.router",
@@ -38,6 +39,7 @@ ROUTERS = [
     "falsework_control.instances.adoption.router",
     "falsework_control.instances.encryption.api.router",
     "falsework_control.instances.flavors_api.router",
+    "falsework_control.instances.image_search.router",
     "falsework_control.rollouts.api.router",
     "falsework_control.serial.api.router",
 ]

@@ -70,6 +70,10 @@ viewer    GET    /images/{image}/versions/{number}
 member    DELETE /images/{image}/versions/{number}
 viewer    GET    /images/{image}/versions/{number}/extents
 viewer    GET    /images/{image}/versions/{number}/content
+viewer    GET    /images/{image}/versions/{number}/files
+viewer    GET    /images/{image}/versions/{number}/files/content
+viewer    GET    /images/{image}/versions/{number}/diff
+viewer    GET    /image-search
 viewer    GET    /image-imports
 member    POST   /image-imports
 viewer    GET    /image-imports/{image_import}
@@ -266,6 +270,8 @@ QUERIES = {
     "GET /branches/{branch}/version-acl": FILE,
     "PUT /branches/{branch}/version-acl": FILE,
     "PUT /branches/{branch}/imports/{branch_import}/content": {"offset": 0},
+    "GET /images/{image}/versions/{number}/files/content": {"path": "/etc/motd"},
+    "GET /image-search": {"path": "motd"},
 }
 
 SOCKETS = {r"/api/v1/instances/(?P<instance>[^/]+)/console": "serial/test_socket.py"}

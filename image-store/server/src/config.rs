@@ -24,6 +24,7 @@ pub struct Config {
     pub secret: Secret,
     pub reserve_bytes: u64,
     pub limits: Limits,
+    pub inspect_time: Duration,
 }
 
 impl Config {
@@ -39,6 +40,9 @@ impl Config {
             listen: text("FALSEWORK_STORE_LISTEN").unwrap_or("127.0.0.1:7481".into()),
             secret: Secret::new(&secret),
             reserve_bytes: number("FALSEWORK_STORE_RESERVE_BYTES", 256 << 20)?,
+            inspect_time: Duration::from_secs(
+                number("FALSEWORK_STORE_INSPECT_SECONDS", 60)?.clamp(1, 24 * 60 * 60),
+            ),
             limits: Limits {
                 disk_bytes: number("FALSEWORK_STORE_MAX_DISK_BYTES", usual.disk_bytes)?,
                 time: Duration::from_secs(number(

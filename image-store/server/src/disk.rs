@@ -17,6 +17,7 @@ pub struct Extent {
     length: u64,
 }
 
+#[derive(Clone)]
 pub struct Disk {
     pub root: Root,
     name: Hash,

@@ -63,6 +63,10 @@ pub enum Refusal {
 pub enum Error {
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error(transparent)]
+    InsideDisk(#[from] crate::inspect::Obstacle),
+    #[error("too many file systems are being read; try again soon")]
+    Busy,
     #[error("the import ran for longer than its limit of {0} seconds")]
     TimeLimit(u64),
     #[error("the image store's disk is full")]
@@ -134,6 +138,8 @@ impl Error {
         match self {
             Self::Refused(refusal @ Refusal::TooLarge { .. }) => (413, refusal.code()),
             Self::Refused(refusal) => (422, refusal.code()),
+            Self::InsideDisk(obstacle) => obstacle.kind(),
+            Self::Busy => (503, "busy"),
             Self::TimeLimit(_) => (422, "time-limit"),
             Self::NoSpace => (507, "no-space"),
             Self::BadRequest(_) => (400, "bad-request"),

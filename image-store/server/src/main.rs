@@ -13,6 +13,7 @@ mod error;
 mod folder;
 mod http;
 mod import;
+mod inspect;
 mod objects;
 mod query;
 mod sparse;
@@ -44,7 +45,8 @@ Environment:
   FALSEWORK_STORE_LISTEN          address and port [127.0.0.1:7481]
   FALSEWORK_STORE_MAX_DISK_BYTES  the largest file or disk to import [2 TiB]
   FALSEWORK_STORE_RESERVE_BYTES   free space that imports leave alone [256 MiB]
-  FALSEWORK_STORE_IMPORT_SECONDS  the longest that an import may run [6 hours]";
+  FALSEWORK_STORE_IMPORT_SECONDS  the longest that an import may run [6 hours]
+  FALSEWORK_STORE_INSPECT_SECONDS the longest that a look inside a disk may take [60]";
 
 fn main() -> ExitCode {
     let argument = std::env::args_os()
@@ -55,6 +57,11 @@ fn main() -> ExitCode {
         Some("serve") => {
             if let Err(error) = serve() {
                 eprintln!("falsework-store: {error}");
+                return ExitCode::FAILURE;
+            }
+        }
+        Some(inspect::reader::COMMAND) => {
+            if inspect::reader::main().is_err() {
                 return ExitCode::FAILURE;
             }
         }
@@ -77,6 +84,7 @@ fn serve() -> Result<(), Box<dyn std::error::Error>> {
     let importer = Importer::start(folder.clone(), objects.clone(), config.limits);
     let routes = http::routes(http::Store {
         secret: config.secret,
+        inspect_time: config.inspect_time,
         folder,
         objects,
         uploads,

@@ -1,6 +1,7 @@
 //! The HTTP API. Handlers only translate: all work on files is done on blocking threads.
 
 mod collections;
+mod disk_files;
 mod disks;
 mod objects;
 mod pipe;
@@ -10,6 +11,7 @@ mod trees;
 mod uploads;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::{HeaderMap, header, request::Parts};
@@ -30,6 +32,7 @@ use crate::uploads::Uploads;
 /// What the handlers share.
 pub struct Store {
     pub secret: Secret,
+    pub inspect_time: Duration,
     pub folder: Arc<Folder>,
     pub objects: Arc<Objects>,
     pub uploads: Arc<Uploads>,
@@ -50,6 +53,10 @@ pub fn routes(store: Store) -> Router {
         )
         .route("/v1/uploads/{id}/import", post(uploads::import))
         .route("/v1/disks/{root}", get(disks::export))
+        .route("/v1/disks/{root}/files/list", post(disk_files::list))
+        .route("/v1/disks/{root}/files/read", post(disk_files::read))
+        .route("/v1/disks/{root}/files/diff", post(disk_files::diff))
+        .route("/v1/disks/{root}/files/search", post(disk_files::search))
         .route("/v1/disks/{root}/extents", get(disks::extents))
         .route(
             "/v1/disks/{root}/objects/{level}/{index}",

@@ -4,23 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::partitions::{Partition, Scheme, Table};
 use super::source::Fields;
-use super::{Source, truncated};
+use super::{Source, file_systems, truncated};
 use crate::error::{Refusal, Result};
 
 const MIB: u64 = 1 << 20;
 /// The first volume descriptor of ISO 9660 and of UDF.
 const VOLUME_DESCRIPTOR: usize = 16 * 2048;
-const FILE_SYSTEMS: [(usize, &[u8], &str); 9] = [
-    (0, b"XFSB", "XFS"),
-    (0, b"hsqs", "SquashFS"),
-    (3, b"NTFS    ", "NTFS"),
-    (3, b"EXFAT   ", "exFAT"),
-    (54, b"FAT1", "FAT"),
-    (82, b"FAT32", "FAT"),
-    (1024, b"\xe2\xe1\xf5\xe0", "EROFS"),
-    (65600, b"_BHRfS_M", "Btrfs"),
-    (1080, b"\x53\xef", "ext2, ext3 or ext4"),
-];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layout {
@@ -85,11 +74,8 @@ fn obstacle(head: &Fields, table: &Table) -> Option<String> {
     let is_misplaced =
         |Partition { bytes, .. }: &Partition| bytes.is_empty() || bytes.start < table.table_bytes;
     let reason = match table.scheme {
-        Scheme::None => match FILE_SYSTEMS
-            .iter()
-            .find(|(at, magic, _)| head.has(*at, magic))
-        {
-            Some((.., name)) => {
+        Scheme::None => match file_systems::name_of(head) {
+            Some(name) => {
                 return Some(format!(
                     "it is a bare file system ({name}), with no partition table and no EFI system partition"
                 ));

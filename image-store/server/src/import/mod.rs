@@ -9,14 +9,15 @@ mod codecs;
 mod container;
 mod convert;
 mod decompress;
+pub mod file_systems;
 #[cfg(test)]
 mod fuzz;
 mod job;
 mod layout;
-mod partitions;
+pub mod partitions;
 mod queue;
 mod sniff;
-mod source;
+pub mod source;
 
 use std::time::Duration;
 

@@ -12,10 +12,28 @@ use crate::error::Result;
 
 const MBR_PROTECTIVE: u64 = 0xee;
 const MBR_EFI: u64 = 0xef;
+const MBR_EXTENDED: [u64; 3] = [0x05, 0x0f, 0x85];
 const GPT_EFI: Uuid = uuid!("c12a7328-f81f-11d2-ba4b-00a0c93ec93b");
 const GPT_SIGNATURE: &[u8] = b"EFI PART";
 const MAX_GPT_ARRAY_BYTES: u64 = 512 << 10;
 const SECTOR_SIZES: [u64; 2] = [512, 4096];
+
+/// A raw disk: a file that is being imported, or one in the store.
+pub trait Medium {
+    fn size(&self) -> u64;
+    /// Reads as much as is there.
+    fn peek(&self, offset: u64, length: u64) -> Result<Fields>;
+}
+
+impl Medium for Source {
+    fn size(&self) -> u64 {
+        self.len
+    }
+
+    fn peek(&self, offset: u64, length: u64) -> Result<Fields> {
+        Source::peek(self, offset, length)
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,17 +56,20 @@ pub struct Table {
 }
 
 pub struct Partition {
+    pub number: u32,
     pub bytes: Range<u64>,
     pub is_efi: bool,
+    is_extended: bool,
 }
 
 struct MbrEntry {
+    number: u32,
     kind: u64,
     sectors: Range<u64>,
 }
 
 impl Table {
-    pub fn read(disk: &Source) -> Result<Self> {
+    pub fn read(disk: &impl Medium) -> Result<Self> {
         let entries = mbr_entries(&disk.peek(0, 512)?);
         // Without this entry, firmware and Linux both ignore whatever GPT follows.
         if let Some(protective) = entries.iter().find(|entry| entry.kind == MBR_PROTECTIVE) {
@@ -60,14 +81,43 @@ impl Table {
         }
         let sector_size = mbr_sector_size(disk, &entries)?;
         let partition = |entry: MbrEntry| Partition {
+            number: entry.number,
             bytes: scale(entry.sectors, sector_size),
             is_efi: entry.kind == MBR_EFI,
+            is_extended: MBR_EXTENDED.contains(&entry.kind),
         };
         Ok(Self::new(
             Scheme::Mbr,
             sector_size,
             entries.into_iter().map(partition).collect(),
         ))
+    }
+
+    /// The partitions, with each extended one replaced by those in its chain, up to `limit` links.
+    pub fn with_logical(self, disk: &impl Medium, limit: usize) -> Result<Vec<Partition>> {
+        let (extended, mut partitions): (Vec<_>, Vec<_>) =
+            (self.partitions.into_iter()).partition(|partition| partition.is_extended);
+        let mut numbers = 5..;
+        for Partition { bytes, .. } in extended {
+            let mut link = bytes.start;
+            for _ in 0..limit {
+                let (links, logical): (Vec<_>, Vec<_>) = mbr_entries(&disk.peek(link, 512)?)
+                    .into_iter()
+                    .partition(|entry| MBR_EXTENDED.contains(&entry.kind));
+                for (entry, number) in logical.into_iter().zip(&mut numbers) {
+                    let within = scale(entry.sectors, self.sector_size);
+                    partitions.push(Partition {
+                        number,
+                        bytes: link + within.start..link + within.end,
+                        is_efi: false,
+                        is_extended: false,
+                    });
+                }
+                let Some(next) = links.first() else { break };
+                link = bytes.start + next.sectors.start * self.sector_size;
+            }
+        }
+        Ok(partitions)
     }
 
     fn new(scheme: Scheme, sector_size: u64, partitions: Vec<Partition>) -> Self {
@@ -93,22 +143,24 @@ fn mbr_entries(sector: &Fields) -> Vec<MbrEntry> {
     if !sector.has(510, b"\x55\xaa") || slots.iter().any(|&at| sector[at] & 0x7f != 0) {
         return Vec::new();
     }
-    let entry = |at| {
+    let entry = |(at, number)| {
         let first = sector.le(at + 8, 4);
         MbrEntry {
+            number,
             kind: sector.le(at + 4, 1),
             sectors: first..first + sector.le(at + 12, 4),
         }
     };
     slots
         .into_iter()
+        .zip(1..)
         .map(entry)
         .filter(|entry| !entry.sectors.is_empty())
         .collect()
 }
 
 /// An MBR does not state its sector size. A FAT or NTFS boot sector does, if we look in the right place.
-fn mbr_sector_size(disk: &Source, entries: &[MbrEntry]) -> Result<u64> {
+fn mbr_sector_size(disk: &impl Medium, entries: &[MbrEntry]) -> Result<u64> {
     for sector_size in SECTOR_SIZES {
         for entry in entries {
             let boot = disk.peek(entry.sectors.start * sector_size, 512)?;
@@ -120,10 +172,10 @@ fn mbr_sector_size(disk: &Source, entries: &[MbrEntry]) -> Result<u64> {
     Ok(512)
 }
 
-fn gpt(disk: &Source, protective: &MbrEntry) -> Result<Table> {
+fn gpt(disk: &impl Medium, protective: &MbrEntry) -> Result<Table> {
     let primaries = SECTOR_SIZES.map(|sector_size| (sector_size, 1));
-    let backups =
-        SECTOR_SIZES.map(|sector_size| (sector_size, (disk.len / sector_size).saturating_sub(1)));
+    let backups = SECTOR_SIZES
+        .map(|sector_size| (sector_size, (disk.size() / sector_size).saturating_sub(1)));
     for (sector_size, lba) in primaries.into_iter().chain(backups) {
         if let Some(table) = gpt_copy(disk, sector_size, lba)? {
             return Ok(table);
@@ -138,7 +190,7 @@ fn gpt(disk: &Source, protective: &MbrEntry) -> Result<Table> {
     })
 }
 
-fn gpt_copy(disk: &Source, sector_size: u64, lba: u64) -> Result<Option<Table>> {
+fn gpt_copy(disk: &impl Medium, sector_size: u64, lba: u64) -> Result<Option<Table>> {
     let header = disk.peek(lba * sector_size, sector_size)?;
     let Some(covered) = header
         .get(..header.le(12, 4) as usize)
@@ -163,14 +215,17 @@ fn gpt_copy(disk: &Source, sector_size: u64, lba: u64) -> Result<Option<Table>> 
 
     let partitions = array
         .chunks_exact(entry_bytes as usize)
-        .filter(|entry| !is_zero(&entry[..16]))
         .map(|entry| Fields(entry.into()))
-        .map(|entry| Partition {
+        .zip(1..)
+        .filter(|(entry, _)| !is_zero(&entry[..16]))
+        .map(|(entry, number)| Partition {
+            number,
             bytes: scale(
                 entry.le(32, 8)..entry.le(40, 8).saturating_add(1),
                 sector_size,
             ),
             is_efi: entry.has(0, &GPT_EFI.to_bytes_le()),
+            is_extended: false,
         });
     let mut table = Table::new(Scheme::Gpt, sector_size, partitions.collect());
     // The backup does not say where the primary's entries lie, and a repair puts them at LBA 2.

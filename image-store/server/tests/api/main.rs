@@ -1,6 +1,7 @@
 //! Runs the real program, and judges it through its HTTP API and its folder.
 
 mod collection;
+mod disk_files;
 mod faults;
 mod formats;
 mod layouts;
