@@ -25,12 +25,12 @@ IRONIC := build/ironic/bin
 PLUGIN := control-plane/ironic-plugin
 PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-serial falsework-worker
 
-.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe vmm ramdisk
+.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe views vmm ramdisk
 
 build: services
 
 # All that a lab runs.
-services: machine python store aoe vmm console
+services: machine python store aoe views vmm console
 
 lab: services
 	@$(BIN)/falsework-lab demo
@@ -98,6 +98,9 @@ store:
 
 aoe:
 	@scripts/build-rust $(BIN)/falsework-aoe agent/aoe image-store/{tree,client}
+
+views:
+	@scripts/build-rust $(BIN)/falsework-views agent/views image-store/{tree,client,files}
 
 vmm:
 	@scripts/build-rust $(BIN)/falsework-vmm.efi agent/vmm-image agent/aoe/wire image-store/tree

@@ -35,6 +35,11 @@ impl Rights {
         self.0 & other.0 == other.0
     }
 
+    /// These and `other`.
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
     /// These, less `other`.
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
@@ -82,7 +87,8 @@ pub fn check_limits(acl: &[Grant]) -> Result<()> {
 }
 
 /// Who asks. The caller vouches for all of it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Described")]
 pub struct Actor {
     /// Is recorded as the creator of new versions.
     pub id: String,
@@ -92,6 +98,33 @@ pub struct Actor {
     pub revoked: HashSet<Version>,
     /// Passes over file ACLs.
     pub is_unrestricted: bool,
+}
+
+/// An actor as the control plane describes one.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Described {
+    id: String,
+    #[serde(default)]
+    principals: HashSet<String>,
+    #[serde(default)]
+    revoked: Vec<Hex>,
+    #[serde(default)]
+    unrestricted: bool,
+}
+
+#[derive(Deserialize)]
+struct Hex(#[serde(with = "hex")] Version);
+
+impl From<Described> for Actor {
+    fn from(described: Described) -> Self {
+        Self {
+            id: described.id,
+            principals: described.principals,
+            revoked: described.revoked.iter().map(|version| version.0).collect(),
+            is_unrestricted: described.unrestricted,
+        }
+    }
 }
 
 impl Actor {

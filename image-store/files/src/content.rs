@@ -9,7 +9,7 @@ use std::ops::Range;
 use crate::cursor::Cursor;
 use crate::key::{Part, split_number};
 use crate::map::name_in;
-use crate::{Error, Number, Result, Tree};
+use crate::{Error, Hash, Number, Result, Tree};
 
 /// As a disk's chunks, so that a file which holds a disk shares them.
 pub const CHUNK_BYTES: u64 = 64 << 10;
@@ -80,6 +80,16 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(extents)
+    }
+
+    /// The objects that hold a range of a file.
+    pub fn chunks(&self, number: Number, range: Range<u64>) -> Result<Vec<Hash>> {
+        let indices = range.start / CHUNK_BYTES..range.end.div_ceil(CHUNK_BYTES);
+        let (prefix, end) = (Part::Chunk.key(number, &[]), chunk_key(number, indices.end));
+        let most = indices.end.saturating_sub(indices.start) as usize;
+        let pairs = (self.map).scan(&prefix, &chunk_key(number, indices.start), most)?;
+        let within = pairs.iter().take_while(|(key, _)| *key < end);
+        within.map(|(_, name)| name_in(name)).collect()
     }
 
     fn chunk(&self, number: Number, index: u64) -> Result<Vec<u8>> {

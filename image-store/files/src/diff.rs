@@ -106,7 +106,10 @@ impl Stirred {
             let mut waiting = vec![split_number(key)?.0];
             while let Some(number) = waiting.pop() {
                 if numbers.insert(number) {
-                    let names = [one.names(number)?, other.names(number)?].concat();
+                    let names: Vec<_> = one
+                        .names(number)
+                        .chain(other.names(number))
+                        .collect::<Result<_>>()?;
                     waiting.extend(names.iter().map(|(directory, _)| directory));
                 }
             }

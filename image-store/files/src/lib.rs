@@ -23,6 +23,7 @@ mod map;
 mod merge;
 mod path;
 mod root;
+pub mod spelling;
 mod tree;
 mod visit;
 
@@ -40,7 +41,7 @@ pub use self::edit::Attributes;
 pub use self::error::{Error, Result};
 pub use self::inode::{Inode, Kind, Number, Time, Version};
 pub use self::merge::{Cause, Conflict, Merged, Theirs};
-pub use self::path::{MAX_NAME_BYTES, Path};
+pub use self::path::{MAX_DEPTH, MAX_NAME_BYTES, MAX_PATH_BYTES, Path};
 pub use self::root::{Root, each_new_object, each_object};
 pub use self::tree::{ROOT, Tree, Xattrs};
 pub use self::visit::{Place, Visit};

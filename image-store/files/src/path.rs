@@ -6,8 +6,10 @@ use crate::error::{Result, invalid};
 
 /// The longest name in a directory.
 pub const MAX_NAME_BYTES: usize = 255;
+/// The longest path, with a slash before each name.
 pub const MAX_PATH_BYTES: usize = 4096;
-const MAX_DEPTH: usize = 256;
+/// The most names in a path.
+pub const MAX_DEPTH: usize = 256;
 
 /// A place in a tree. Paths are ordered as a walk meets them. The default is the root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

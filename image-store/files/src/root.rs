@@ -12,7 +12,7 @@ use crate::{Error, Hash, Objects, Result, Source};
 const HEADER: &[u8; 10] = b"FWTREE\r\n\x01\0";
 
 /// A tree's totals, and the way into it.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Root {
     /// Of every kind, the root directory aside. A file with several names counts once.
     pub files: u64,

@@ -122,16 +122,18 @@ impl<'a> Tree<'a> {
     }
 
     /// Each of a file's names, with its directory.
-    pub fn names(&self, number: Number) -> Result<Vec<(Number, Vec<u8>)>> {
-        let pairs = self.all(Part::Name, number)?;
-        let names = pairs.iter().map(|(key, _)| split_number(key));
-        (names.map(|name| name.map(|(directory, name)| (directory, name.into())))).collect()
+    pub fn names(&self, number: Number) -> impl Iterator<Item = Result<(Number, Vec<u8>)>> {
+        self.all(Part::Name, number).map(|pair| {
+            let (key, _) = pair?;
+            split_number(&key).map(|(directory, name)| (directory, name.into()))
+        })
     }
 
     /// Each of a file's paths.
     pub fn paths(&self, number: Number) -> Result<Vec<Path>> {
         let mut paths = Vec::from_iter((number == ROOT).then(Path::default));
-        for (directory, name) in self.names(number)? {
+        for named in self.names(number) {
+            let (directory, name) = named?;
             for above in self.paths(directory)? {
                 paths.push(above.join(&name)?);
             }
@@ -158,7 +160,7 @@ impl<'a> Tree<'a> {
         let inode = self.count_links(number, -1)?;
         if inode.is_directory() {
             self.count_links(directory, -1)?;
-            if !self.names(number)?.is_empty() {
+            if self.names(number).next().transpose()?.is_some() {
                 return Ok(());
             }
             let mut entries = Entries::of(number);
@@ -177,7 +179,7 @@ impl<'a> Tree<'a> {
 
     /// A file's extended attributes.
     pub fn xattrs(&self, number: Number) -> Result<Xattrs> {
-        Ok(self.all(Part::Attribute, number)?.into_iter().collect())
+        self.all(Part::Attribute, number).collect()
     }
 
     /// Replaces all of a file's extended attributes.
@@ -233,9 +235,9 @@ impl<'a> Tree<'a> {
         }
     }
 
-    fn all(&self, part: Part, number: Number) -> Result<Vec<Pair>> {
+    fn all(&self, part: Part, number: Number) -> impl Iterator<Item = Result<Pair>> {
         let mut cursor = Cursor::at(part, number, &[]);
-        std::iter::from_fn(|| cursor.next(self).transpose()).collect()
+        std::iter::from_fn(move || cursor.next(self).transpose())
     }
 
     fn set_inode(&mut self, number: Number, inode: &Inode) -> Result<()> {

@@ -17,7 +17,6 @@ mod inspect;
 mod objects;
 mod query;
 mod sparse;
-mod spelling;
 mod trees;
 mod uploads;
 
@@ -28,6 +27,8 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::collection::Collector;
+use falsework_files::spelling;
+
 use crate::config::Config;
 use crate::folder::Folder;
 use crate::import::Importer;

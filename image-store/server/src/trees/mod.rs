@@ -1,6 +1,5 @@
 //! File trees in the store: the objects beneath them, and what a request does with one.
 
-mod actor;
 mod edits;
 mod entry;
 mod search;
@@ -13,7 +12,6 @@ use falsework_files::{self as files, Actor, Hash, Root, Source, Tree, Visit};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-pub use self::actor::Asker;
 pub use self::edits::{Edit, Editor};
 pub use self::entry::{Entry, Spelled};
 pub use self::search::search;

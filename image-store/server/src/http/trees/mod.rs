@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Owner, Store};
 use crate::error::{Error, Result};
-use crate::trees::{Asker, Reading};
+use crate::trees::Reading;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 
@@ -59,7 +59,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Store>> for Asked<T> {
     async fn from_request(request: Request, store: &Arc<Store>) -> Result<Self> {
         #[derive(Deserialize)]
         struct Body<T> {
-            actor: Asker,
+            actor: Actor,
             #[serde(flatten)]
             rest: T,
         }
@@ -68,7 +68,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Store>> for Asked<T> {
         Owner::from_request_parts(&mut parts, store).await?;
         let body = Json::<Body<T>>::from_request(Request::from_parts(parts, body), store).await;
         let Json(Body { actor, rest }) = body.map_err(|it| Error::BadRequest(it.body_text()))?;
-        let (store, actor) = (store.clone(), actor.0);
+        let store = store.clone();
         Ok(Self(Asking { store, actor }, rest))
     }
 }

@@ -5,6 +5,7 @@
 
 const ESCAPES: u32 = 0x10_fe00;
 
+/// Any bytes as text.
 pub fn spell(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -20,6 +21,7 @@ pub fn spell(bytes: &[u8]) -> String {
     text
 }
 
+/// The bytes that a text stands for.
 pub fn unspell(text: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());
     for character in text.chars() {

@@ -1,0 +1,213 @@
+//! The host's only stored state: objects, and notes of what the trees are, in the order of their writing.
+//!
+//! It is the cache and the journal in one, so nothing is copied when work lands. After a power cut
+//! some first part of it is left, which includes all that came before the last [`Log::sync`].
+
+mod segment;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use falsework_disk_tree::hash;
+use falsework_files::Hash;
+use parking_lot::{Mutex, RwLock};
+use rustix::fs::{FlockOperation, flock, fstatvfs};
+
+use self::segment::{EMPTY_BYTES, Entry, Kind, Segment, Span};
+use crate::error::say;
+
+pub struct Log {
+    path: PathBuf,
+    /// Locked, so that no second process uses it.
+    folder: File,
+    segment_bytes: u64,
+    contents: RwLock<Contents>,
+    /// The segment and the offset up to which all is durable.
+    synced: Mutex<(u64, u64)>,
+}
+
+#[derive(Default)]
+struct Contents {
+    /// Each with its length. There is always one.
+    segments: BTreeMap<u64, (Arc<Segment>, u64)>,
+    objects: HashMap<Hash, (u64, Span)>,
+    /// The segments before this one are about to go.
+    floor: u64,
+}
+
+impl Contents {
+    fn last(&self) -> (&Arc<Segment>, (u64, u64)) {
+        let (number, (segment, end)) = self.segments.last_key_value().expect("there is always one");
+        (segment, (*number, *end))
+    }
+}
+
+impl Log {
+    /// Shows each note, oldest first.
+    pub fn open(
+        path: &Path,
+        segment_bytes: u64,
+        replay: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        for above in path.canonicalize()?.ancestors().skip(1).take(2) {
+            File::open(above)?.sync_all()?;
+        }
+        let folder = File::open(path)?;
+        flock(&folder, FlockOperation::NonBlockingLockExclusive)
+            .map_err(|_| io::Error::other("another process is using it"))?;
+        let (numbers, mut contents) = (Segment::numbers(path)?, Contents::default());
+        for &number in &numbers {
+            let is_last = Some(&number) == numbers.last();
+            let (segment, end) = Segment::open(path, number, is_last, &mut |entry| match entry {
+                Entry::Note(note) => replay(note),
+                Entry::Object(name, span) => {
+                    contents.objects.insert(name, (number, span));
+                    Ok(())
+                }
+            })?;
+            contents.segments.insert(number, (segment.into(), end));
+        }
+        if numbers.is_empty() {
+            let first = Segment::create(path, 0)?;
+            contents.segments.insert(0, (first.into(), EMPTY_BYTES));
+        }
+        Ok(Self {
+            path: path.into(),
+            folder,
+            segment_bytes,
+            contents: contents.into(),
+            synced: Mutex::default(),
+        })
+    }
+
+    pub fn has(&self, name: &Hash) -> bool {
+        self.contents.read().objects.contains_key(name)
+    }
+
+    /// An object that has rotted is forgotten.
+    pub fn get(&self, name: &Hash) -> Option<Vec<u8>> {
+        let contents = self.contents.read();
+        let (number, span) = *contents.objects.get(name)?;
+        let segment = contents.segments[&number].0.clone();
+        drop(contents);
+        let object = segment.read(span).ok().filter(|it| hash(it) == *name);
+        if object.is_none() {
+            say!("the log's copy of {} is damaged", hex::encode(name));
+            self.contents.write().objects.remove(name);
+        }
+        object
+    }
+
+    pub fn put(&self, name: &Hash, object: &[u8]) -> io::Result<()> {
+        let contents = &mut *self.contents.write();
+        if (contents.objects.get(name)).is_none_or(|(number, _)| *number < contents.floor) {
+            let place = self.append(contents, Kind::Object, name, object)?;
+            contents.objects.insert(*name, place);
+        }
+        Ok(())
+    }
+
+    pub fn note(&self, note: &[u8]) -> io::Result<()> {
+        let name = hash(note);
+        (self.append(&mut self.contents.write(), Kind::Note, &name, note)).map(drop)
+    }
+
+    /// Makes all that came before durable. Callers who come together share one flush.
+    pub fn sync(&self) {
+        let wanted = self.contents.read().last().1;
+        let mut synced = self.synced.lock();
+        if *synced < wanted {
+            let contents = self.contents.read();
+            let (segment, end) = contents.last();
+            let segment = segment.clone();
+            drop(contents);
+            segment.sync();
+            *synced = end;
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.contents.read().segments.values().map(|it| it.1).sum()
+    }
+
+    /// The size of the disk, and what is free of it.
+    pub fn disk_bytes(&self) -> (u64, u64) {
+        fstatvfs(&self.folder).map_or((0, 0), |it| {
+            (it.f_blocks * it.f_frsize, it.f_bavail * it.f_frsize)
+        })
+    }
+
+    /// Marks the oldest segments to go, so that at most this much is left.
+    ///
+    /// The caller must then note all that is still true, and [`Log::keep`] each object that it needs.
+    pub fn condemn(&self, left_bytes: u64) -> io::Result<()> {
+        let contents = &mut *self.contents.write();
+        self.roll(contents)?;
+        let mut bytes = 0;
+        for (number, (_, length)) in contents.segments.iter().rev() {
+            bytes += length;
+            if bytes > left_bytes.max(EMPTY_BYTES) {
+                break;
+            }
+            contents.floor = *number;
+        }
+        Ok(())
+    }
+
+    /// Saves an object from a condemned segment. Returns its length, if it is here.
+    pub fn keep(&self, name: &Hash) -> io::Result<u64> {
+        let contents = self.contents.read();
+        let (floor, place) = (contents.floor, contents.objects.get(name).copied());
+        drop(contents);
+        if place.is_some_and(|(number, _)| number < floor)
+            && let Some(object) = self.get(name)
+        {
+            self.put(name, &object)?;
+        }
+        Ok(place.map_or(0, |(_, span)| span.length.into()))
+    }
+
+    pub fn remove_condemned(&self) -> io::Result<()> {
+        self.sync();
+        let mut contents = self.contents.write();
+        let floor = contents.floor;
+        contents.objects.retain(|_, (number, _)| *number >= floor);
+        let left = contents.segments.split_off(&floor);
+        let gone = std::mem::replace(&mut contents.segments, left);
+        drop(contents);
+        // In order, or a note could outlive the one that undid it.
+        (gone.values()).try_for_each(|(segment, _)| segment.remove().and(self.folder.sync_all()))
+    }
+
+    fn append(
+        &self,
+        contents: &mut Contents,
+        kind: Kind,
+        name: &Hash,
+        body: &[u8],
+    ) -> io::Result<(u64, Span)> {
+        if contents.last().1.1 >= self.segment_bytes {
+            self.roll(contents)?;
+        }
+        let mut last = contents.segments.last_entry().expect("there is always one");
+        let (segment, end) = last.get_mut();
+        let span = segment.append(*end, kind, name, body)?;
+        *end = span.end();
+        Ok((*last.key(), span))
+    }
+
+    fn roll(&self, contents: &mut Contents) -> io::Result<()> {
+        let (full, (number, end)) = contents.last();
+        if end > EMPTY_BYTES {
+            full.sync();
+            let next = Segment::create(&self.path, number + 1)?;
+            (contents.segments).insert(number + 1, (next.into(), EMPTY_BYTES));
+        }
+        Ok(())
+    }
+}

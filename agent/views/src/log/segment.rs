@@ -1,0 +1,157 @@
+//! One file of the log: a header, then entries.
+//!
+//! An entry is its kind, its body's length in 32 bits, the body's hash, and the body.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use falsework_disk_tree::hash;
+use falsework_files::Hash;
+
+use crate::error::say;
+
+/// The magic number, and the version of the format, that of the notes included.
+const HEADER: &[u8; 10] = b"FWVLOG\r\n\x01\0";
+const HEAD_BYTES: usize = 1 + 4 + size_of::<Hash>();
+pub const EMPTY_BYTES: u64 = HEADER.len() as u64;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Object = 1,
+    Note = 2,
+}
+
+/// Where an entry's body is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub offset: u64,
+    pub length: u32,
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.offset + u64::from(self.length)
+    }
+}
+
+pub enum Entry<'a> {
+    Object(Hash, Span),
+    Note(&'a [u8]),
+}
+
+pub struct Segment {
+    file: File,
+    path: PathBuf,
+}
+
+impl Segment {
+    /// It has its header before it has its name.
+    pub fn create(folder: &Path, number: u64) -> io::Result<Self> {
+        let (partial, path) = (folder.join("next"), folder.join(format!("{number:016x}")));
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).mode(0o600);
+        let file = options.create(true).truncate(true).open(&partial)?;
+        file.write_all_at(HEADER, 0)?;
+        file.sync_all()?;
+        fs::rename(partial, &path)?;
+        let named = File::open(folder).and_then(|folder| folder.sync_all());
+        named.expect("the log's folder cannot be written");
+        Ok(Self { file, path })
+    }
+
+    /// The numbers of a folder's segments, in order.
+    pub fn numbers(folder: &Path) -> io::Result<Vec<u64>> {
+        let mut numbers = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            numbers.extend(u64::from_str_radix(
+                &entry?.file_name().to_string_lossy(),
+                16,
+            ));
+        }
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// Shows each entry, and returns the segment with its length.
+    ///
+    /// Only the last segment can have been torn, so only its objects are checked here.
+    pub fn open(
+        folder: &Path,
+        number: u64,
+        is_last: bool,
+        visit: &mut dyn FnMut(Entry) -> io::Result<()>,
+    ) -> io::Result<(Self, u64)> {
+        let path = folder.join(format!("{number:016x}"));
+        let file = OpenOptions::new().read(true).write(true).open(&path)?;
+        let bad = |what| io::Error::other(format!("{} {what}", path.display()));
+        let (size, mut reader) = (file.metadata()?.len(), BufReader::new(&file));
+        let mut header = [0; HEADER.len()];
+        if reader.read_exact(&mut header).is_err() || header != *HEADER {
+            return Err(bad("is not a log that this version can read".into()));
+        }
+        let (mut end, mut head, mut body) = (EMPTY_BYTES, [0; HEAD_BYTES], Vec::new());
+        while end + HEAD_BYTES as u64 <= size {
+            reader.read_exact(&mut head)?;
+            let [kind, a, b, c, d, name @ ..] = head;
+            let span = Span {
+                offset: end + HEAD_BYTES as u64,
+                length: u32::from_le_bytes([a, b, c, d]),
+            };
+            let is_object = kind == Kind::Object as u8;
+            if span.end() > size || !(is_object || kind == Kind::Note as u8) {
+                break;
+            }
+            if is_object && !is_last {
+                reader.seek_relative(span.length.into())?;
+            } else {
+                body.resize(span.length as usize, 0);
+                reader.read_exact(&mut body)?;
+                if hash(&body) != name {
+                    break;
+                }
+            }
+            visit(match is_object {
+                true => Entry::Object(name, span),
+                false => Entry::Note(&body),
+            })?;
+            end = span.end();
+        }
+        if end < size && !is_last {
+            return Err(bad(format!("is damaged at byte {end}")));
+        } else if end < size {
+            say!("the log ends in {} bytes that were cut short", size - end);
+            file.set_len(end)?;
+        }
+        // A process that was killed leaves entries that can be read, and are not yet durable.
+        file.sync_data()?;
+        Ok((Self { file, path }, end))
+    }
+
+    pub fn append(&self, end: u64, kind: Kind, name: &Hash, body: &[u8]) -> io::Result<Span> {
+        let length = u32::try_from(body.len()).map_err(io::Error::other)?;
+        let entry = [&[kind as u8][..], &length.to_le_bytes(), name, body].concat();
+        self.file.write_all_at(&entry, end).inspect_err(|_| {
+            // What was left of a guest's data could later pass for entries.
+            self.file.set_len(end).expect("the log cannot be mended");
+        })?;
+        let offset = end + HEAD_BYTES as u64;
+        Ok(Span { offset, length })
+    }
+
+    pub fn read(&self, span: Span) -> io::Result<Vec<u8>> {
+        let mut body = vec![0; span.length as usize];
+        self.file.read_exact_at(&mut body, span.offset)?;
+        Ok(body)
+    }
+
+    /// After a failure nobody knows what is on the disk, and a second try may report success.
+    pub fn sync(&self) {
+        self.file.sync_data().expect("the log cannot be written");
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        fs::remove_file(&self.path)
+    }
+}

@@ -1,0 +1,9 @@
+//! Hosts as their clients meet them, with a server in memory. The lab has the real one, and real guests.
+
+mod access;
+mod cloud;
+mod files;
+mod landing;
+mod model;
+mod nfs;
+mod rig;
