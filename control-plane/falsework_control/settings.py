@@ -35,6 +35,7 @@ INSTALLED_APPS = [
     "falsework_control.events",
     "falsework_control.images",
     "falsework_control.branches",
+    "falsework_control.views",
     "falsework_control.nodes",
     "falsework_control.keys",
     "falsework_control.trust",

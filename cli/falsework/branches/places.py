@@ -11,18 +11,22 @@ _SPELLING = {0xDC00 + byte: _STRAY_BYTE + byte for byte in range(0x80, 0x100)}
 _READING = {spelt: escape for escape, spelt in _SPELLING.items()}
 
 
-def spelt(name: str) -> str:
+def spelt(name: str | bytes) -> str:
     """A name from the command line, as the API takes it."""
     return os.fsencode(name).decode(errors="surrogateescape").translate(_SPELLING)
 
 
+def raw(name: str) -> bytes:
+    """The bytes that a name from the API spells."""
+    return name.translate(_READING).encode(errors="surrogateescape")
+
+
 def shown(name: str) -> str:
     """A name from the API, with its stray bytes as escapes."""
-    raw = name.translate(_READING).encode(errors="surrogateescape")
-    return raw.decode(errors="backslashreplace")
+    return raw(name).decode(errors="backslashreplace")
 
 
-def absolute(path: str) -> str:
+def absolute(path: str | bytes) -> str:
     return "/" + "/".join(name for name in spelt(path).split("/") if name not in ("", "."))
 
 

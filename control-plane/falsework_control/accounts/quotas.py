@@ -26,6 +26,10 @@ class Quota:
         limit: int | None = project.quota_limits.get(self.name, self.default)
         return limit
 
+    def is_used_up(self, project: Project) -> bool:
+        limit = self.limit(project)
+        return limit is not None and self.used(project) >= limit
+
     def claim(self, project: Project, amount: int = 1) -> None:
         """Call in the transaction that adds the rows, before it does. Rivals wait for its end."""
         limit = self.limit(project)

@@ -38,6 +38,26 @@ class Person:
     def of(cls, caller: Caller) -> "Person":
         return cls(caller.user, caller.is_operator, caller.roles)
 
+    @classmethod
+    def recalled(
+        cls, user: User | None, as_operator: bool, roles: Mapping[str, str]
+    ) -> "Person | None":
+        """With the roles that a request had, as far as its user has them still."""
+        if user is None or user.disabled:
+            return None
+        now = {membership.project_id: membership.role for membership in user.memberships.all()}
+        then = {UUID(project): Role(role) for project, role in roles.items()}
+        held = {
+            project: min(role, Role(now.get(project, role)), key=lambda one: one.rank)
+            for project, role in then.items()
+            if project in now or user.operator
+        }
+        return cls(user, as_operator and user.operator, held)
+
+    @property
+    def stored_roles(self) -> dict[str, str]:
+        return {str(project_id): role for project_id, role in self.roles.items()}
+
     @property
     def principal(self) -> str:
         return principals.of_user(self.user.id)
@@ -81,8 +101,8 @@ class Person:
         closed = acls.none() if self.is_operator else acls.exclude(readers__overlap=self.principals)
         return Actor(
             id=self.principal,
-            principals=self.principals,
-            revoked=list(closed.values_list("file_version", flat=True)),
+            principals=sorted(self.principals),
+            revoked=sorted(closed.values_list("file_version", flat=True)),
             unrestricted=self.is_operator,
         )
 

@@ -1,5 +1,8 @@
 """Making and deleting branches."""
 
+import secrets
+from uuid import UUID
+
 from falsework_control.accounts import usage
 from falsework_control.accounts.callers import Caller
 from falsework_control.accounts.models import Project
@@ -17,6 +20,8 @@ from falsework_control.branches.quotas import BRANCH_BYTES, BRANCHES
 from falsework_control.branches.schemas import BranchForkIn, BranchIn, pairs
 from falsework_control.events.timeline import record
 from falsework_control.frame.reconcilers import nudge
+from falsework_control.frame.records import parse_id
+from falsework_control.frame.schemas import NAME_LENGTH
 from falsework_control.images import collection, store
 
 
@@ -41,16 +46,7 @@ def fork(caller: Caller, source: Branch, wish: BranchForkIn) -> Branch:
     project = caller.project()
     history.require_history(source)
     origin = history.version(Person.of(caller), source, wish.at)
-    first = BranchVersion(
-        family_id=source.family_id,
-        number=origin.number + 1,
-        created_at=changes.moment_after(origin),
-        operation=BranchOperation.FORK,
-        parents=[changes.reference(origin)],
-        root=origin.root,
-        files=origin.files,
-        size_bytes=origin.size_bytes,
-    )
+    first = continuing(origin)
     # Unless it is asked to, a fork shows the project nothing that the source hides from it.
     holder = source if origin.branch_id == source.id else Branch.objects.get(id=origin.branch_id)
     groups = (principals.of_project(project.id), principals.EVERYONE)
@@ -60,6 +56,28 @@ def fork(caller: Caller, source: Branch, wish: BranchForkIn) -> Branch:
     Link.add(origin, first)
     record(branch, "created", f"It was made from version {origin.number} of another branch.")
     return branch
+
+
+def continuing(origin: BranchVersion) -> BranchVersion:
+    """The first version of a fork, not yet saved."""
+    return BranchVersion(
+        family_id=origin.family_id,
+        number=origin.number + 1,
+        created_at=changes.moment_after(origin),
+        operation=BranchOperation.FORK,
+        parents=[changes.reference(origin)],
+        root=origin.root,
+        files=origin.files,
+        size_bytes=origin.size_bytes,
+    )
+
+
+def free_name(project_id: UUID, stem: str, ending: str = "") -> str:
+    """A name for a branch that nobody has named: this one, as far as it fits and is not taken."""
+    name = stem[: NAME_LENGTH - len(ending)] + ending
+    if parse_id(name) or Branch.objects.filter(project=project_id, name=name).exists():
+        return free_name(project_id, stem, f"{ending}-{secrets.token_hex(3)}")
+    return name
 
 
 def _add(
@@ -88,7 +106,12 @@ def _add(
         **wish.model_dump(include={"name", "description", "kind"}),
         **wish.retention.model_dump(),
     )
-    first.branch_id, first.author = branch.id, caller.user.name
+    return begin(branch, first, caller.user.name)
+
+
+def begin(branch: Branch, first: BranchVersion, author: str) -> Branch:
+    """Saves a new branch with its first version, whatever the quota says."""
+    first.branch_id, first.author = branch.id, author
     first.charged_bytes = first.size_bytes
     first.save()
     branch.head = first

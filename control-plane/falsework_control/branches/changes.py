@@ -57,17 +57,37 @@ def commit(
     sent_bytes: int = 0,
     merged: BranchVersion | None = None,
 ) -> BranchVersion:
-    """Makes the outcome the newest version, unless it is that already."""
-    head = branch.head
-    if outcome.root == head.root and not merged:
-        return head
-    keeps_history = branch.kind != BranchKind.UNVERSIONED
-    if keeps_history:
-        charged = added = max(sent_bytes, outcome.size_bytes - head.size_bytes)
-    else:
-        charged, added = outcome.size_bytes, outcome.size_bytes - head.charged_bytes
+    """Makes the outcome the newest version, unless it is that already or the quota forbids."""
+    if outcome.root == branch.head.root and not merged:
+        return branch.head
+    added = _charge(branch, outcome, sent_bytes)
+    if branch.kind == BranchKind.UNVERSIONED:
+        added -= branch.head.charged_bytes
     if added > 0:
         BRANCH_BYTES.claim(branch.project, added)
+    author = person.user.name
+    return append(author, branch, outcome, operation, message, sent_bytes=sent_bytes, merged=merged)
+
+
+def _charge(branch: Branch, outcome: trees.Outcome, sent_bytes: int) -> int:
+    if branch.kind == BranchKind.UNVERSIONED:
+        return outcome.size_bytes
+    return max(sent_bytes, outcome.size_bytes - branch.head.size_bytes)
+
+
+def append(
+    author: str,
+    branch: Branch,
+    outcome: trees.Outcome,
+    operation: BranchOperation,
+    message: str,
+    *,
+    sent_bytes: int = 0,
+    merged: BranchVersion | None = None,
+) -> BranchVersion:
+    """Adds the next version, whatever the quota says."""
+    head = branch.head
+    keeps_history = branch.kind != BranchKind.UNVERSIONED
     parents = [head, merged] if merged else [head] if keeps_history else []
     version = BranchVersion.objects.create(
         family_id=branch.family_id,
@@ -75,10 +95,10 @@ def commit(
         number=head.number + 1,
         created_at=moment_after(head),
         operation=operation,
-        author=person.user.name,
+        author=author,
         message=message,
         parents=[reference(parent) for parent in parents],
-        charged_bytes=charged,
+        charged_bytes=_charge(branch, outcome, sent_bytes),
         **outcome.model_dump(),
     )
     branch.update(head=version)

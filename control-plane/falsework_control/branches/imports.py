@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
-from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
 
-from falsework_control.accounts.roles import Role
 from falsework_control.branches import changes, trees
 from falsework_control.branches.access import Person
 from falsework_control.branches.models import Branch, BranchImport, BranchOperation
@@ -35,7 +33,7 @@ def begin(person: Person, branch: Branch, wish: BranchImportIn) -> BranchImport:
         expires_at=timezone.now() + LIFETIME,
         user=person.user,
         as_operator=person.is_operator,
-        roles={str(project_id): role for project_id, role in person.roles.items()},
+        roles=person.stored_roles,
         **wish.model_dump(),
     )
     record(job, "created", "An import began.")
@@ -89,7 +87,9 @@ def advance(job: BranchImport, move: str, **values: Any) -> bool:
 def run(job: BranchImport) -> None:
     """Imports beside the branch's writers. If one lands first, imports again while they wait."""
     collection.hold_off()
-    person = _author(job)
+    person = Person.recalled(job.user, job.as_operator, job.roles)
+    if person is None:
+        raise Forbidden("The user who began it has been deleted or disabled.")
     branches = Branch.objects.filter(id=job.branch_id)
     if (before := branches.first()) is None:
         return
@@ -106,21 +106,6 @@ def run(job: BranchImport) -> None:
     )
     job.update(version=BranchVersionOut.from_orm(version).model_dump(mode="json"))
     record(job, "finished", f"The branch is at version {version.number}.")
-
-
-def _author(job: BranchImport) -> Person:
-    """With the roles that the request had, as far as the user has them still."""
-    user = job.user
-    if user is None or user.disabled:
-        raise Forbidden("The user who began it has been deleted or disabled.")
-    now = dict(user.memberships.values_list("project", "role"))
-    then = {UUID(project): Role(role) for project, role in job.roles.items()}
-    roles = {
-        project: min(role, Role(now.get(project, role)), key=lambda held: held.rank)
-        for project, role in then.items()
-        if project in now or user.operator
-    }
-    return Person(user, job.as_operator and user.operator, roles)
 
 
 def _apply(job: BranchImport, person: Person, branch: Branch) -> trees.Outcome:

@@ -28,6 +28,7 @@ class BranchOperation(models.TextChoices):
     IMPORT = "import"
     MERGE = "merge"
     ROLL_BACK = "roll-back"
+    MOUNT = "mount"
 
 
 class Family(models.Model):

@@ -1,10 +1,11 @@
 """Which versions go. A head never does, nor the base of a merge that two branches could make."""
 
+from contextlib import suppress
 from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import ProtectedError, Q, QuerySet
 from django.utils import timezone
 
 from falsework_control.branches.ancestry import Place, junctions
@@ -51,7 +52,10 @@ def orphans() -> QuerySet[BranchVersion]:
 def drop_orphans(family_id: UUID) -> None:
     lock_family(family_id)
     if not Branch.objects.filter(family=family_id).exists():
-        Family.objects.filter(id=family_id).delete()
+        orphans().filter(family=family_id).delete()
+        # A file host may yet bring files of this family, to which its version ACLs apply.
+        with suppress(ProtectedError):
+            Family.objects.filter(id=family_id).delete()
         return
     bases = [Q(**base._asdict()) for base in _bases(family_id)]
     orphans().filter(family=family_id).exclude(Q(*bases, _connector=Q.OR)).delete()

@@ -19,7 +19,7 @@ _PROBLEMS: dict[str, type[Problem]] = {
     "forbidden": Forbidden,
     "no-such-file": NotFound,
     **dict.fromkeys(("exists", "not-a-directory", "is-a-directory", "not-empty"), Conflict),
-    "no-space": Conflict,
+    **dict.fromkeys(("no-space", "incomplete-tree"), Conflict),
 }
 
 
@@ -89,12 +89,18 @@ def edit(actor: Actor, root: str, edits: list[Json], seconds: float = REQUEST_SE
     return Outcome(**_ask(actor, f"/{root}/edit", seconds=seconds, edits=edits))
 
 
-def merge(actor: Actor, base: str, ours: str, theirs: str, label: str) -> Outcome:
+def merge(actor: Actor, base: str, ours: str, theirs: str, label: str | None) -> Outcome:
+    """Their side of a conflict is saved under the label. Without one, it replaces ours."""
     return Outcome(**_ask(actor, f"/{ours}/merge", base=base, theirs=theirs, label=label))
 
 
 def restore(actor: Actor, root: str, older: str, path: str) -> Outcome:
     return Outcome(**_ask(actor, f"/{root}/restore", {"from": older}, path=path))
+
+
+def adopt(actor: Actor, base: str, root: str) -> Outcome:
+    """Checks that the store has all of a tree that a host manager built on `base`."""
+    return Outcome(**_ask(actor, f"/{root}/adopt", base=base))
 
 
 def _ask(

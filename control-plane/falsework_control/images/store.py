@@ -177,9 +177,12 @@ def collect(collection_id: str, roots: Iterable[str]) -> int:
         return int(json.loads(response.read())["freed_bytes"])
 
 
-def sign_grant(root: str) -> str:
-    """The right to read one root for at least a day. Its text changes only at midnight, UTC."""
-    claim = f"v1.{root}.{(int(time.time()) // _DAY_SECONDS + 2) * _DAY_SECONDS}"
+def sign_grant(subject: str) -> str:
+    """The right to read one root, or to fetch and add `objects`, for at least a day.
+
+    Its text changes only at midnight, UTC.
+    """
+    claim = f"v1.{subject}.{(int(time.time()) // _DAY_SECONDS + 2) * _DAY_SECONDS}"
     signature = hmac.new(settings.STORE_SECRET.encode(), claim.encode(), hashlib.sha256)
     return f"{claim}.{signature.hexdigest()}"
 

@@ -30,6 +30,9 @@ ROUTERS = [
     "falsework_control.branches.api.files.router",
     "falsework_control.branches.api.acls.router",
     "falsework_control.branches.api.imports.router",
+    "falsework_control.views.api.views.router",
+    "falsework_control.views.api.mounts.router",
+    "falsework_control.views.api.hosts.router",
     "falsework_control.nodes.api.router",
     "falsework_control.nodes.statistics.router",
     "falsework_control.keys.api.router",
@@ -45,6 +48,7 @@ ROUTERS = [
 ]
 AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",
+    "falsework_control.views.api.agent.router",
 ]
 
 

@@ -8,6 +8,7 @@ from falsework_control.accounts.routing import Policy
 from falsework_control.frame.problems import TooLarge
 from falsework_control.server import limits, urls
 from falsework_control.server.manners import ROUTES
+from falsework_control.views.documents import MAX_SYNC_BYTES
 
 
 @functools.cache
@@ -15,11 +16,12 @@ def _exceptions() -> list[tuple[re.Pattern[str], int]]:
     def pattern(method: str, path: str) -> re.Pattern[str]:
         return re.compile(f"{method} {urls.PREFIX}" + re.sub(r"\{.*?\}", "[^/]+", path[1:]))
 
-    return [
+    public = [
         (pattern(*key), route.policy.max_body_bytes)
         for key, route in ROUTES.items()
         if route.policy.max_body_bytes != Policy.max_body_bytes
     ]
+    return [*public, (re.compile("POST /agent/v1/file-hosts/[^/]+/sync"), MAX_SYNC_BYTES)]
 
 
 async def within_body_limit(application: Any, scope: Any, receive: Any, send: Any) -> None:

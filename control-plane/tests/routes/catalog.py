@@ -112,6 +112,23 @@ viewer    GET    /branches/{branch}/imports/{branch_import}
 member    PUT    /branches/{branch}/imports/{branch_import}/content
 member    POST   /branches/{branch}/imports/{branch_import}/cancel
 
+viewer    GET    /views
+member    POST   /views
+viewer    GET    /views/{view}
+member    PATCH  /views/{view}
+member    DELETE /views/{view}
+member    POST   /views/{view}/flush
+member    POST   /views/{view}/snapshot
+member    POST   /views/{view}/fork
+viewer    GET    /mounts
+member    POST   /mounts
+viewer    GET    /mounts/{mount}
+member    PATCH  /mounts/{mount}
+member    DELETE /mounts/{mount}
+viewer    GET    /file-hosts
+viewer    GET    /file-hosts/{file_host}
+operator  DELETE /file-hosts/{file_host}
+
 operator  GET    /nodes
 operator  POST   /nodes
 operator  POST   /node-imports
@@ -234,6 +251,10 @@ BODIES = {
     "PUT /branches/{branch}/version-acl": {"acl": []},
     "POST /branches/{branch}/imports": {"format": "tar"},
     "PUT /branches/{branch}/imports/{branch_import}/content": b"x",
+    "POST /views": {"name": "new", "attachments": [{"at": "/", "mode": "volatile"}]},
+    "POST /views/{view}/snapshot": {"name": "new"},
+    "POST /views/{view}/fork": {"name": "new"},
+    "POST /mounts": {"name": "new", "view": "{view}"},
     "POST /nodes": NODE,
     "POST /node-imports": f"{','.join(NODE)}\n{','.join(NODE.values())}\n".encode(),
     "POST /node-credentials": {"all": True, "bmc_password": "new"},

@@ -8,11 +8,12 @@ from harness.branches import acl, put
 from harness.cloud import Cloud
 from harness.keys import public_key
 from harness.store import add_image
+from harness.views import Host
 from harness.workflows import settle
 
 HIDDEN = "hush-hush"
 """In each secret that no reply may hold."""
-COMMON = {"flavor", "number"}
+COMMON = {"file_host", "flavor", "number"}
 """The specimens that belong to no project, and that anyone may see."""
 
 
@@ -60,7 +61,14 @@ class Collection:
         ids["node"] = str(self.cloud.fleet.add(f"{name}-spare", **bmc).node.id)
         approval = {"node": ids["node"], "measurements": [{"pcr": 0, "digest": "0" * 64}]}
         ids["approval"] = self.operator.post("/approvals", approval, expect=201).json()["id"]
-        return ids | self._branch(name)
+        ids |= self._branch(name)
+        host = Host(f"host-{self.count}")
+        host.sync(trouble="The specimen's secret.")
+        ids["file_host"] = self.operator.get(f"/file-hosts/{host.name}").json()["id"]
+        attachments = [{"at": "/", "branch": name, "mode": "read-only"}]
+        ids["view"] = create("/views", attachments=attachments)
+        ids["mount"] = create("/mounts", view=name, host=host.name)
+        return ids
 
     def _branch(self, name):
         """Its ACLs grant the project all, so that roles alone tell the callers apart."""

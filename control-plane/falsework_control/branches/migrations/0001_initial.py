@@ -45,6 +45,7 @@ class Migration(migrations.Migration):
                             ("import", "Import"),
                             ("merge", "Merge"),
                             ("roll-back", "Roll Back"),
+                            ("mount", "Mount"),
                         ],
                         max_length=16,
                     ),

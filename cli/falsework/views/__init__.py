@@ -1,0 +1,1 @@
+"""What the `view` and `mount` commands share."""

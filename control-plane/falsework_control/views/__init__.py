@@ -1,0 +1,1 @@
+"""Views of branches, their mounts, and the host managers that serve them."""

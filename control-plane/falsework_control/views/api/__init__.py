@@ -1,0 +1,1 @@
+"""The routes of views, mounts and file hosts."""

@@ -1,0 +1,26 @@
+from django.db.models import QuerySet
+
+from falsework_control.accounts.callers import Request
+from falsework_control.accounts.roles import Role
+from falsework_control.accounts.routing import Router
+from falsework_control.views import hosts
+from falsework_control.views.models import FileHost
+from falsework_control.views.schemas import FileHostOut
+
+router = Router(tags=["views"], write=Role.OPERATOR)
+
+
+@router.get("/file-hosts", response=list[FileHostOut])
+def list_file_hosts(request: Request) -> QuerySet[FileHost]:
+    return request.caller.visible(hosts.counted()).order_by("name")
+
+
+@router.get("/file-hosts/{file_host}", response=FileHostOut)
+def show_file_host(request: Request, file_host: str) -> FileHost:
+    return request.caller.find(hosts.counted(), file_host)
+
+
+@router.delete("/file-hosts/{file_host}", response={204: None})
+def delete_file_host(request: Request, file_host: str) -> None:
+    """Forgets a host that has no mounts. Writes that it has yet to send may never land."""
+    hosts.forget(request.caller.find(FileHost, file_host))
