@@ -160,5 +160,5 @@ fn no_mutation_of_a_call_harms_the_server_or_its_tree() {
         }
     }
     rig.sync();
-    assert_eq!(cloud.head(tree).totals().files, rig.listing().len() as u64);
+    assert!(Rig::whole(&cloud, tree).listing() == rig.listing());
 }

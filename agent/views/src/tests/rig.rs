@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 
+use falsework_files::spelling::spell;
 use falsework_files::{Actor, Attributes, Kind, Path, Tree, Visit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -147,10 +148,7 @@ impl Rig {
         let (mut listing, mut waiting) = (Listing::new(), vec![(String::new(), ROOT_NODE)]);
         while let Some((above, node)) = waiting.pop() {
             for entry in self.session().list(node, 2, 10_000).unwrap().1 {
-                let (path, node) = (
-                    format!("{above}/{}", String::from_utf8(entry.name).unwrap()),
-                    entry.stat.node,
-                );
+                let (path, node) = (format!("{above}/{}", spell(&entry.name)), entry.stat.node);
                 let content = self.session().read(node, 0, 1 << 20).ok().map(|it| it.1);
                 waiting.extend(
                     entry
