@@ -218,11 +218,38 @@ services:
       # A socket is bound to AoE's EtherType.
       test: grep -qw 88a2 /proc/net/packet
 
+  views:
+    <<: *program
+    image: falsework-views
+    pull_policy: never
+    build: {context: ., dockerfile: deploy/Dockerfile, target: views}
+    command: [falsework-views]
+    environment:
+      FALSEWORK_STORE_URL: *store-url
+      FALSEWORK_URL: *api-url
+      FALSEWORK_VIEWS_FOLDER: /var/lib/falsework/views
+      FALSEWORK_VIEWS_LISTEN: ${FALSEWORK_VIEWS_LISTEN:-${PROVISIONING_ADDRESS}:2049}
+      FALSEWORK_VIEWS_NAME: ${FALSEWORK_VIEWS_NAME:-main}
+      FALSEWORK_VIEWS_ADDRESS:
+      FALSEWORK_VIEWS_CACHE_MIB:
+    volumes:
+      - views:/var/lib/falsework/views
+      - agent-token:/secrets/agent:ro
+    healthcheck:
+      <<: *health
+      # It takes a connection at the first of its addresses.
+      test:
+        - CMD
+        - bash
+        - -c
+        - 'at=$${FALSEWORK_VIEWS_LISTEN%%,*}; host=$${at%:*}; : </dev/tcp/$${host//[][]}/$${at##*:}'
+
 volumes:
   postgres:
   store:
   ironic:
   boot:
+  views:
   postgres-socket:
   redis-socket:
   # One volume for each secret's readers: what tenants can reach holds no key to the database.

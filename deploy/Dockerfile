@@ -5,9 +5,10 @@ WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY agent agent
 COPY image-store image-store
-RUN cargo build --locked --release --package falsework-store --package falsework-aoe \
+RUN cargo build --locked --release \
+        --package falsework-store --package falsework-aoe --package falsework-views \
     && install -D --target-directory /programs \
-        target/release/falsework-store target/release/falsework-aoe \
+        target/release/falsework-store target/release/falsework-aoe target/release/falsework-views \
     && agent/vmm-image/build /programs/falsework-vmm.efi
 
 
@@ -25,7 +26,8 @@ RUN install-packages ca-certificates curl \
 # A new volume takes its owner from the folder that it is mounted on.
 RUN install --directory --owner falsework --group falsework --mode 700 \
     /var/lib/falsework/aoe /var/lib/falsework/boot /var/lib/falsework/ironic \
-    /var/lib/falsework/store /secrets/agent /secrets/control /secrets/ironic /secrets/store
+    /var/lib/falsework/store /var/lib/falsework/views \
+    /secrets/agent /secrets/control /secrets/ironic /secrets/store
 ENV LANG=C.UTF-8 PATH=/opt/falsework/bin:$PATH
 ENTRYPOINT ["entrypoint"]
 
@@ -86,3 +88,9 @@ COPY --from=rust-build /programs/falsework-aoe /usr/local/bin/
 ENV FALSEWORK_AOE_KEY_FILE=/var/lib/falsework/aoe/key
 USER falsework
 CMD ["falsework-aoe", "agent"]
+
+
+FROM base AS views
+COPY --from=rust-build /programs/falsework-views /usr/local/bin/
+USER falsework
+CMD ["falsework-views"]

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -59,6 +60,18 @@ def test_every_lasting_service_restarts_and_has_a_health_check(services):
     assert lasting == {name for name, it in services.items() if "healthcheck" in it}
 
 
+def test_the_host_managers_health_check_tries_its_first_address(services):
+    command = [word.replace("$$", "$") for word in services["views"]["healthcheck"]["test"][1:]]
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        listen = f"127.0.0.1:{server.getsockname()[1]},[::]:111"
+        env = {"PATH": os.defpath, "FALSEWORK_VIEWS_LISTEN": listen}
+
+        assert subprocess.run(command, env=env, capture_output=True).returncode != 0
+        server.listen()
+        assert subprocess.run(command, env=env).returncode == 0
+
+
 def test_every_image_of_ours_is_a_target_of_the_dockerfile(services):
     built = {it["image"]: it["build"]["target"] for it in services.values() if "build" in it}
     targets = re.findall(r"^FROM \S+ AS (\S+)$", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
@@ -78,7 +91,12 @@ def test_the_control_image_has_each_library_that_the_tpm_bindings_link():
 
 
 def test_every_setting_is_one_that_a_program_reads(services):
-    patterns = ("control-plane/**/*.py", "agent/aoe/**/*.rs", "image-store/**/*.rs")
+    patterns = (
+        "control-plane/**/*.py",
+        "agent/aoe/**/*.rs",
+        "agent/views/**/*.rs",
+        "image-store/**/*.rs",
+    )
     source = "".join(file.read_text() for each in patterns for file in REPOSITORY.glob(each))
     names = {name for it in services.values() for name in it.get("environment", {})}
     names |= set(re.findall(r"FALSEWORK_\w+", (REPOSITORY / ".env.example").read_text()))
@@ -93,7 +111,7 @@ def test_what_tenants_can_reach_has_neither_the_database_nor_its_secrets(config)
     services = json.loads(config(dot_env).stdout)["services"]
 
     assert services["api"]["environment"]["FALSEWORK_OIDC_CLIENT_SECRET"] == "hunter2"
-    for name in ("aoe", "boot", "ironic", "store"):
+    for name in ("aoe", "boot", "ironic", "store", "views"):
         for word in ("hunter2", "control-secrets", "postgres-socket", "redis-socket"):
             assert word not in json.dumps(services[name]), (name, word)
 

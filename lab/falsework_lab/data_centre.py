@@ -14,7 +14,7 @@ from falsework_lab.plan import Plan
 
 PowerAction = Literal["on", "off", "cycle", "button", "unplug"]
 # The names of what a service is made of also find it.
-ALIASES = {"celery": "worker", "postgresql": "postgres", "dnsmasq": "boot"}
+ALIASES = {"celery": "worker", "postgresql": "postgres", "dnsmasq": "boot", "host-manager": "views"}
 
 
 class DataCentre:

@@ -1,11 +1,12 @@
 """The product's services, and what they stand on, configured as an operator would."""
 
+import json
 import os
 import socket
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 from falsework_lab import network, programs
 from falsework_lab.errors import LabError
@@ -16,6 +17,9 @@ BMC_PORT = 8010
 STORE_PORT = 8020
 IRONIC_PORT = 6385
 REDIS_PORT = 6379
+NFS_PORT = 2049
+PORTMAP_PORT = 111
+FILE_HOST = "lab"
 BOOT_URL = f"http://{network.PROVISIONING_ADDRESS}:8080"
 RAMDISK = programs.REPOSITORY / "build" / "ramdisk"
 
@@ -63,6 +67,10 @@ def environment(plan: Plan) -> dict[str, str]:
         # Ironic's agent fetches from there too.
         "STORE_URL": f"http://{network.PROVISIONING_ADDRESS}:{STORE_PORT}",
         "URL": f"http://127.0.0.1:{API_PORT}",
+        "VIEWS_ADDRESS": network.PROVISIONING_ADDRESS,
+        "VIEWS_FOLDER": plan.state("views"),
+        "VIEWS_LISTEN": f"0.0.0.0:{NFS_PORT},0.0.0.0:{PORTMAP_PORT}",
+        "VIEWS_NAME": FILE_HOST,
         "VMM_FILE": programs.PRODUCT / "falsework-vmm.efi",
     }
     if RAMDISK.exists():
@@ -88,6 +96,17 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
         partial = plan.operator_file.with_suffix(".partial")
         partial.write_text(programs.run("falsework-manage", "bootstrap", env=env))
         partial.rename(plan.operator_file)
+
+    def shorten_socket_paths() -> None:
+        (plan.socket_folder / "views").mkdir(mode=0o700)
+        plan.state("views").mkdir(mode=0o700)
+        (plan.state("views") / "sockets").symlink_to(plan.socket_folder / "views")
+
+    def file_host_is_known() -> bool:
+        token = json.loads(plan.operator_file.read_text())["token"]
+        url = f"{env['FALSEWORK_URL']}/api/v1/file-hosts/{env['FALSEWORK_VIEWS_NAME']}"
+        asked = Request(url, headers={"Authorization": f"Bearer {token}"})
+        return _open(NFS_PORT)() and _answers(asked)()
 
     return [
         Service(
@@ -123,6 +142,13 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
             ),
             after=("api", "store"),
         ),
+        Service(
+            "views",
+            ("falsework-views",),
+            file_host_is_known,
+            after=("api", "store"),
+            prepare=shorten_socket_paths,
+        ),
     ]
 
 
@@ -134,7 +160,7 @@ def _open(port: int) -> Callable[[], bool]:
     return probe
 
 
-def _answers(url: str) -> Callable[[], bool]:
+def _answers(url: str | Request) -> Callable[[], bool]:
     def probe() -> bool:
         try:
             build_opener(ProxyHandler({})).open(url, timeout=10).close()
