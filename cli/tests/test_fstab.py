@@ -39,6 +39,7 @@ def test_the_text_is_read_as_editors_save_it(encoding, ending):
         ("os:/a/../b /usr ro", "may not hold"),
         ("os:/ /a\\b ro", "A backslash begins"),
         ("os:/ /a\\000 ro", "A backslash begins"),
+        ("os:/ /café ro", "not UTF-8"),
         ("os:/ /usr readonly", "'readonly' is none of"),
         ("os:/ /usr ro,rw", "contradict"),
         ("os@3:/ /usr ro", "'os@3' is not a branch's name"),
@@ -48,7 +49,7 @@ def test_the_text_is_read_as_editors_save_it(encoding, ending):
 )
 def test_a_bad_line_is_named(line, cause):
     with pytest.raises(FalseworkError, match=f"^Line 2: .*{cause}"):
-        fstab.parse(f"none /tmp volatile\n{line}\n".encode())
+        fstab.parse(f"none /tmp volatile\n{line}\n".encode("cp1252"))
 
 
 def test_any_path_is_printed_so_that_it_reads_back():

@@ -1,3 +1,4 @@
+import sys
 from typing import Annotated
 
 from typer import Option
@@ -48,7 +49,10 @@ def show_view(shell: Shell, view: str) -> None:
 def print_view(shell: Shell, view: str) -> None:
     """Print a view as the text that --file takes."""
     found = shell.api.get("views", view)
-    shell.done(found, fstab.text(attachments.lines_of(found)).rstrip("\n"))
+    if shell.json:
+        return shell.show(found)
+    # It is read back as UTF-8, whatever the locale.
+    sys.stdout.buffer.write(fstab.text(attachments.lines_of(found)).encode())
 
 
 @app.command("update")

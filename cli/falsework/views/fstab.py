@@ -101,6 +101,8 @@ def _options(text: str) -> tuple[str, str | None]:
 
 
 def _path(field: bytes) -> str:
+    if field.decode(errors="ignore").encode() != field:
+        raise ValueError(r"A path is not UTF-8. Save it so, or write such bytes like \351.")
     if re.search(rb"\\(?![0-3][0-7]{2})|\\000", field):
         raise ValueError(r"A backslash begins a byte from \001 to \377, and is itself \134.")
     raw = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), field)

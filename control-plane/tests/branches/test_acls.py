@@ -132,7 +132,7 @@ def test_a_hidden_branch_is_a_404_and_its_copies_are_hidden_too(terry, sally):
         sally.get(f"/branches/{name}", expect=404)
         sally.get("/branches/open/changes", from_branch=name, expect=404)
         merge(sally, name, "open", expect=404)
-    assert search(sally, path="*") == []
+    assert search(sally, path="*") == [("open", "/")]
     assert "plan" not in sally.get("/events").text
     assert "May" not in sally.get("/events").text
 

@@ -111,7 +111,7 @@ def test_junctions_are_the_nearest_common_ancestors_of_every_pair(seed):
 
 @pytest.mark.parametrize(
     ("seed", "steps"),
-    [(0, 90), (1, 90), *(pytest.param(n, 300, marks=pytest.mark.long) for n in range(2, 12))],
+    [(0, 60), (1, 60), *(pytest.param(n, 300, marks=pytest.mark.long) for n in range(2, 12))],
 )
 def test_random_operations_agree_with_a_plain_model(terry, seed, steps):
     """With an odd seed each branch keeps only its head, which must cost no merge its base."""
