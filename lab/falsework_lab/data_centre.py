@@ -28,6 +28,8 @@ class DataCentre:
         network.create()
         self._env = services.environment(plan)
         for service in services.services(plan, self._env):
+            if plan.only is not None and service.name not in plan.only:
+                continue
             after = [self._keepers[name] for name in service.after]
             self._keepers[service.name] = Keeper(plan, service, self._env, after)
             self._keepers[service.name].start()
@@ -48,6 +50,10 @@ class DataCentre:
 
     def start_service(self, name: str) -> None:
         self._keeper(name).resume()
+
+    def freeze_service(self, name: str, frozen: bool = True) -> None:
+        """It keeps its memory and its connections, as on a host that sleeps."""
+        self._keeper(name).freeze(frozen=frozen)
 
     def rack(self, hardware: Hardware) -> Node:
         """Adds a node that is switched off, and that the product does not know yet."""

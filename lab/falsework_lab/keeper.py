@@ -51,6 +51,10 @@ class Keeper(threading.Thread):
                 _kill_group(process)
                 self._changed.wait_for(lambda: self._process is not process)
 
+    def freeze(self, *, frozen: bool) -> None:
+        if process := self._process:
+            os.killpg(process.pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+
     def resume(self) -> None:
         with self._changed:
             self._wanted = True

@@ -40,6 +40,8 @@ class Lab:
         link: int | None = None,
         port: int = 0,
         settings: Mapping[str, str] | None = None,
+        only: tuple[str, ...] | None = None,
+        is_durable: bool = False,
         detach: bool = True,
         inspect: bool = False,
         report: Callable[[str], None] = lambda _: None,
@@ -55,6 +57,8 @@ class Lab:
             socket_folder=Path(tempfile.mkdtemp(prefix="falsework-lab-", dir="/tmp")),
             api_port=listener.getsockname()[1],
             settings=dict(settings or {}),
+            only=only,
+            is_durable=is_durable,
         )
         plan.save()
         try:

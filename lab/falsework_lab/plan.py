@@ -30,6 +30,10 @@ class Plan(BaseModel, frozen=True):
     api_port: int
     # FALSEWORK_* variables for the services, over the lab's own.
     settings: dict[str, str] = {}
+    # The services to run, if not all.
+    only: tuple[str, ...] | None = None
+    # Whether the database's commits outlive the host, which only a benchmark needs.
+    is_durable: bool = False
     # Guards everything that listens only inside the lab's namespace.
     secret: str = Field(default_factory=lambda: secrets.token_hex(32))
 

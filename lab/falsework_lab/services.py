@@ -25,8 +25,9 @@ RAMDISK = programs.REPOSITORY / "build" / "ramdisk"
 
 # PostgreSQL refuses to be root, which is the only user that the lab's namespace has.
 AS_POSTGRES = ("unshare", "--map-user=1", "--map-group=1")
-# The data outlives a killed server, and need not outlive the host.
-POSTGRES_OPTIONS = ("fsync=off", "unix_socket_directories=", "dynamic_shared_memory_type=sysv")
+POSTGRES_OPTIONS = ("unix_socket_directories=", "dynamic_shared_memory_type=sysv")
+# All that branches, views and mounts need.
+FOR_FILES = ("postgres", "redis", "store", "api", "worker", "views")
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ def environment(plan: Plan) -> dict[str, str]:
 
 def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
     database = str(plan.state("postgres"))
+    # Without fsync, the data still outlives a killed server.
+    tuning = (*POSTGRES_OPTIONS, f"fsync={plan.is_durable}")
 
     def create_database() -> None:
         options = ("--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
@@ -111,7 +114,7 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
     return [
         Service(
             "postgres",
-            (*AS_POSTGRES, "postgres", "-D", database, *(f"--{o}" for o in POSTGRES_OPTIONS)),
+            (*AS_POSTGRES, "postgres", "-D", database, *(f"--{o}" for o in tuning)),
             _succeeds("pg_isready", "--host=127.0.0.1", "--port=5432", "--username=postgres"),
             prepare=create_database,
         ),

@@ -48,12 +48,12 @@ def build(archive: Path, output: Path) -> None:
     release = kernel.name.removeprefix("vmlinuz-")
     programs.run("depmod", "-b", debian, release)
 
-    _install_busybox(debian, initramfs)
-    _install_modules(debian, release, ROOT_MODULES, initramfs)
+    install_busybox(debian, initramfs)
+    install_modules(debian, release, ROOT_MODULES, initramfs)
     disk.copy_files(FILES / "initramfs", initramfs)
 
-    _install_busybox(debian, root)
-    _install_modules(debian, release, ROOT_MODULES + OTHER_MODULES, root)
+    install_busybox(debian, root)
+    install_modules(debian, release, ROOT_MODULES + OTHER_MODULES, root)
     _install_tools(debian, root)
     _stub_unicode_tables(root)
     disk.copy_files(FILES / "root", root)
@@ -70,7 +70,7 @@ def build(archive: Path, output: Path) -> None:
     disk.assemble(LAYOUT, esp, root, output)
 
 
-def _install_busybox(debian: Path, root: Path) -> None:
+def install_busybox(debian: Path, root: Path) -> None:
     for folder in ("bin", "dev", "mnt", "proc", "root", "run", "sbin", "sys", "tmp", "var/tmp"):
         (root / folder).mkdir(parents=True)
     busybox = debian / "bin/busybox"
@@ -82,7 +82,7 @@ def _install_busybox(debian: Path, root: Path) -> None:
         (root / "sbin" / applet).symlink_to("../bin/busybox")
 
 
-def _install_modules(debian: Path, release: str, modules: Iterable[str], root: Path) -> None:
+def install_modules(debian: Path, release: str, modules: Iterable[str], root: Path) -> None:
     plan = programs.run(
         "modprobe", "-C", "/dev/null", "-d", debian, "-S", release, "--show-depends", "-a", *modules
     )
