@@ -41,7 +41,7 @@ impl Collector {
     }
 
     /// Runs a collection to its end.
-    pub fn run(&self, objects: &Arc<Objects>, id: Uuid, keep: Vec<Hash>) -> Result<Swept> {
+    pub fn run(&self, objects: &Arc<Objects>, id: Uuid, keep: BTreeSet<Hash>) -> Result<Swept> {
         let mut begun = self.0.try_lock().ok_or(Error::CollectionRunning)?;
         let Collection {
             horizon, mut roots, ..
@@ -49,7 +49,7 @@ impl Collector {
             .take_if(|collection| collection.id == id)
             .ok_or(Error::NotFound("collection"))?;
         roots.extend(keep);
-        objects.sweep(horizon, &|visit| {
+        let swept = objects.sweep(horizon, &|visit| {
             let mut seen = HashSet::new();
             roots.iter().try_for_each(|&root| {
                 let walked = match Disk::open(objects.clone(), root) {
@@ -61,6 +61,19 @@ impl Collector {
                     other => other,
                 })
             })
-        })
+        })?;
+        Ok(swept + objects.combine()?)
+    }
+
+    /// The part of a collection that drops nothing. One that has begun can still be run.
+    pub fn combine(&self, objects: &Objects) -> Result<Swept> {
+        let _alone = self.0.try_lock().ok_or(Error::CollectionRunning)?;
+        objects.combine()
+    }
+
+    /// Waits for a collection that runs, and lets none begin or run until `work` is done.
+    pub fn hold_off<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _alone = self.0.lock();
+        work()
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::access::Secret;
 use crate::import::Limits;
+use crate::objects::BucketSettings;
 
 const MIN_SECRET_CHARACTERS: usize = 16;
 
@@ -18,8 +19,14 @@ pub enum ConfigError {
     ShortSecret,
 }
 
-pub struct Config {
+/// Where the store keeps things.
+pub struct Places {
     pub dir: PathBuf,
+    pub bucket: Option<BucketSettings>,
+}
+
+pub struct Config {
+    pub places: Places,
     pub listen: String,
     pub secret: Secret,
     pub reserve_bytes: u64,
@@ -27,16 +34,37 @@ pub struct Config {
     pub inspect_time: Duration,
 }
 
+impl Places {
+    pub fn from_environment() -> Result<Self, ConfigError> {
+        let bucket = |url| {
+            Ok(BucketSettings {
+                url,
+                region: text("FALSEWORK_STORE_S3_REGION").unwrap_or("us-east-1".into()),
+                key_id: text("FALSEWORK_STORE_S3_KEY_ID")?,
+                secret_key: text("FALSEWORK_STORE_S3_SECRET_KEY")?,
+                ca_file: text("FALSEWORK_STORE_S3_CA_FILE").ok().map(PathBuf::from),
+            })
+        };
+        Ok(Self {
+            dir: text("FALSEWORK_STORE_DIR")?.into(),
+            bucket: text("FALSEWORK_STORE_S3_URL")
+                .ok()
+                .map(bucket)
+                .transpose()?,
+        })
+    }
+}
+
 impl Config {
     pub fn from_environment() -> Result<Self, ConfigError> {
-        let dir = text("FALSEWORK_STORE_DIR")?.into();
+        let places = Places::from_environment()?;
         let secret = text("FALSEWORK_STORE_SECRET")?;
         if secret.chars().count() < MIN_SECRET_CHARACTERS {
             return Err(ConfigError::ShortSecret);
         }
         let usual = Limits::default();
         Ok(Self {
-            dir,
+            places,
             listen: text("FALSEWORK_STORE_LISTEN").unwrap_or("127.0.0.1:7481".into()),
             secret: Secret::new(&secret),
             reserve_bytes: number("FALSEWORK_STORE_RESERVE_BYTES", 256 << 20)?,

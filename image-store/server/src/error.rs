@@ -71,6 +71,8 @@ pub enum Error {
     TimeLimit(u64),
     #[error("the image store's disk is full")]
     NoSpace,
+    #[error("the image store cannot use its bucket: {0}")]
+    Bucket(String),
     #[error("the request is malformed: {0}")]
     BadRequest(String),
     #[error("the request needs the store's secret, or a grant for this disk")]
@@ -89,11 +91,11 @@ pub enum Error {
     UploadConflict,
     #[error("the upload takes no more bytes, because its import has begun")]
     UploadClosed,
-    #[error("object {} is missing or damaged; importing the image again repairs it", hex::encode(.0))]
+    #[error("object {} is missing or damaged; storing the same image or file again repairs it", hex::encode(.0))]
     DamagedObject(falsework_disk_tree::Hash),
-    #[error("another collection is running")]
+    #[error("another collection or a scrub is running")]
     CollectionRunning,
-    #[error("nothing was collected, because the disk or tree {} is missing or damaged; import its image again, or delete it", hex::encode(.0))]
+    #[error("nothing was collected, because the disk or tree {} is missing or damaged; a scrub tells more", hex::encode(.0))]
     IncompleteDisk(falsework_disk_tree::Hash),
     #[error("the tree lacks an object; send its objects again")]
     IncompleteTree,
@@ -142,6 +144,7 @@ impl Error {
             Self::Busy => (503, "busy"),
             Self::TimeLimit(_) => (422, "time-limit"),
             Self::NoSpace => (507, "no-space"),
+            Self::Bucket(_) => (503, "bucket-unavailable"),
             Self::BadRequest(_) => (400, "bad-request"),
             Self::Unauthorized => (401, "unauthorized"),
             Self::GrantExpired => (401, "grant-expired"),

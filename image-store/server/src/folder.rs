@@ -24,6 +24,8 @@ pub struct Folder {
     pub uploads: PathBuf,
     /// Work in progress, dropped at each start.
     pub scratch: PathBuf,
+    /// Exists if the packs are in a bucket.
+    pub mark: PathBuf,
     reserve_bytes: u64,
     _lock: File,
 }
@@ -44,6 +46,7 @@ impl Folder {
             landing: subfolder("landing")?,
             uploads: subfolder("uploads")?,
             scratch: subfolder("scratch")?,
+            mark: dir.join("mark"),
             reserve_bytes,
             _lock: lock,
         };

@@ -1,5 +1,6 @@
-//! Beginning and running a collection.
+//! Beginning and running a collection, and combining small packs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
@@ -19,12 +20,18 @@ pub const MAX_BODY_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Keep {
+pub struct Roots {
     roots: Vec<Root>,
 }
 
 #[derive(Deserialize)]
 struct Root(#[serde(with = "hex")] Hash);
+
+impl Roots {
+    pub fn collect(self) -> BTreeSet<Hash> {
+        self.roots.into_iter().map(|Root(root)| root).collect()
+    }
+}
 
 pub async fn begin(_: Owner, State(store): State<Arc<Store>>) -> Result<(StatusCode, Json<Value>)> {
     let id = blocking(move || store.collector.begin(&store.objects, &store.uploads)).await?;
@@ -35,8 +42,12 @@ pub async fn run(
     _: Owner,
     State(store): State<Arc<Store>>,
     Path(id): Path<Uuid>,
-    Json(Keep { roots }): Json<Keep>,
+    Json(roots): Json<Roots>,
 ) -> Result<Json<Swept>> {
-    let roots = roots.into_iter().map(|Root(root)| root).collect();
+    let roots = roots.collect();
     blocking(move || store.collector.run(&store.objects, id, roots).map(Json)).await
+}
+
+pub async fn combine(_: Owner, State(store): State<Arc<Store>>) -> Result<Json<Swept>> {
+    blocking(move || store.collector.combine(&store.objects).map(Json)).await
 }

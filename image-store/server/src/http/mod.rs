@@ -7,6 +7,7 @@ mod objects;
 mod pipe;
 mod problem;
 mod range;
+mod scrub;
 mod trees;
 mod uploads;
 
@@ -27,6 +28,7 @@ use crate::error::{Error, Result};
 use crate::folder::{Folder, allocated_bytes};
 use crate::import::{Importer, Limits};
 use crate::objects::Objects;
+use crate::scrub::Scrubber;
 use crate::uploads::Uploads;
 
 /// What the handlers share.
@@ -38,10 +40,12 @@ pub struct Store {
     pub uploads: Arc<Uploads>,
     pub importer: Importer,
     pub limits: Limits,
-    pub collector: Collector,
+    pub collector: Arc<Collector>,
+    pub scrubber: Scrubber,
 }
 
 pub fn routes(store: Store) -> Router {
+    let many_roots = DefaultBodyLimit::max(collections::MAX_BODY_BYTES);
     Router::new()
         .route("/v1/health", get(async || Json(json!({"status": "ok"}))))
         .route("/v1/usage", get(usage))
@@ -65,7 +69,12 @@ pub fn routes(store: Store) -> Router {
         .route("/v1/collections", post(collections::begin))
         .route(
             "/v1/collections/{id}",
-            put(collections::run).layer(DefaultBodyLimit::max(collections::MAX_BODY_BYTES)),
+            put(collections::run).layer(many_roots),
+        )
+        .route("/v1/packs/combine", post(collections::combine))
+        .route(
+            "/v1/scrub",
+            get(scrub::show).post(scrub::start).layer(many_roots),
         )
         .merge(trees::routes())
         .merge(objects::routes())
@@ -89,7 +98,7 @@ async fn usage(_: Owner, State(store): State<Arc<Store>>) -> Result<Json<Value>>
         let folder = &store.folder;
         Ok(Json(json!({
             "objects": store.objects.count(),
-            "stored_bytes": allocated_bytes(&folder.packs) + allocated_bytes(&folder.indexes),
+            "stored_bytes": store.objects.pack_bytes()? + allocated_bytes(&folder.indexes),
             "staged_bytes": allocated_bytes(&folder.uploads) + allocated_bytes(&folder.scratch),
             "free_bytes": folder.free_bytes()?,
         })))

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io, iter};
 
@@ -73,6 +73,13 @@ impl Index {
         self.reload()?;
         self.rewrite(folder, &self.runs(), packs)?;
         folder::sync(&self.dir)
+    }
+
+    /// Durably writes the whole index as one run in `dir`. Returns the number of its entries.
+    pub fn copy_to(&self, folder: &Folder, dir: &Path) -> io::Result<u64> {
+        let (runs, mut count) = (self.runs(), 0);
+        Run::write(folder, dir, merged(&runs)?.inspect(|_| count += 1))?;
+        Ok(count)
     }
 
     pub fn runs(&self) -> Arc<[Run]> {

@@ -61,7 +61,13 @@ impl Leases {
 
     /// Opens the condemned packs to writers again, when their sweep has failed.
     pub fn pardon(&self, packs: &HashSet<Uuid>) {
-        self.0.lock().condemned.retain(|pack| !packs.contains(pack));
+        let mut state = self.0.lock();
+        for &pack in packs {
+            state.condemned.remove(&pack);
+            // Its last lease is forgotten, and a sweep with an earlier horizon may be yet to run.
+            let now = state.clock;
+            state.last_leased.insert(pack, now);
+        }
     }
 }
 

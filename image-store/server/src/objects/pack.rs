@@ -1,21 +1,23 @@
 //! A pack: objects one after another, each with its name, so that the index holds nothing unique.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use falsework_disk_tree::{self as tree, Codec, HASH_BYTES, Hash};
 use uuid::Uuid;
 
+use super::bucket::is_outage;
+use super::shelf::Shelf;
 use crate::folder;
 
 pub const EXTENSION: &str = "pack";
-const HEADER: &[u8; 12] = b"FWPACK\r\n\x01\0\0\0";
+pub const HEADER: &[u8; 12] = b"FWPACK\r\n\x01\0\0\0";
 /// The hash, the object's length, the body's length, and the codec.
-const RECORD_HEADER_BYTES: usize = HASH_BYTES + 4 + 4 + 1;
+pub const RECORD_HEADER_BYTES: usize = HASH_BYTES + 4 + 4 + 1;
 /// Bounds what a damaged length can make a reader allocate.
 const MAX_OBJECT_BYTES: usize = 16 << 20;
+const MAX_LZ4_RATIO: usize = 256;
 
 /// Where an object's record lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +25,12 @@ pub struct Location {
     pub pack: Uuid,
     pub offset: u64,
     pub length: u32,
+}
+
+impl Location {
+    fn bounded_length(&self) -> usize {
+        (self.length as usize).min(RECORD_HEADER_BYTES + MAX_OBJECT_BYTES)
+    }
 }
 
 /// An object that was checked against its name.
@@ -88,11 +96,35 @@ impl Writer {
 }
 
 /// Reads one object, and fails unless it has the given name.
-pub fn read(dir: &Path, hash: &Hash, location: Location) -> io::Result<Stored> {
+pub fn read(shelf: &Shelf, hash: &Hash, at: Location) -> io::Result<Stored> {
+    unpack(hash, shelf.read(at.pack, at.offset, at.bounded_length())?)
+}
+
+/// Whether an object can be read from this place now.
+pub fn is_sound(shelf: &Shelf, hash: &Hash, at: Location) -> io::Result<bool> {
+    match shelf.read_afresh(at.pack, at.offset, at.bounded_length()) {
+        Err(error) if is_outage(&error) => Err(error),
+        record => Ok(record.and_then(|record| unpack(hash, record)).is_ok()),
+    }
+}
+
+/// The name and the whole length of a record, if this could be the header of one.
+pub fn announced(header: &[u8]) -> Option<(Hash, u32)> {
+    let (hash, rest) = header.split_first_chunk()?;
+    let ([object, body], &[codec]) = rest.as_chunks() else {
+        return None;
+    };
+    let [object, body] = [object, body].map(|length| u32::from_le_bytes(*length) as usize);
+    let fits = match Codec::try_from(codec).ok()? {
+        Codec::Raw => body == object,
+        Codec::Lz4 => body < object && object / MAX_LZ4_RATIO <= body,
+    };
+    (fits && object <= MAX_OBJECT_BYTES).then(|| (*hash, (RECORD_HEADER_BYTES + body) as u32))
+}
+
+/// The object in a record, unless it has another name.
+pub fn unpack(hash: &Hash, mut record: Vec<u8>) -> io::Result<Stored> {
     let damaged = || io::Error::other("its bytes do not match its name");
-    let mut record =
-        vec![0; (location.length as usize).min(RECORD_HEADER_BYTES + MAX_OBJECT_BYTES)];
-    File::open(path(dir, location.pack))?.read_exact_at(&mut record, location.offset)?;
     let (header, body) = record
         .split_first_chunk::<RECORD_HEADER_BYTES>()
         .ok_or_else(damaged)?;
@@ -115,16 +147,27 @@ pub fn read(dir: &Path, hash: &Hash, location: Location) -> io::Result<Stored> {
 pub fn list(dir: &Path) -> io::Result<Vec<(Uuid, u64)>> {
     let mut packs = Vec::new();
     for file in folder::list(dir)? {
-        let id = file
-            .file_stem()
-            .and_then(|stem| stem.to_str()?.parse().ok());
-        if let Some(id) = id.filter(|&id| file == path(dir, id)) {
-            packs.push((id, file.metadata()?.len()));
+        let Some(id) = file.file_name().and_then(|name| id_in(name.to_str()?)) else {
+            continue;
+        };
+        match file.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            metadata => packs.push((id, metadata?.len())),
         }
     }
     Ok(packs)
 }
 
 pub fn path(dir: &Path, id: Uuid) -> PathBuf {
-    dir.join(format!("{}.{EXTENSION}", id.simple()))
+    dir.join(name(id))
+}
+
+pub fn name(id: Uuid) -> String {
+    format!("{}.{EXTENSION}", id.simple())
+}
+
+/// The pack of this name, if it is the name of one.
+pub fn id_in(file_name: &str) -> Option<Uuid> {
+    let id = file_name.split_once('.')?.0.parse().ok()?;
+    (name(id) == file_name).then_some(id)
 }

@@ -63,7 +63,7 @@ impl Run {
         let file = File::open(&path)?;
         let invalid = || {
             io::Error::other(format!(
-                "{} is not a whole index of version 1",
+                "{} is not a whole index of version 1; `falsework-store reindex` rebuilds it",
                 path.display()
             ))
         };

@@ -4,15 +4,14 @@
 //! then do they go. A crash between any two steps leaves waste for the next sweep, and nothing worse.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
-use std::sync::Arc;
+use std::ops::Add;
 
 use falsework_disk_tree::Hash;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::run::Run;
-use super::{Horizon, Objects, Transaction, pack};
+use super::tally::Tally;
+use super::{Horizon, Objects, Transaction};
 use crate::error::{Error, Result};
 
 /// A pack is worth rewriting once one part in this many is waste.
@@ -25,6 +24,17 @@ pub type Walk<'a> = &'a dyn Fn(&mut dyn FnMut(&Hash) -> Result<()>) -> Result<()
 pub struct Swept {
     pub freed_bytes: u64,
     pub moved_bytes: u64,
+}
+
+impl Add for Swept {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            freed_bytes: self.freed_bytes + other.freed_bytes,
+            moved_bytes: self.moved_bytes + other.moved_bytes,
+        }
+    }
 }
 
 struct Pack {
@@ -59,12 +69,21 @@ impl Objects {
         let moved_bytes = self
             .rescue(wanted, &condemned)
             .inspect_err(|_| self.leases.pardon(&condemned))?;
-        {
-            let _alone = self.landing.lock();
-            self.index.forget(&self.folder, &condemned)?;
-        }
-        for &id in &condemned {
-            fs::remove_file(pack::path(&self.folder.packs, id))?;
+        self.retire(&condemned, removed_bytes, moved_bytes)
+    }
+
+    /// Removes condemned packs, once the copies of their objects are committed.
+    pub(super) fn retire(
+        &self,
+        packs: &HashSet<Uuid>,
+        removed_bytes: u64,
+        moved_bytes: u64,
+    ) -> Result<Swept> {
+        if !packs.is_empty() {
+            let alone = self.landing.lock();
+            self.index.forget(&self.folder, packs)?;
+            drop(alone);
+            self.shelf.remove(packs.iter().copied())?;
         }
         Ok(Swept {
             freed_bytes: removed_bytes.saturating_sub(moved_bytes),
@@ -72,11 +91,20 @@ impl Objects {
         })
     }
 
+    /// Gives an object a home outside the condemned packs.
+    pub(super) fn copy(&self, hash: &Hash, transaction: &mut Transaction) -> Result<()> {
+        let stored = self.get(hash)?.ok_or(Error::DamagedObject(*hash))?;
+        transaction.put(hash, &stored.bytes)
+    }
+
     /// Finds how much of each pack is wanted.
     fn weigh(&self, wanted: Walk) -> Result<Vec<Pack>> {
-        let mut census = Census::new(self.index.runs());
+        let mut census = Census {
+            counted: Tally::new(self.index.runs()),
+            wanted_bytes: HashMap::new(),
+        };
         wanted(&mut |hash| census.count(hash))?;
-        let packs = pack::list(&self.folder.packs)?.into_iter();
+        let packs = self.shelf.list()?.into_iter();
         Ok(Vec::from_iter(packs.map(|(id, bytes)| Pack {
             id,
             bytes,
@@ -91,8 +119,7 @@ impl Objects {
         wanted(&mut |hash| {
             let locations = self.index.find(hash)?;
             if locations.iter().any(|at| condemned.contains(&at.pack)) {
-                let stored = self.get(hash)?.ok_or(Error::DamagedObject(*hash))?;
-                transaction.put(hash, &stored.bytes)?;
+                self.copy(hash, &mut transaction)?;
             }
             Ok(())
         })?;
@@ -100,36 +127,24 @@ impl Objects {
     }
 }
 
-/// Counts each object once, however many disks have it, with one bit for each entry of the index.
+/// Counts each object once, however many disks have it.
 struct Census {
-    runs: Arc<[Run]>,
-    counted: Vec<Vec<u8>>,
+    counted: Tally,
     wanted_bytes: HashMap<Uuid, u64>,
 }
 
 impl Census {
-    fn new(runs: Arc<[Run]>) -> Self {
-        let bits = |run: &Run| vec![0; run.len.div_ceil(8) as usize];
-        Self {
-            counted: runs.iter().map(bits).collect(),
-            runs,
-            wanted_bytes: HashMap::new(),
-        }
-    }
-
     fn count(&mut self, hash: &Hash) -> Result<()> {
-        let mut outcome = Err(Error::DamagedObject(*hash));
-        for (run, counted) in self.runs.iter().zip(&mut self.counted) {
-            for (position, location) in run.find(hash)? {
-                let (byte, bit) = (&mut counted[position as usize / 8], 1 << (position % 8));
-                if *byte & bit == 0 {
-                    *byte |= bit;
-                    *self.wanted_bytes.entry(location.pack).or_default() +=
-                        u64::from(location.length);
-                }
-                outcome = Ok(());
+        let copies = self.counted.find(hash)?;
+        if copies.is_empty() {
+            return Err(Error::DamagedObject(*hash));
+        }
+        for (slot, location) in copies {
+            if !self.counted.is_marked(slot) {
+                self.counted.mark(slot);
+                *self.wanted_bytes.entry(location.pack).or_default() += u64::from(location.length);
             }
         }
-        outcome
+        Ok(())
     }
 }

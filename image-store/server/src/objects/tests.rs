@@ -10,7 +10,7 @@ use super::run::{Entry, Run};
 use super::*;
 
 fn open(dir: &TempDir) -> io::Result<Objects> {
-    Objects::open(Arc::new(Folder::open(dir.path(), 0)?))
+    Objects::open(Arc::new(Folder::open(dir.path(), 0)?), None)
 }
 
 /// Even numbers give objects that compress, and odd ones objects that do not.
@@ -66,6 +66,7 @@ fn wanted_objects_survive_any_order_of_writes_sweeps_and_restarts() {
         put(&mut transaction, early.iter().copied());
         wanted.retain(|_| random.u8(..4) > 0);
         sweep(&objects, &wanted);
+        objects.combine().unwrap();
         put(&mut transaction, late.iter().copied());
         if random.u8(..4) > 0 {
             transaction.commit().unwrap();
@@ -199,6 +200,75 @@ fn damaged_packs_and_runs_never_yield_wrong_bytes() {
         file.write_all_at(&sound, 0).unwrap();
     }
     assert!(losses > 0);
+}
+
+/// Returns the one that holds 101, which has rotted, and 103.
+fn add_small_packs(objects: &Objects) -> std::path::PathBuf {
+    add(objects, [101, 103]);
+    let rotten = folder::list(&objects.folder.packs).unwrap().remove(0);
+    let file = fs::File::options().write(true).open(&rotten).unwrap();
+    file.write_all_at(b"rot", 100).unwrap();
+    (0..20).for_each(|number| add(objects, [number]));
+    rotten
+}
+
+#[test]
+fn combining_keeps_every_object_and_leaves_a_damaged_pack_alone() {
+    let dir = TempDir::new().unwrap();
+    let objects = open(&dir).unwrap();
+    let rotten = add_small_packs(&objects);
+
+    assert!(objects.combine().unwrap().moved_bytes > 0);
+    assert!(rotten.exists());
+    assert_eq!(objects.shelf.list().unwrap().len(), 2);
+    assert!((0..20).chain([103]).all(|number| has(&objects, number)));
+}
+
+#[test]
+fn what_a_begun_collection_must_spare_is_spared_after_combining() {
+    let dir = TempDir::new().unwrap();
+    let objects = open(&dir).unwrap();
+    let horizon = objects.horizon();
+    add_small_packs(&objects);
+
+    objects.combine().unwrap();
+    objects.sweep(horizon, &|_| Ok(())).unwrap();
+    assert!((0..20).chain([103]).all(|number| has(&objects, number)));
+}
+
+#[test]
+fn a_survey_and_a_new_index_find_just_the_objects_that_can_be_read() {
+    let mut random = Rng::with_seed(1);
+    for case in 0..30 {
+        let dir = TempDir::new().unwrap();
+        let objects = open(&dir).unwrap();
+        add(&objects, 0..70);
+        for path in folder::list(&objects.folder.packs).unwrap() {
+            let mut bytes = fs::read(&path).unwrap();
+            for _ in 0..random.usize(..10) {
+                let (at, length) = (random.usize(..bytes.len() - 600), random.usize(..600));
+                match random.bool() {
+                    true => bytes[at] ^= random.u8(1..),
+                    false => bytes[at..][..length].fill(0),
+                }
+            }
+            bytes.truncate(bytes.len() - random.usize(..2) * random.usize(..500));
+            fs::write(path, bytes).unwrap();
+        }
+        let names = Vec::from_iter((0..70).map(|number| hash(&object(number))));
+        let readable = |objects: &Objects| {
+            Vec::from_iter((names.iter()).map(|name| matches!(objects.get(name), Ok(Some(_)))))
+        };
+        let (before, survey) = (readable(&objects), objects.survey(&|_, _| {}).unwrap());
+        let surveyed = Vec::from_iter(names.iter().map(|name| survey.has(name).unwrap()));
+        assert_eq!(surveyed, before, "case {case}");
+        let sound = before.iter().filter(|is_readable| **is_readable).count() as u64;
+        assert_eq!(survey.bad_count, 70 - sound, "case {case}");
+
+        assert_eq!(reindex(&objects.folder, None).unwrap().objects, sound);
+        drop(objects);
+        assert_eq!(readable(&open(&dir).unwrap()), before, "case {case}");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! A transaction builds its packs and runs in a scratch folder of its own. Renaming that folder is
 //! the commit: before it a crash leaves only scratch, and after it the next start finishes the job.
+//! Packs for a bucket are sent before that, so a crash may leave some there for the next sweep.
 
 use std::collections::BTreeMap;
 use std::{fs, io, mem};
@@ -12,6 +13,7 @@ use uuid::Uuid;
 
 use super::index::Index;
 use super::run::{Entry, Run};
+use super::shelf::Shelf;
 use super::{Objects, Writer, pack};
 use crate::error::{Error, Result};
 use crate::folder;
@@ -69,7 +71,8 @@ impl<'a> Transaction<'a> {
             (Some(&location), Some(pack)) => pack.flush().map(|()| Some(location))?,
             _ => self.index.find(hash)?.pop(),
         };
-        (location.map(|at| Ok(pack::read(self.dir.path(), hash, at)?.bytes))).transpose()
+        let own = Shelf::Folder(self.dir.path().into());
+        (location.map(|at| Ok(pack::read(&own, hash, at)?.bytes))).transpose()
     }
 
     /// Makes every object durable and readable. Returns the size of the new packs.
@@ -78,6 +81,7 @@ impl<'a> Transaction<'a> {
         if self.stored_bytes == 0 {
             return Ok(0);
         }
+        self.objects.shelf.send(self.dir.path())?;
         let landing = &self.objects.folder.landing;
         folder::sync(self.dir.path())?;
         {

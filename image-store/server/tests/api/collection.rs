@@ -1,6 +1,6 @@
 //! Collection frees what no root leads to, and nothing else.
 
-use std::{fs, thread};
+use std::thread;
 
 use serde_json::json;
 
@@ -29,7 +29,7 @@ fn shared_chunks_outlive_the_disk_that_brought_them() {
 
     store.collect(&[]);
     assert_eq!(store.get("/usage").json()["objects"], 0);
-    assert!(store.files("packs").is_empty());
+    assert!(store.packs().is_empty());
     store.assert_holds(&store.import(&old), &old);
 }
 
@@ -100,22 +100,21 @@ fn nothing_is_removed_while_a_wanted_disk_is_incomplete() {
     let store = Store::start();
     let old = noise(1, 2 * MIB);
     store.import(&old);
-    let pack = store.files("packs").remove(0);
     let kept = store.import(&old[..MIB]);
-    let packs = store.files("packs");
+    let packs = store.packs();
     let foreign = json!({"root": "ab".repeat(32)});
     assert_eq!(
         store.collect(&[&kept, &foreign]).problem(),
         "409 incomplete-disk"
     );
 
-    fs::write(&pack, patched(&fs::read(&pack).unwrap(), 1000, b"rot")).unwrap();
+    let pack = store.rot(&old[..32]);
     assert_eq!(store.collect(&[&kept]).problem(), "409 incomplete-disk");
-    assert_eq!(store.files("packs"), packs);
+    assert_eq!(store.packs(), packs);
 
     store.import(&old[..MIB]);
     assert_eq!(store.collect(&[&kept]).status, 200);
-    assert!(!pack.exists());
+    assert!(!store.packs().contains(&pack));
     store.assert_holds(&kept, &old[..MIB]);
 }
 

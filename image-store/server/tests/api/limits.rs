@@ -84,7 +84,7 @@ fn the_converter_is_confined_reports_progress_and_ends_with_its_upload_or_its_st
         wait_for("scratch to empty", || {
             store.files("scratch").is_empty().then_some(())
         });
-        assert_eq!(store.files("packs").len(), usize::from(is_killed));
+        assert_eq!(store.packs().len(), usize::from(is_killed));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Runs the real program, and judges it through its HTTP API and its folder.
 
+mod buckets;
 mod collection;
 mod disk_files;
 mod faults;
@@ -8,7 +9,10 @@ mod layouts;
 mod limits;
 mod reading;
 mod refusals;
+mod repairs;
+mod s3;
 mod samples;
 mod starting;
 mod store;
+mod trees;
 mod uploads;

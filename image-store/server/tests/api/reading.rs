@@ -1,6 +1,5 @@
 //! Reading disks: by grant, by range, by extent and by object, and never a damaged byte.
 
-use std::fs;
 use std::time::UNIX_EPOCH;
 
 use falsework_disk_tree::{self as tree, Hash, ROOT_LEVEL, Root};
@@ -183,13 +182,7 @@ fn extents_come_in_pages() {
 fn a_damaged_object_is_never_served_and_a_new_import_repairs_it() {
     let (store, file) = (Store::start(), noise(1, MIB));
     let disk = store.import(&file);
-    let pack = &store.files("packs")[0];
-    let sound = fs::read(pack).unwrap();
-    fs::write(
-        pack,
-        patched(&sound, position(&sound, &file[5 << 16..][..32]), b"rot"),
-    )
-    .unwrap();
+    store.rot(&file[5 << 16..][..32]);
 
     let path = path_of(&disk);
     assert!(store.try_call("GET", &path, b"").is_err());

@@ -4,16 +4,11 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use crate::store::{Store, command};
+use crate::store::{self, Store};
 
 #[track_caller]
 fn assert_stops(dir: &TempDir, settings: &[(&str, &str)], words: &str) {
-    let done = command(dir, settings).output().unwrap();
-    let message = String::from_utf8_lossy(&done.stderr);
-    assert!(
-        !done.status.success() && message.contains(words),
-        "{message}"
-    );
+    store::assert_stops(dir, None, settings, words);
 }
 
 #[test]
@@ -34,6 +29,22 @@ fn a_bad_setting_is_named() {
         &[("FALSEWORK_STORE_RESERVE_BYTES", "1G")],
         "whole number",
     );
+    let bucket = [
+        ("FALSEWORK_STORE_S3_URL", "s3://images"),
+        ("FALSEWORK_STORE_S3_KEY_ID", "id"),
+        ("FALSEWORK_STORE_S3_SECRET_KEY", "key"),
+    ];
+    assert_stops(&dir, &bucket[..1], "FALSEWORK_STORE_S3_KEY_ID is not set");
+    assert_stops(&dir, &bucket, "must look like");
+}
+
+#[test]
+fn packs_without_an_index_are_not_served_as_an_empty_store() {
+    let mut store = Store::on(None, &[]);
+    store.new_tree();
+    store.kill();
+    fs::remove_dir_all(store.dir.path().join("indexes")).unwrap();
+    store.assert_stops(&[], "reindex");
 }
 
 #[test]

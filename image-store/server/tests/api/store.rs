@@ -1,16 +1,18 @@
 //! A running store, and a client for it.
 
-use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use ureq::http::{HeaderMap, Request};
 use uuid::Uuid;
+
+use crate::s3::{Prefix, SERVER_VARIABLE};
+use crate::samples::{patched, position};
 
 pub const SECRET: &str = "a secret for the tests";
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -19,6 +21,7 @@ pub struct Store {
     pub url: String,
     pub process: Child,
     pub dir: TempDir,
+    pub bucket: Option<Prefix>,
 }
 
 pub struct Answer {
@@ -32,6 +35,13 @@ impl Answer {
         serde_json::from_slice(&self.body).unwrap()
     }
 
+    /// The body of a success.
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.json());
+        self.json()
+    }
+
     /// The status and the code of a refusal.
     pub fn problem(&self) -> String {
         assert_eq!(self.headers["content-type"], "application/problem+json");
@@ -39,15 +49,37 @@ impl Answer {
     }
 }
 
-pub fn command(dir: &TempDir, settings: &[(&str, &str)]) -> Command {
+fn command(
+    verb: &str,
+    dir: &TempDir,
+    bucket: Option<&Prefix>,
+    settings: &[(&str, &str)],
+) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_falsework-store"));
     command
-        .arg("serve")
+        .arg(verb)
         .env("FALSEWORK_STORE_DIR", dir.path())
         .env("FALSEWORK_STORE_SECRET", SECRET)
         .env("FALSEWORK_STORE_LISTEN", "127.0.0.1:0")
+        .env("FALSEWORK_STORE_S3_URL", "")
+        .envs(bucket.into_iter().flat_map(Prefix::settings))
         .envs(settings.iter().copied());
     command
+}
+
+#[track_caller]
+pub fn assert_stops(
+    dir: &TempDir,
+    bucket: Option<&Prefix>,
+    settings: &[(&str, &str)],
+    words: &str,
+) {
+    let done = command("serve", dir, bucket, settings).output().unwrap();
+    let message = String::from_utf8_lossy(&done.stderr);
+    assert!(
+        !done.status.success() && message.contains(words),
+        "{message}"
+    );
 }
 
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
@@ -61,8 +93,8 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-fn spawn(dir: &TempDir, settings: &[(&str, &str)]) -> (Child, String) {
-    let mut command = command(dir, settings);
+fn spawn(dir: &TempDir, bucket: Option<&Prefix>, settings: &[(&str, &str)]) -> (Child, String) {
+    let mut command = command("serve", dir, bucket, settings);
     command.stdout(Stdio::piped()).stderr(Stdio::null());
     let mut process = command.spawn().unwrap();
     let mut line = String::new();
@@ -78,15 +110,41 @@ impl Store {
     }
 
     pub fn with(settings: &[(&str, &str)]) -> Self {
+        let server = env::var(SERVER_VARIABLE).ok();
+        Self::on(server.as_deref().map(Prefix::new), settings)
+    }
+
+    pub fn on(bucket: Option<Prefix>, settings: &[(&str, &str)]) -> Self {
         let dir = TempDir::new().unwrap();
-        let (process, url) = spawn(&dir, settings);
-        Self { url, process, dir }
+        let (process, url) = spawn(&dir, bucket.as_ref(), settings);
+        Self {
+            url,
+            process,
+            dir,
+            bucket,
+        }
     }
 
     /// Sends SIGKILL, and starts again in the same folder.
     pub fn restart(&mut self, settings: &[(&str, &str)]) {
         self.kill();
-        (self.process, self.url) = spawn(&self.dir, settings);
+        (self.process, self.url) = spawn(&self.dir, self.bucket.as_ref(), settings);
+    }
+
+    #[track_caller]
+    pub fn assert_stops(&self, settings: &[(&str, &str)], words: &str) {
+        assert_stops(&self.dir, self.bucket.as_ref(), settings, words);
+    }
+
+    /// Stops the store, rebuilds its index and starts it. Returns what `reindex` printed.
+    pub fn reindex(&mut self) -> String {
+        self.kill();
+        let done = command("reindex", &self.dir, self.bucket.as_ref(), &[])
+            .output()
+            .unwrap();
+        assert!(done.status.success(), "{done:?}");
+        self.restart(&[]);
+        String::from_utf8(done.stdout).unwrap()
     }
 
     pub fn kill(&mut self) {
@@ -183,12 +241,12 @@ impl Store {
     /// Checks that a file is refused with this code and these words, and leaves nothing behind.
     #[track_caller]
     pub fn assert_refuses(&self, file: &[u8], code: &str, words: &str) {
-        let packs = self.files("packs");
+        let packs = self.packs();
         let status = self.attempt(file, &json!({}));
         assert_eq!(status["error"]["code"], code, "{status}");
         let message = status["error"]["message"].as_str().unwrap();
         assert!(message.contains(words), "{message}");
-        assert_eq!(self.files("packs"), packs);
+        assert_eq!(self.packs(), packs);
         self.assert_tidy();
     }
 
@@ -214,6 +272,38 @@ impl Store {
 
     pub fn collect(&self, keep: &[&Value]) -> Answer {
         self.call("PUT", &self.begin_collection(), &roots(keep))
+    }
+
+    pub fn scrub(&self, trace: &[&Value]) -> Value {
+        self.call("POST", "/scrub", &roots(trace)).ok();
+        wait_for("the scrub", || {
+            Some(self.get("/scrub").json()).filter(|report| report["state"] != "running")
+        })
+    }
+
+    /// Their paths in the folder, or in the bucket.
+    pub fn packs(&self) -> Vec<String> {
+        let name = |path: &PathBuf| format!("packs/{}", path.file_name().unwrap().display());
+        match &self.bucket {
+            Some(bucket) => bucket.list("packs"),
+            None => self.files("packs").iter().map(name).collect(),
+        }
+    }
+
+    /// Damages the first pack that holds these bytes, at that place, and returns it.
+    pub fn rot(&self, bytes: &[u8]) -> String {
+        let mut packs = self.packs().into_iter().map(|pack| match &self.bucket {
+            Some(bucket) => (bucket.get(&pack), pack),
+            None => (fs::read(self.dir.path().join(&pack)).unwrap(), pack),
+        });
+        let found = packs.find(|(sound, _)| memchr::memmem::find(sound, bytes).is_some());
+        let (sound, pack) = found.expect("a pack has these bytes");
+        let rotten = patched(&sound, position(&sound, bytes), b"rot");
+        match &self.bucket {
+            Some(bucket) => bucket.try_put(&pack, &rotten).unwrap(),
+            None => fs::write(self.dir.path().join(&pack), rotten).unwrap(),
+        }
+        pack
     }
 
     pub fn files(&self, folder: &str) -> Vec<PathBuf> {
