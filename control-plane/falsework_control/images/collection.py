@@ -39,6 +39,10 @@ KEEPERS = [
 ]
 
 
+def roots() -> set[str]:
+    return {root for keeper in KEEPERS for root in keeper.roots()}
+
+
 def hold_off() -> None:
     """Call before reading a root to record or build on. No collection begins until the commit."""
     lock_until_commit(_LOCK, shared=True)
@@ -56,8 +60,8 @@ def run() -> int:
     with transaction.atomic():
         _wait_for_writers()
         collection_id = store.begin_collection()
-        roots = {root for keeper in KEEPERS for root in keeper.roots()}
-    return store.collect(collection_id, roots)
+        kept = roots()
+    return store.collect(collection_id, kept)
 
 
 def _wait_for_writers() -> None:

@@ -104,11 +104,11 @@ def forget_old_imports() -> None:
 
 @periodic(seconds=3600)
 def collect_garbage() -> None:
-    if not collection.is_due():
+    if not store.is_set_up():
         return
     try:
-        freed = collection.run()
+        freed = collection.run() if collection.is_due() else store.combine_packs()
     except (store.StoreRefusalError, store.StoreUnavailableError, collection.BusyError) as error:
         log.warning("The image store collected no garbage: %s", error)
     else:
-        log.info("The image store freed %d bytes.", freed)
+        log.log(logging.INFO if freed else logging.DEBUG, "The image store freed %d bytes.", freed)

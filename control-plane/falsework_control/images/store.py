@@ -177,6 +177,27 @@ def collect(collection_id: str, roots: Iterable[str]) -> int:
         return int(json.loads(response.read())["freed_bytes"])
 
 
+def combine_packs() -> int:
+    """The part of a collection that drops no object. Returns the bytes that were freed."""
+    with _call("POST", "/packs/combine", timeout=_COLLECTION_TIMEOUT) as response:
+        return int(json.loads(response.read())["freed_bytes"])
+
+
+def start_scrub(roots: Iterable[str]) -> dict[str, Any]:
+    with _call("POST", "/scrub", json={"roots": list(roots)}) as response:
+        return dict(json.loads(response.read()))
+
+
+def scrub() -> dict[str, Any]:
+    """The report of the last scrub, which may still be running."""
+    with _call("GET", "/scrub") as response:
+        return dict(json.loads(response.read()))
+
+
+def is_set_up() -> bool:
+    return bool(settings.STORE_URL and settings.STORE_SECRET)
+
+
 def sign_grant(subject: str) -> str:
     """The right to read one root, or to fetch and add `objects`, for at least a day.
 
@@ -204,7 +225,7 @@ def _client(url: str, secret: str) -> httpx.Client:
 
 @contextmanager
 def _call(method: str, path: str, allow: int = 0, **options: Any) -> Iterator[httpx.Response]:
-    if not (settings.STORE_URL and settings.STORE_SECRET):
+    if not is_set_up():
         raise StoreUnavailableError("is not set up: see FALSEWORK_STORE_URL and _SECRET")
     client = _client(settings.STORE_URL, settings.STORE_SECRET)
     try:
@@ -228,4 +249,6 @@ def _failure(response: httpx.Response) -> Exception:
         return StoreRefusalError(problem["code"], problem["detail"])
     if is_problem and response.json()["code"] == "damaged-object":
         return DamagedError()
+    if is_problem and response.json()["code"] == "bucket-unavailable":
+        return StoreUnavailableError("cannot use its bucket")
     return StoreUnavailableError(f"answered {status}")

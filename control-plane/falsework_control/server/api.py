@@ -45,6 +45,7 @@ ROUTERS = [
     "falsework_control.instances.image_search.router",
     "falsework_control.rollouts.api.router",
     "falsework_control.serial.api.router",
+    "falsework_control.server.scrub.router",
 ]
 AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",

@@ -162,6 +162,8 @@ operator  DELETE /approvals/{approval}
 operator  GET    /master-key
 operator  POST   /master-key/rotate
 operator  POST   /master-key/rewrap
+operator  GET    /store/scrub
+operator  POST   /store/scrub
 
 viewer    GET    /networks
 admin     POST   /networks
