@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from falsework_control.events import timeline
+from falsework_control.frame.reconcilers import nudge
 from falsework_control.instances import moves
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
@@ -104,7 +105,10 @@ def notice_lapsed_boots() -> None:
         export_open=True, vmm_left_at=None, asked_at__isnull=False, boot_confirmed=True
     )
     exports = confirmed.exclude(instance__node=None).values_list("instance__node", "export_id")
-    confirmed.filter(export_id__in=steps.lapsed_offers(dict(exports))).update(boot_confirmed=False)
+    lapsed = confirmed.filter(export_id__in=steps.lapsed_offers(dict(exports)))
+    for deployment in lapsed.select_related("instance"):
+        deployment.update(boot_confirmed=False)
+        nudge(deployment.instance)
 
 
 def notice_silence() -> None:

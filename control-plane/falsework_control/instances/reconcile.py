@@ -75,17 +75,19 @@ def _work(instance: Instance) -> float | None:
     except SwitchHookError as error:
         failure = Failure("switch-ports", "The node's switch ports could not be set.", str(error))
     except MasterKeyError as error:
+        failure = Failure(NO_KEY, "No key could be made for the disk.", error.detail)
         assert instance.deadline
         if timezone.now() < instance.deadline:
+            with moves.unchanged(instance) as current:
+                if hasattr(current, "deployment"):
+                    finishing.warn(current, failure)
             return MASTER_KEY_SECONDS
-        failure = Failure(NO_KEY, "No key could be made for the disk.", error.detail)
     else:
         # The work comes before its deadline, so what has succeeded unseen is never failed.
         assert instance.deadline
         if instance.state == S.DELETING or timezone.now() < instance.deadline:
             return delay
-        minutes = TIME_ALLOWED[instance.state].total_seconds() / 60
-        failure = Failure("timed-out", f"{undone} within {minutes:.0f} minutes.")
+        failure = _lateness(instance, undone)
     if instance.state == S.DEPLOYING:
         deploying.recover(instance, failure)
     else:
@@ -95,3 +97,12 @@ def _work(instance: Instance) -> float | None:
             if current.state == instance.state:
                 moves.fail(current, failure)
     return None
+
+
+def _lateness(instance: Instance, undone: str) -> Failure:
+    """Each try for a reinstall's key asks the BMC first, so time may run out at either."""
+    warning = instance.deployment.warning if hasattr(instance, "deployment") else None
+    if instance.state == S.REINSTALLING and warning and warning["code"] == NO_KEY:
+        return Failure(**warning)
+    minutes = TIME_ALLOWED[instance.state].total_seconds() / 60
+    return Failure("timed-out", f"{undone} within {minutes:.0f} minutes.")

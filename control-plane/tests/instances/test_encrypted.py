@@ -73,7 +73,7 @@ def test_a_reinstall_keeps_the_old_key_until_it_can_make_a_new_one(site, monkeyp
 
     monkeypatch.setattr(master, "wrap", refuse)
     site.act("reinstall", force=True)
-    site.settle(until=lambda: not site.server().on)
+    site.settle(until=lambda: "warning" in site.events())
     site.pass_time(hours=1)
 
     assert (site.reach("failed")["error"]["code"], stored_keys()) == ("key-unavailable", before)
@@ -86,7 +86,7 @@ def test_a_reinstall_keeps_the_old_key_until_it_can_make_a_new_one(site, monkeyp
     ("disk", "image", "trust", "code"),
     [
         (2 * TIB + MIB, {}, "trusted", "disk-too-large"),
-        (TIB, {"size_bytes": TIB - 9 * MIB + 512}, "trusted", "disk-too-small"),
+        (TIB, {"size_bytes": TIB - 8 * MIB + 512}, "trusted", "disk-too-small"),
         (4 * GIB, {}, "untrusted", "untrusted-node"),
     ],
 )
@@ -181,7 +181,7 @@ def test_a_node_that_was_trusted_must_prove_it_again_to_an_instance_that_require
 
 def test_what_cannot_be_encrypted_is_refused(site, settings):
     site.add_node()
-    assert site.create(encrypt=True, method="direct", expect=422)["field"] == "method"
+    assert site.create(encrypt=True, method="direct", expect=422)["errors"][0]["field"] == "method"
     settings.MASTER_KEY = ""
     assert site.create(encrypt=True, expect=409)["code"] == "no-master-key"
     site.on_bare_metal()
