@@ -17,6 +17,8 @@ from falsework_lab.waiting import wait_for
 pytestmark = pytest.mark.long
 
 STAGE_ENDED = b"Falsework: the pre-boot stage has ended"
+# One that is too long for the compiler to spell out in instructions.
+MESSAGE = b"a message to or from the TPM is malformed"
 
 
 def agents_client(lab):
@@ -102,7 +104,8 @@ def test_only_our_binary_on_the_enrolled_tpm_earns_the_key_and_only_before_the_o
 
     served = lab.plan.state("boot") / "http" / "falsework-vmm.efi"
     changed = served.with_name("changed")
-    changed.write_bytes(served.read_bytes().replace(b"the TPM has gone", b"The TPM has gone"))
+    changed.write_bytes(served.read_bytes().replace(MESSAGE, MESSAGE.upper()))
+    assert changed.read_bytes() != served.read_bytes()
     for path, other, cause in (
         (served, changed, "is not an approved VMM"),
         (node.tpm_state, neighbour.tpm_state, "is not the one that is enrolled"),

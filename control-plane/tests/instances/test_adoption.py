@@ -92,7 +92,7 @@ def test_disowning_leaves_no_spare_key_behind(site, adopt, operator):
 def test_a_reinstall_never_guesses_which_disk_held_the_os(site, adopt, operator):
     server = adopt(has=TWO_DISKS)
     site.api.patch("/instances/web", {"protected": False}, expect=200)
-    assert site.act("reinstall", expect=409)["field"] == "image"
+    assert site.act("reinstall", expect=409)["errors"][0]["field"] == "image"
     assert site.act("reinstall", image="debian", expect=422)["code"] == "no-root-disk"
     operator.patch(f"/nodes/{server.name}", {"root_disk": {"serial": "S1-0"}}, expect=200)
 

@@ -259,7 +259,7 @@ def test_a_server_that_was_written_directly_is_encrypted_and_then_reinstalled(si
     site.streaming(method="direct")
     site.converting("encrypt").finish_conversion()
 
-    assert site.act("reinstall", method="direct", expect=422)["field"] == "method"
+    assert site.act("reinstall", method="direct", expect=422)["errors"][0]["field"] == "method"
     site.act("reinstall")
 
     assert site.reach("running")["method"] == "stream"

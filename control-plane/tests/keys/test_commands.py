@@ -24,6 +24,11 @@ def report(machine, stage, **figures):
     return machine.server.send("reports", kind="conversion", stage=stage, **identity, **progress)
 
 
+def settle(machine):
+    for stage in ("converted", "settled"):
+        report(machine, stage)
+
+
 def restart(site, machine):
     site.settle(until=lambda: machine.server.is_starting_vmm)
     machine.boot().ask()
@@ -55,7 +60,7 @@ def test_a_server_from_adoption_to_encrypted_and_back(falsework, site, kit):
     assert [file.name for file in kit.iterdir()] == ["kit.json"]
     assert json.loads((kit / "kit.json").read_text())["conversion"]["journal"] == JOURNAL
 
-    report(machine, "settled")
+    settle(machine)
     assert "(encrypted)" in falsework(*wait, "encrypted").stdout
     assert "web stays encrypted." in falsework(*wait, "bare-metal", status=1).stderr
     assert falsework(*take_kit, "--json")["files"] == ["header.img", "key", "kit.json"]
@@ -66,7 +71,7 @@ def test_a_server_from_adoption_to_encrypted_and_back(falsework, site, kit):
     late = falsework("instance", "decrypt", "web", "--wait", "--timeout", 0, status=1)
     assert "web is not bare-metal after 0 s" in late.stderr
     restart(site, machine)
-    report(machine, "settled")
+    settle(machine)
     machine.server.report("bare-metal")
     site.settle()
     falsework(*wait, "bare-metal")
@@ -87,7 +92,7 @@ def test_a_change_of_key_takes_the_header_away_and_never_a_key(falsework, site, 
     assert json.loads(both)["key"] == machine.key.hex()
 
     restart(site, machine)
-    report(machine, "settled")
+    settle(machine)
     assert "holds a kit with another key" in falsework(*take_kit, status=1).stderr
     assert (kit / "kit.json").read_text() == both
 
@@ -121,6 +126,6 @@ def test_a_conversion_is_paced_paused_and_resumed(falsework, site):
 def test_a_rollouts_preview_names_the_nic_that_is_lost(falsework, site):
     site.add(state="enrolled", power="on")
     falsework("instance", "adopt", "web", "--node", "node-1")
-    create = ("rollout", "create", "up", "--action", "encrypt", "--all", "--gate", "call")
+    create = ("rollout", "create", "up", "--action", "encrypt", "--all", "--gate", "none")
     preview = falsework(*create, "--dry-run")
     assert "loses the NIC 52:54:00:00:01:00" in preview.stdout

@@ -62,8 +62,8 @@ def test_the_preflight_names_the_unfit_and_the_nic_that_the_others_lose(bare):
         ("skipped", "", "Its disk is being converted."),
     ]
     assert estate.roll(action="rekey", image=None, expect=409)["code"] == "nothing-to-do"
-    assert estate.roll(action="encrypt", expect=422)["field"] == "action"
-    assert estate.roll(image=None, expect=422)["field"] == "image"
+    assert estate.roll(action="encrypt", expect=422)["errors"][0]["field"] == "action"
+    assert estate.roll(image=None, expect=422)["errors"][0]["field"] == "image"
 
 
 def test_a_gate_that_an_adopted_server_cannot_pass_is_refused(bare, operator):
@@ -82,7 +82,9 @@ def test_a_canary_that_is_given_up_pauses_the_rollout_and_can_be_retried(bare, v
     estate.roll(**ENCRYPT)
 
     assert "Its firmware differs." in estate.run_out()["message"]
-    assert (estate.states, stored_keys()) == (["failed", "waiting"], set())
+    # The canary's key stays, as a spare.
+    assert (estate.states, len(stored_keys())) == (["failed", "waiting"], 1)
+    estate.reach("running", "web-1")
 
     verdicts.refusals.clear()
     estate.ask("resume", retry=True)
