@@ -98,9 +98,10 @@ def restore(actor: Actor, root: str, older: str, path: str) -> Outcome:
     return Outcome(**_ask(actor, f"/{root}/restore", {"from": older}, path=path))
 
 
-def adopt(actor: Actor, base: str, root: str) -> Outcome:
-    """Checks that the store has all of a tree that a host manager built on `base`."""
-    return Outcome(**_ask(actor, f"/{root}/adopt", base=base))
+def adopt(actor: Actor, base: str, root: str) -> tuple[Outcome, int]:
+    """Checks that a host manager has sent all of a tree, and gives its bytes beyond `base` too."""
+    answer = _ask(actor, f"/{root}/adopt", base=base)
+    return Outcome(**answer), answer.get("sent_bytes", 0)
 
 
 def _ask(

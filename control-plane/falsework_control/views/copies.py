@@ -52,7 +52,8 @@ def _copy(
         made = {}
         for source in sources.values():
             stem = f"{copy.name}-{source.name.removeprefix(f'{view.name}-')}"
-            order = BranchForkIn(name=branch_catalog.free_name(copy.project_id, stem), kind=kind)
+            name = branch_catalog.free_name(copy.project_id, stem)
+            order = BranchForkIn(name=name, kind=kind, acl=None)
             made[source.id] = branch_catalog.fork(caller, source, order).id
         copy.made_branch_ids = list(made.values())
         copied = [_repointed(one, made, copy, keeps_shared=keeps_shared) for one in attachments]

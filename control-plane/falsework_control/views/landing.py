@@ -22,6 +22,7 @@ class Work:
     host: FileHost
     base: str
     tree: trees.Outcome
+    sent_bytes: int
     writers: list[Mandate | None]
     was_away: bool
 
@@ -38,10 +39,9 @@ def land(host: FileHost, held: Mapping[UUID, Holding], report: Report) -> None:
         is_repeated = tree.id in held and held[tree.id].landed == tree.root
         if tree.root is None or is_repeated or _is_dropped(tree.id):
             continue
-        mandates = Mandate.objects.select_related("user")
-        writers = [mandates.filter(id=parse_id(writer)).first() for writer in set(tree.writers)]
-        adopted = _adopt(tree.base, tree.root)
-        works[tree.id] = Work(host, tree.base, adopted, writers, tree.was_away)
+        adopted, sent_bytes = _adopt(tree.base, tree.root)
+        writers = [_mandate(writer) for writer in set(tree.writers)]
+        works[tree.id] = Work(host, tree.base, adopted, sent_bytes, writers, tree.was_away)
 
     branches = Branch.objects.filter(id__in=works).order_by("id").select_for_update(no_key=True)
     for branch in list(branches):
@@ -59,7 +59,12 @@ def _is_dropped(tree_id: UUID) -> bool:
     return tree_id.version == 5 and not Scratch.objects.filter(id=tree_id).exists()
 
 
-def _adopt(base: str, root: str) -> trees.Outcome:
+def _mandate(writer: str) -> Mandate | None:
+    found_id = parse_id(writer)
+    return Mandate.objects.select_related("user").filter(id=found_id).first() if found_id else None
+
+
+def _adopt(base: str, root: str) -> tuple[trees.Outcome, int]:
     try:
         return trees.adopt(_HOST, base, root)
     except Conflict as refusal:
@@ -105,7 +110,8 @@ def _into_branch(branch: Branch, work: Work) -> None:
 
     collided = outcome.conflict_count or work.was_away
     before = keeping.before(branch, work.author) if collided and is_versioned else None
-    changes.append(work.author, branch, outcome, BranchOperation.MOUNT, f"Written on {work.host}.")
+    operation, message = BranchOperation.MOUNT, f"Written on {work.host}."
+    changes.append(work.author, branch, outcome, operation, message, sent_bytes=work.sent_bytes)
     if collided:
         message = f"Writes from {work.host} were merged. Conflicts: {outcome.conflict_count}."
         record(

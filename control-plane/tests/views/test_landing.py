@@ -102,6 +102,15 @@ def test_work_lands_after_its_mount_is_gone_and_over_the_quota(terry, operator, 
     assert cat(terry, "web", "/big") == bytes(MIB)
 
 
+def test_overwriting_fills_the_quota_though_the_tree_does_not_grow(operator, host, vm):
+    operator.patch("/projects/default/quotas", {"limits": {"branch_bytes": 2 * MIB}}, expect=200)
+    full = []
+    for seed in range(2):
+        host.write(vm, {"/f": random.Random(seed).randbytes(MIB + MIB // 4)})
+        full += [tree["full"] for tree in host.sync()["trees"]]
+    assert full == [False, True]
+
+
 @pytest.mark.parametrize("loss", ["right", "user", "merge"])
 def test_work_that_may_not_land_is_kept_and_can_be_merged(terry, sally, host, vm, loss):
     host.write(vm, {"/f": None, "/mine": b"mine"})

@@ -128,19 +128,29 @@ pub fn write<T>(
 }
 
 /// Checks that a host manager has sent all that its tree has beyond `base`, and holds that against
-/// a collection that has begun.
-pub fn adopt(folder: &Folder, objects: &Objects, base: &Hash, name: &Hash) -> Result<Outcome> {
+/// a collection that has begun. Also returns how many bytes that is.
+pub fn adopt(
+    folder: &Folder,
+    objects: &Objects,
+    base: &Hash,
+    name: &Hash,
+) -> Result<(Outcome, u64)> {
     let base = Reading(objects).root(base)?;
     let adopted = write(folder, objects, |source| {
         let root = Root::load(&*source, name)?;
+        let mut sent_bytes = 0;
         // Putting an object that is there stores it again only if its pack is about to go.
-        let mut keep = |name: &Hash| Ok(source.put(name, &source.get(name)?)?);
+        let mut keep = |name: &Hash| {
+            let object = source.get(name)?;
+            sent_bytes += object.len() as u64;
+            Ok(source.put(name, &object)?)
+        };
         files::each_new_object(source.clone(), &base, &root, &mut keep)?;
         keep(name)?;
-        Ok((*name, ()))
+        Ok((*name, sent_bytes))
     });
     match adopted {
         Err(Error::DamagedObject(_)) => Err(Error::IncompleteTree),
-        other => Ok(other?.0),
+        other => other,
     }
 }

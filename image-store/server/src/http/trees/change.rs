@@ -130,7 +130,13 @@ pub struct Adopt {
 pub async fn adopt(
     Path(root): Path<Root>,
     Asked(asking, Adopt { base }): Asked<Adopt>,
-) -> Result<Json<Outcome>> {
+) -> Result<Json<Value>> {
     let store = asking.store;
-    blocking(move || trees::adopt(&store.folder, &store.objects, &base.0, &root.0).map(Json)).await
+    blocking(move || {
+        let (outcome, sent_bytes) = trees::adopt(&store.folder, &store.objects, &base.0, &root.0)?;
+        let mut answer = json!(outcome);
+        answer["sent_bytes"] = sent_bytes.into();
+        Ok(Json(answer))
+    })
+    .await
 }
