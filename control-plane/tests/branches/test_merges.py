@@ -29,6 +29,7 @@ def test_conflicts_keep_both_sides_and_a_second_merge_brings_only_what_is_new(te
         {"path": "/gone", "cause": "removed-here", "saved_as": None},
     ]
     assert merge(terry, "mine", "web") == merged
+    assert pages(terry, "/branches/web/versions", operation="merge") == [merged]
 
     edit(terry, "web", {"op": "remove", "path": saved})
     put(terry, "mine", "/new", b"new")

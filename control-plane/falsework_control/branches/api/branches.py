@@ -11,7 +11,7 @@ from falsework_control.branches import access, catalog, changes, history, merges
 from falsework_control.branches.access import Person
 from falsework_control.branches.api import cursors
 from falsework_control.branches.file_schemas import FilePaging, MergeConflictPage
-from falsework_control.branches.models import Branch, BranchKind, BranchVersion
+from falsework_control.branches.models import Branch, BranchKind, BranchOperation, BranchVersion
 from falsework_control.branches.schemas import (
     At,
     BranchChange,
@@ -93,12 +93,12 @@ def roll_back_branch(request: Request, branch: str, body: BranchRollBackIn) -> B
 
 @router.get("/branches/{branch}/versions", response=list[BranchVersionOut])
 def list_branch_versions(
-    request: Request, branch: str, at: At | None = None
+    request: Request, branch: str, at: At | None = None, operation: BranchOperation | None = None
 ) -> QuerySet[BranchVersion]:
     """From `at` back, and on into the source. Without o, only the newest."""
     person, found = Person.of(request.caller), access.find(request.caller, branch)
     newest = history.version(person, found, at)
-    return history.log(person, found).filter(number__lte=newest.number)
+    return matching(history.log(person, found), number__lte=newest.number, operation=operation)
 
 
 @router.get("/branches/{branch}/versions/{number}", response=BranchVersionOut)
