@@ -9,6 +9,7 @@ import "./ui/base.css";
 import "./shell/shell.css";
 import "./ui/parts.css";
 import "./ui/figures.css";
+import "./ui/files.css";
 
 applyTheme();
 

@@ -33,13 +33,26 @@ api.use({
   onRequest({ request }) {
     if (request.method !== "GET") request.headers.set("X-CSRF-Token", credentials.csrfToken);
   },
-  async onResponse({ response }) {
-    if (response.ok) return;
-    const problem = (await response.json().catch(() => ({}))) as Partial<Schemas["Problem"]>;
-    throw new ApiError(response.status, problem);
-  },
-  onError: () => new ApiError(0, { detail: "The server cannot be reached." }),
+  onResponse: ({ response }) => requireSuccess(response),
+  onError: unreachable,
 });
+
+async function requireSuccess(response: Response): Promise<void> {
+  if (response.ok) return;
+  const problem = (await response.json().catch(() => ({}))) as Partial<Schemas["Problem"]>;
+  throw new ApiError(response.status, problem);
+}
+
+function unreachable(): ApiError {
+  return new ApiError(0, { detail: "The server cannot be reached." });
+}
+
+/** The bytes behind a link to one of the API's downloads. */
+export async function download(url: string): Promise<Uint8Array> {
+  const response = await fetch(url).catch(() => Promise.reject(unreachable()));
+  await requireSuccess(response);
+  return new Uint8Array(await response.arrayBuffer());
+}
 
 export type Reply<T> = Promise<{ data?: T }>;
 

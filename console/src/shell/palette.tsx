@@ -52,17 +52,18 @@ function pages({ can }: Session): Entry[] {
 async function resources({ can, project }: Session, search: string) {
   if (!search) return { data: [] };
   const options = { params: { query: { search, project, limit: 5 } } };
-  const kinds = ["instance", "image", "node"] as const;
+  const kinds = { instance: "instances", image: "images", branch: "branches", node: "nodes" };
   const found = await Promise.all([
     data(api.GET("/instances", options)),
     data(api.GET("/images", options)),
+    data(api.GET("/branches", options)),
     can("operator") ? data(api.GET("/nodes", options)) : { items: [] },
   ]);
-  const entries = kinds.flatMap((kind, index): Entry[] =>
+  const entries = Object.entries(kinds).flatMap(([kind, section], index): Entry[] =>
     (found[index]?.items ?? []).map(({ id, name }) => ({
       title: name,
       kind,
-      path: `/${kind}s/${id}`,
+      path: `/${section}/${id}`,
     })),
   );
   return { data: entries };
@@ -98,11 +99,11 @@ function Finder({ close }: { close: () => void }) {
     <div className="finder">
       <input
         role="combobox"
-        aria-label="A page, an instance, an image or a node"
+        aria-label="A page, an instance, an image, a branch or a node"
         aria-expanded
         aria-controls="entries"
         aria-activedescendant={active?.path}
-        placeholder="A page, an instance, an image or a node"
+        placeholder="A page, an instance, an image, a branch or a node"
         maxLength={100}
         value={text}
         onChange={(event) => {

@@ -9,6 +9,9 @@ import { UsageView } from "../pages/access/usage";
 import { UserList } from "../pages/access/users";
 import { WebhookList } from "../pages/access/webhooks";
 import { ApiReference } from "../pages/api-reference";
+import { BranchList } from "../pages/branches/branch-list";
+import { BranchView } from "../pages/branches/branch-view";
+import { FileSearch } from "../pages/files/search";
 import { FlavorList } from "../pages/flavors";
 import { ImageList } from "../pages/images/image-list";
 import { ImageView } from "../pages/images/image-view";
@@ -24,6 +27,11 @@ import { Overview } from "../pages/overview";
 import { RolloutCreate } from "../pages/rollouts/rollout-create";
 import { RolloutList, RolloutView } from "../pages/rollouts/rollouts";
 import { TrustPage, TrustView } from "../pages/trust/trust";
+import { FileHostList } from "../pages/views/file-hosts";
+import { MountList } from "../pages/views/mount-list";
+import { MountView } from "../pages/views/mount-view";
+import { ViewList } from "../pages/views/view-list";
+import { ViewView } from "../pages/views/view-view";
 import type { IconName } from "../ui/icon";
 
 export interface Section {
@@ -61,6 +69,12 @@ export const GROUPS: Record<string, Section[]> = {
     { title: "Images", icon: "image", path: "/images", page: ImageList, view: ImageView },
     { title: "Flavors", icon: "flavor", path: "/flavors", page: FlavorList },
   ],
+  Files: [
+    { title: "Branches", icon: "branch", path: "/branches", page: BranchList, view: BranchView },
+    { title: "Views", icon: "view", path: "/views", page: ViewList, view: ViewView },
+    { title: "Mounts", icon: "mount", path: "/mounts", page: MountList, view: MountView },
+    { title: "Find files", icon: "search", path: "/find", page: FileSearch },
+  ],
   Infrastructure: [
     {
       title: "Nodes",
@@ -78,6 +92,13 @@ export const GROUPS: Record<string, Section[]> = {
       role: "operator",
       page: TrustPage,
       view: TrustView,
+    },
+    {
+      title: "File hosts",
+      icon: "host",
+      path: "/file-hosts",
+      role: "operator",
+      page: FileHostList,
     },
     { title: "Networks", icon: "network", path: "/networks", page: NetworkList, view: NetworkView },
     { title: "Addresses", icon: "address", path: "/addresses", page: AddressList },

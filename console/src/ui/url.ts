@@ -35,3 +35,10 @@ export function useSettled<T>(value: T): T {
   }, [value]);
   return settled;
 }
+
+/** A path with a query, in which what is empty is left out. */
+export function address(path: string, query: Record<string, string | number | undefined>): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
+  const search = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+  return search.size ? `${path}?${search}` : path;
+}

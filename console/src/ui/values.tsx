@@ -2,8 +2,8 @@ import { type ReactNode, useState } from "react";
 import { percent } from "./format";
 
 const TONES = {
-  good: "running available bare-metal done finished healthy ok create connected enabled encrypted trusted",
-  bad: "failed refused unavailable disabled untrusted",
+  good: "running available bare-metal done finished healthy ok create connected enabled encrypted trusted serving",
+  bad: "failed refused unavailable disabled untrusted unreachable",
   warn: "maintenance paused rescued update",
   calm: "in-use public shared",
 };

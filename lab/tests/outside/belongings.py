@@ -24,6 +24,21 @@ def disk_file(folder):
     return file
 
 
+def disk_with(folder, files):
+    """A disk without a table, whose ext4 holds these files."""
+    tree = folder / unique_name()
+    for name, content in files.items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_text(content)
+    programs.run("mke2fs", "-q", "-t", "ext4", "-d", tree, f"{tree}.raw", "4M")
+    return tree.with_suffix(".raw")
+
+
+def put_file(api, branch, path, text, **query):
+    params = {"path": path, **query}
+    api.request("PUT", "branches", branch, "file", params=params, content=text.encode())
+
+
 def zone_of(site, count, hardware=None):
     """A new zone with that many available nodes, each in a rack of its own."""
     zone = unique_name()

@@ -7,9 +7,10 @@ import { Action } from "../../ui/action";
 import { Input, Select } from "../../ui/fields";
 import type { Entries } from "../../ui/form";
 import { size } from "../../ui/format";
-import { Card, Loaded, Notice, Page } from "../../ui/page";
+import { Card, Loaded, Notice, Page, Tabs } from "../../ui/page";
 import { PagedTable, usePage } from "../../ui/table";
 import { Facts, Numbers, State, When } from "../../ui/values";
+import { ImageChanges, ImageFiles, imageFilePage } from "./image-files";
 import { saved } from "./image-list";
 
 type Props = { image: Schemas["ImageOut"] };
@@ -29,29 +30,43 @@ export function ImageView({ id }: { id: string }) {
           actions={can("member", image.project) && <Actions image={image} />}
         >
           <Notice tone="warn">{image.warnings.join(" ")}</Notice>
-          <Numbers
-            numbers={{
-              Version: image.version,
-              Size: size(image.size_bytes),
-              Data: size(image.data_bytes),
-              "Saved by holes": saved(image),
+          <Tabs
+            tabs={{
+              Summary: <Summary image={image} />,
+              Files: <ImageFiles image={image} />,
+              Changes: <ImageChanges image={image} />,
             }}
           />
-          <Card title="Details">
-            <Facts
-              facts={{
-                Description: image.description,
-                Project: image.project,
-                "Shared with": image.shared_with.join(", "),
-                "Root hash": <code>{image.root}</code>,
-                Instances: <Link href={`/instances?image=${image.id}`}>Those that run it</Link>,
-              }}
-            />
-          </Card>
-          <Versions image={image} />
         </Page>
       )}
     </Loaded>
+  );
+}
+
+function Summary({ image }: Props) {
+  return (
+    <>
+      <Numbers
+        numbers={{
+          Version: image.version,
+          Size: size(image.size_bytes),
+          Data: size(image.data_bytes),
+          "Saved by holes": saved(image),
+        }}
+      />
+      <Card title="Details">
+        <Facts
+          facts={{
+            Description: image.description,
+            Project: image.project,
+            "Shared with": image.shared_with.join(", "),
+            "Root hash": <code>{image.root}</code>,
+            Instances: <Link href={`/instances?image=${image.id}`}>Those that run it</Link>,
+          }}
+        />
+      </Card>
+      <Versions image={image} />
+    </>
   );
 }
 
@@ -122,6 +137,7 @@ function Versions({ image }: Props) {
         Format: (version) => version.format,
         Partitions: (version) => version.partition_table,
         Size: (version) => size(version.size_bytes),
+        Files: ({ number }) => <Link href={imageFilePage(image.id, number)}>Browse</Link>,
         Export: ({ number }) => (
           <a
             href={`${PREFIX}/images/${image.id}/versions/${number}/content`}

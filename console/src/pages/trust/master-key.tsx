@@ -49,9 +49,7 @@ export function MasterKey() {
                 `An earlier master key is still needed for ${count(stale, "volume key")}.`}
             </Notice>
             {Object.entries(unreadable).map(([master, cause]) => (
-              <Notice key={master}>
-                {`${master} does not open its volume keys. ${cause}`}
-              </Notice>
+              <Notice key={master}>{`${master} does not open its volume keys. ${cause}`}</Notice>
             ))}
             <Facts facts={{ Source: words(source), Name: <code>{name}</code> }} />
             {source === "file" && (
