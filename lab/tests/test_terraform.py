@@ -10,6 +10,7 @@ from outside.terraform import CONFIGURATIONS, EXAMPLES, TOOLS, Terraform
 
 from falsework.client import Client
 from falsework_lab import images
+from falsework_lab.services import FILE_HOST
 from falsework_lab.waiting import wait_for
 
 COLLECTIONS = {
@@ -24,6 +25,7 @@ COLLECTIONS = {
     "project": "projects",
 }
 KINDS = {*COLLECTIONS, "membership", "quota"}
+MOTD = {"path": "/etc/motd"}
 
 
 def each(action, *kinds):
@@ -168,6 +170,70 @@ def test_an_instance_is_planned_and_is_never_lost(site, tmp_path, tool):
         process.communicate()
     assert first.state["instance.it"]["id"] == made["id"]
     api.delete("instances", made["id"])
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_branches_acls_views_and_mounts_and_no_fork_is_lost(site, tmp_path, tool):
+    lab, name = site.lab, belongings.unique_name()
+    project = lab.api.post("projects", json={"name": name})
+    api = Client(lab.plan.url, lab.api.token, project=name)
+    api.post("branches", json={"name": "base"})
+    for text in ("old", "new"):
+        belongings.put_file(api, "base", "/etc/motd", text)
+    kinds = ("branch", "branch_acl", "file_acl", "view", "mount")
+    others = {"branch.empty", "branch.snapshot"}
+
+    def start(**variables):
+        terraform = Terraform(tool, lab, tmp_path, CONFIGURATIONS / "branches", **variables)
+        terraform.env["FALSEWORK_PROJECT"] = name
+        return terraform
+
+    def grants(*route, **query):
+        return {it["principal"]: it["rights"] for it in api.get(*route, **query)["acl"]}
+
+    first = start(project_id=project["id"], host=FILE_HOST)
+    assert first.apply() == each("create", *kinds) | dict.fromkeys(others, "create")
+    assert first.plan() == {}
+    mount, fork = api.get("mounts", "web-1"), api.get("branches", "web")
+    assert (mount["state"], mount["source"]) == ("serving", first.state["mount.it"]["source"])
+    assert first.output("found") == [fork["id"], mount["view_id"], mount["options"]]
+    assert api.request("GET", "branches", "web", "content", params=MOTD).text == "old"
+    assert fork["retention"] == {"keep_versions": 5, "keep_days": None}
+    assert grants("branches", "web", "acl") == {f"project:{name}": "nwo"}
+
+    (first.folder / "lookups.tf").unlink()
+    api.delete("branches", "base")
+    assert first.apply(second=True) == each("update", *kinds)
+    assert first.plan() == {}
+    renamed = api.get("branches", fork["id"])
+    assert (renamed["name"], renamed["retention"]["keep_versions"]) == ("site", None)
+    assert grants("branches", "site", "file-acl", **MOTD)["everyone"] == "r"
+    assert len(api.get("views", "web")["attachments"]) == 3
+    assert first.state["mount.it"]["source"] == mount["source"]
+    assert api.get("mounts", "web-1")["hoarded"]
+
+    second = start(**first.variables)
+    (second.folder / "lookups.tf").unlink()
+    second.plan_imports(
+        {"branch.it": f"{name}/site", "branch.empty": "empty", "branch.snapshot": "monday"}
+        | {"branch_acl.it": f"{name}/site", "file_acl.it": "site:/etc/motd"}
+        | {"view.it": "web", "mount.it": mount["id"]}
+    )
+    # An update records a source, which the API tells only while it exists.
+    adopted = {"branch.it": "update", "branch.snapshot": "update", "branch.empty": "import"}
+    assert second.apply() == each("import", *kinds) | adopted
+    (second.folder / "imports.tf.json").unlink()
+
+    api.put("branches", "site", "acl", json={"acl": []})
+    api.put("branches", "site", "file-acl", json={"acl": None}, **MOTD)
+    api.patch("views", "web", json={"attachments": []})
+    api.delete("mounts", "web-1")
+    mended = each("update", "branch_acl", "view") | each("create", "file_acl", "mount")
+    assert second.apply() == mended
+    assert second.destroy().keys() == each("delete", *kinds).keys() | others
+
+    assert [list(api.list(one)) for one in ("branches", "views", "mounts")] == [[], [], []]
+    assert first.plan().keys() == each("create", *kinds).keys() | others
 
 
 def test_a_tenants_instance_outlives_renames_new_addresses_and_a_wrong_token(site, tmp_path):

@@ -17,7 +17,12 @@ type Refusal struct {
 }
 
 // ErrGone stands for a resource that the API still shows, but is deleting.
-var ErrGone = &Refusal{Status: http.StatusNotFound, Code: "not-found", Detail: "It is being deleted."}
+var ErrGone = Missing("It is being deleted.")
+
+// Missing stands for a 404, where the API has another way to say that a resource is not there.
+func Missing(detail string) *Refusal {
+	return &Refusal{Status: http.StatusNotFound, Code: "not-found", Detail: detail}
+}
 
 // errUnreachable marks a request that got no answer.
 var errUnreachable = errors.New("the API cannot be reached")

@@ -31,4 +31,8 @@ output-options:
     commission_node, begin_node_maintenance, end_node_maintenance,
     create_instance, show_instance, update_instance, reinstall_instance, delete_instance,
     encrypt_instance, decrypt_instance, create_approval, show_approval, delete_approval,
+    create_branch, fork_branch, show_branch, update_branch, delete_branch,
+    show_branch_acl, set_branch_acl, show_file_acl, set_file_acl,
+    create_view, show_view, update_view, delete_view,
+    create_mount, show_mount, update_mount, delete_mount, show_file_host,
   ]

@@ -59,7 +59,7 @@ type Attribute struct {
 	Default any
 	OneOf   []string
 	Check   validator.String
-	// Two values are the same if their strings are, by Spelling or by Resolve.
+	// Two values are the same if their strings are, by Spelling or by Resolve. A field may have its own.
 	Spelling func(string) string
 	Resolve  Resolver
 }

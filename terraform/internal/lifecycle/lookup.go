@@ -68,5 +68,5 @@ func (a Attribute) output() schema.Attribute {
 	case Flag:
 		return schema.BoolAttribute{MarkdownDescription: a.Doc, Computed: true}
 	}
-	return schema.StringAttribute{MarkdownDescription: a.Doc, Computed: true}
+	return schema.StringAttribute{MarkdownDescription: a.Doc, Computed: true, Sensitive: a.has(Sensitive)}
 }

@@ -159,7 +159,8 @@ func (r *managed[M]) Delete(ctx context.Context, request resource.DeleteRequest,
 func (r *managed[M]) ImportState(ctx context.Context, request resource.ImportStateRequest, response *resource.ImportStateResponse) {
 	seed := values{}
 	seed.setText("id", request.ID)
-	if project, reference, found := strings.Cut(request.ID, "/"); found && r.Attributes.haveProject() {
+	// A slash after a colon belongs to a file's path.
+	if project, reference, found := strings.Cut(request.ID, "/"); found && r.Attributes.haveProject() && !strings.Contains(project, ":") {
 		seed.setText("project", project)
 		seed.setText("id", reference)
 	}

@@ -95,40 +95,55 @@ func (a Attribute) same(ctx context.Context, session api.Session, one, other tft
 	if one.Equal(other) {
 		return true, nil
 	}
-	spell := a.Spelling
-	if a.Resolve != nil {
-		spell = func(reference string) string {
-			id, failure := a.Resolve(ctx, session, reference)
-			if failure == nil {
-				return id
-			}
-			if !api.IsGone(failure) {
-				err = failure
-			}
-			return reference
-		}
-	}
-	if spell == nil || !one.IsFullyKnown() || !other.IsFullyKnown() || one.IsNull() || other.IsNull() {
+	if !a.isSpelled() || !one.IsFullyKnown() || !other.IsFullyKnown() || one.IsNull() || other.IsNull() {
 		return false, nil
 	}
-	same = canonical(one, spell) == canonical(other, spell)
+	spell := func(of Attribute, text string) string {
+		if of.Spelling != nil {
+			return of.Spelling(text)
+		}
+		if of.Resolve == nil || text == "" {
+			return text
+		}
+		id, failure := of.Resolve(ctx, session, text)
+		if failure == nil {
+			return id
+		}
+		if !api.IsGone(failure) {
+			err = failure
+		}
+		return text
+	}
+	same = a.canonical(one, spell) == a.canonical(other, spell)
 	return same, err
 }
 
+func (a Attribute) isSpelled() bool {
+	return a.Spelling != nil || a.Resolve != nil || slices.ContainsFunc(slices.Collect(maps.Values(a.Fields)), Attribute.isSpelled)
+}
+
 // canonical writes out a value made of strings. A set has no order, and a null list is an empty one.
-func canonical(value tftypes.Value, spell func(string) string) string {
+func (a Attribute) canonical(value tftypes.Value, spell func(Attribute, string) string) string {
 	var parts []string
 	switch value.Type().(type) {
 	case tftypes.Object:
 		for name, field := range valuesOf(value) {
-			parts = append(parts, name+"="+canonical(field, spell))
+			speller := a
+			if a.Fields[name].isSpelled() {
+				speller = a.Fields[name]
+			}
+			parts = append(parts, name+"="+speller.canonical(field, spell))
+		}
+	case tftypes.Map:
+		for key, element := range valuesOf(value) {
+			parts = append(parts, strconv.Quote(spell(a, key))+"="+a.canonical(element, spell))
 		}
 	case tftypes.List, tftypes.Set:
 		for _, element := range as[[]tftypes.Value](value) {
-			parts = append(parts, canonical(element, spell))
+			parts = append(parts, a.canonical(element, spell))
 		}
 	default:
-		return strconv.Quote(spell(as[string](value)))
+		return strconv.Quote(spell(a, as[string](value)))
 	}
 	if _, ordered := value.Type().(tftypes.List); !ordered {
 		slices.Sort(parts)

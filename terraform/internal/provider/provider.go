@@ -87,15 +87,17 @@ func (s settings) connect(ctx context.Context) (api.Session, error) {
 
 func (falsework) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		addressKind.Resource, approvalKind.Resource, flavorKind.Resource, imageKind.Resource, instanceKind.Resource,
-		membershipKind.Resource, networkKind.Resource, nodeKind.Resource, projectKind.Resource,
-		quotaKind.Resource, sshKeyKind.Resource, tokenKind.Resource,
+		addressKind.Resource, approvalKind.Resource, branchKind.Resource, branchACLKind.Resource, fileACLKind.Resource,
+		flavorKind.Resource, imageKind.Resource, instanceKind.Resource, membershipKind.Resource, mountKind.Resource,
+		networkKind.Resource, nodeKind.Resource, projectKind.Resource, quotaKind.Resource, sshKeyKind.Resource,
+		tokenKind.Resource, viewKind.Resource,
 	}
 }
 
 func (falsework) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
-		addressKind.DataSource, flavorKind.DataSource, imageKind.DataSource, instanceKind.DataSource,
-		networkKind.DataSource, nodeKind.DataSource, projectKind.DataSource, sshKeyKind.DataSource,
+		addressKind.DataSource, branchKind.DataSource, flavorKind.DataSource, imageKind.DataSource,
+		instanceKind.DataSource, mountKind.DataSource, networkKind.DataSource, nodeKind.DataSource,
+		projectKind.DataSource, sshKeyKind.DataSource, viewKind.DataSource,
 	}
 }

@@ -45,6 +45,18 @@ func nodeID(ctx context.Context, s api.Session, reference string) (string, error
 	return idOf(api.Reply[identified](s.In("").ShowNode(ctx, reference, nil)))
 }
 
+func branchID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowBranch(ctx, reference, nil)))
+}
+
+func viewID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowView(ctx, reference, nil)))
+}
+
+func fileHostID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.In("").ShowFileHost(ctx, reference, nil)))
+}
+
 // given leaves a null list out of a request.
 func given[T any](list []T) *[]T {
 	if list == nil {

@@ -3,9 +3,11 @@
 package spelling
 
 import (
+	"cmp"
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -38,6 +40,22 @@ func IP(text string) string {
 		return prefix.String()
 	}
 	return text
+}
+
+// Network also takes an address, for the network of that one host.
+func Network(text string) string {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return netip.PrefixFrom(address, address.BitLen()).String()
+	}
+	return IP(text)
+}
+
+// Path takes no path for the root.
+func Path(text string) string { return cmp.Or(text, "/") }
+
+// Letters ignores their order, and repeats.
+func Letters(text string) string {
+	return string(slices.Compact(slices.Sorted(slices.Values([]rune(text)))))
 }
 
 // Fingerprint also takes what OpenSSL prints.
