@@ -117,9 +117,14 @@ impl Log {
         (self.append(&mut self.contents.write(), Kind::Note, &name, note)).map(drop)
     }
 
+    /// The newest segment, and where its last entry ends.
+    pub fn end(&self) -> (u64, u64) {
+        self.contents.read().last().1
+    }
+
     /// Makes all that came before durable. Callers who come together share one flush.
     pub fn sync(&self) {
-        let wanted = self.contents.read().last().1;
+        let wanted = self.end();
         let mut synced = self.synced.lock();
         if *synced < wanted {
             let contents = self.contents.read();
@@ -129,6 +134,11 @@ impl Log {
             segment.sync();
             *synced = end;
         }
+    }
+
+    #[cfg(test)]
+    pub fn is_durable(&self) -> bool {
+        *self.synced.lock() == self.end()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -204,6 +214,7 @@ impl Log {
     fn roll(&self, contents: &mut Contents) -> io::Result<()> {
         let (full, (number, end)) = contents.last();
         if end > EMPTY_BYTES {
+            full.trim(end);
             full.sync();
             let next = Segment::create(&self.path, number + 1)?;
             (contents.segments).insert(number + 1, (next.into(), EMPTY_BYTES));

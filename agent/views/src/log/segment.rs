@@ -1,11 +1,13 @@
 //! One file of the log: a header, then entries.
 //!
-//! An entry is its kind, its body's length in 32 bits, the body's hash, and the body.
+//! An entry is its kind, its body's length in 32 bits, the body's hash, and the body. Zeros follow
+//! the newest: a flush that need not record a new length takes about half the time.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use falsework_disk_tree::hash;
 use falsework_files::Hash;
@@ -16,6 +18,7 @@ use crate::error::say;
 const HEADER: &[u8; 10] = b"FWVLOG\r\n\x01\0";
 const HEAD_BYTES: usize = 1 + 4 + size_of::<Hash>();
 pub const EMPTY_BYTES: u64 = HEADER.len() as u64;
+const PADDING_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -44,9 +47,16 @@ pub enum Entry<'a> {
 pub struct Segment {
     file: File,
     path: PathBuf,
+    /// Where the zeros end.
+    padded: AtomicU64,
 }
 
 impl Segment {
+    fn new(file: File, path: PathBuf) -> Self {
+        let padded = 0.into();
+        Self { file, path, padded }
+    }
+
     /// It has its header before it has its name.
     pub fn create(folder: &Path, number: u64) -> io::Result<Self> {
         let (partial, path) = (folder.join("next"), folder.join(format!("{number:016x}")));
@@ -58,7 +68,7 @@ impl Segment {
         fs::rename(partial, &path)?;
         let named = File::open(folder).and_then(|folder| folder.sync_all());
         named.expect("the log's folder cannot be written");
-        Ok(Self { file, path })
+        Ok(Self::new(file, path))
     }
 
     /// The numbers of a folder's segments, in order.
@@ -121,12 +131,14 @@ impl Segment {
         if end < size && !is_last {
             return Err(bad(format!("is damaged at byte {end}")));
         } else if end < size {
-            say!("the log ends in {} bytes that were cut short", size - end);
+            if head != [0; HEAD_BYTES] {
+                say!("the log's last entry was cut short");
+            }
             file.set_len(end)?;
         }
         // A process that was killed leaves entries that can be read, and are not yet durable.
         file.sync_data()?;
-        Ok((Self { file, path }, end))
+        Ok((Self::new(file, path), end))
     }
 
     pub fn append(&self, end: u64, kind: Kind, name: &Hash, body: &[u8]) -> io::Result<Span> {
@@ -134,10 +146,22 @@ impl Segment {
         let entry = [&[kind as u8][..], &length.to_le_bytes(), name, body].concat();
         self.file.write_all_at(&entry, end).inspect_err(|_| {
             // What was left of a guest's data could later pass for entries.
-            self.file.set_len(end).expect("the log cannot be mended");
+            self.trim(end);
         })?;
         let offset = end + HEAD_BYTES as u64;
-        Ok(Span { offset, length })
+        let span = Span { offset, length };
+        // A flush follows a note. On a full disk it is only slower.
+        if kind == Kind::Note && span.end() > self.padded.load(Relaxed) {
+            let _ = self.file.write_all_at(&vec![0; PADDING_BYTES], span.end());
+            (self.padded).store(span.end() + PADDING_BYTES as u64, Relaxed);
+        }
+        Ok(span)
+    }
+
+    /// Drops all that follows the last entry.
+    pub fn trim(&self, end: u64) {
+        self.file.set_len(end).expect("the log cannot be mended");
+        self.padded.store(end, Relaxed);
     }
 
     pub fn read(&self, span: Span) -> io::Result<Vec<u8>> {

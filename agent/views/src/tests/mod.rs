@@ -7,3 +7,4 @@ mod landing;
 mod model;
 mod nfs;
 mod rig;
+mod virtio;

@@ -1,7 +1,6 @@
 //! Random operations against a plain model, through restarts, power cuts, evictions and outages.
 
-use std::fs::{self, OpenOptions};
-use std::path::{Path, PathBuf};
+use std::fs::OpenOptions;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -80,16 +79,6 @@ fn step(rig: &Rig, model: &mut Listing, random: &mut Rng) {
     }
 }
 
-fn last_segment(log: &Path) -> (PathBuf, u64) {
-    let path = fs::read_dir(log)
-        .unwrap()
-        .map(|it| it.unwrap().path())
-        .max()
-        .unwrap();
-    let length = path.metadata().unwrap().len();
-    (path, length)
-}
-
 #[test]
 fn nothing_is_lost_through_restarts_evictions_lost_answers_and_the_writes_of_others() {
     for seed in 0..6 {
@@ -129,17 +118,15 @@ fn a_power_cut_leaves_whole_operations_and_all_that_were_synced() {
     for _ in 0..60 {
         (0..8).for_each(|_| step(&rig, &mut model, &mut random));
         rig.host.log.sync();
-        let (synced, mut states) = (
-            last_segment(&rig.folder.path().join("log")),
-            vec![model.clone()],
-        );
+        let (synced, mut states) = (rig.host.log.end(), vec![model.clone()]);
         for _ in 0..8 {
             step(&rig, &mut model, &mut random);
             states.push(model.clone());
         }
+        let (number, length) = rig.host.log.end();
         rig = rig.restart(|log| {
-            let (path, length) = last_segment(log);
-            let safe = if path == synced.0 { synced.1 } else { 10 };
+            let safe = if number == synced.0 { synced.1 } else { 10 };
+            let path = log.join(format!("{number:016x}"));
             let file = OpenOptions::new().write(true).open(path).unwrap();
             file.set_len(random.u64(safe..=length)).unwrap();
             if random.bool() {

@@ -20,6 +20,8 @@ use vmm_sys_util::event::{
 };
 
 use super::client::Client;
+use super::syncfs;
+use crate::log::Log;
 
 /// One for requests, and one for those of high priority.
 const QUEUES: usize = 2;
@@ -29,6 +31,7 @@ type Memory = GuestMemoryAtomic<GuestMemoryMmap>;
 
 struct Device {
     server: Server<Client>,
+    log: Arc<Log>,
     /// The daemon keeps it current.
     memory: Memory,
     has_event_index: AtomicBool,
@@ -38,6 +41,7 @@ struct Device {
 pub fn serve(client: Client, listener: &mut Listener) -> Result<(), Error> {
     let memory = Memory::new(GuestMemoryMmap::new());
     let device = Arc::new(Device {
+        log: client.host.log.clone(),
         server: Server::new(client),
         memory: memory.clone(),
         has_event_index: false.into(),
@@ -61,10 +65,13 @@ impl Device {
             let reader = Reader::from_descriptor_chain(&*memory, chain.clone());
             let writer = VirtioFsWriter::new(&*memory, chain.clone());
             // A request that is malformed comes back empty.
-            let length = (reader.ok().zip(writer.ok())).and_then(|(reader, writer)| {
-                self.server
-                    .handle_message(reader, writer.into(), None, None)
+            let length = (reader.ok().zip(writer.ok())).and_then(|(reader, mut writer)| {
+                syncfs::answer(&self.log, reader.clone(), &mut writer).or_else(|| {
+                    (self
+                        .server
+                        .handle_message(reader, writer.into(), None, None))
                     .ok()
+                })
             });
             ring.add_used(chain.head_index(), length.unwrap_or(0) as u32)?;
             if !self.has_event_index.load(Relaxed) || ring.needs_notification()? {

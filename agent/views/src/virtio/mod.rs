@@ -3,6 +3,7 @@
 mod client;
 mod device;
 mod fuse;
+pub mod syncfs;
 mod wire;
 
 use std::collections::HashMap;
