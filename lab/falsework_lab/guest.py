@@ -97,7 +97,9 @@ def running(lab: Lab, name: str, command: list[str], when_ready: str) -> Iterato
     tied, log = [programs.find("setpriv"), "--pdeathsig=KILL", *command], lab.plan.log(name)
     with (
         log.open("wb") as output,
-        subprocess.Popen(tied, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process,
+        subprocess.Popen(
+            tied, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        ) as process,
     ):
 
         def is_ready() -> bool:
@@ -136,7 +138,7 @@ def _tap(lab: Lab) -> Iterator[tuple[str, int]]:
     def ip(words: str) -> str:
         return programs.run(*lab.inside(programs.find("ip"), *words.split()))
 
-    taken = ip("tuntap list")
+    taken = ip("link show")
     number = next((number for number in NUMBERS if f"guest{number}:" not in taken), None)
     if number is None:
         raise LabError(f"A lab has room for {len(NUMBERS)} light guests.")

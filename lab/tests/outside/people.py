@@ -11,6 +11,7 @@ from outside.belongings import unique_name
 class Person:
     def __init__(self, lab, name, project, role):
         self.lab, self.name, self.project = lab, name, project
+        self.user = f"user:{name}"
         lab.api.post("users", json={"name": name})
         lab.api.put("projects", project, "members", name, json={"role": role})
         self._token = lab.api.post("tokens", json={"user": name, "role": role}, project=project)
@@ -23,6 +24,14 @@ class Person:
 
     def branch(self, name, kind="shared"):
         return self.api.post("branches", json={"name": name, "kind": kind})
+
+    def fork(self, source, name, **wish):
+        self.api.post("branches", source, "fork", json={"name": name, **wish})
+
+    def grant(self, kind, branch, rights, **query):
+        """Replaces an `acl`, a `file-acl` or a `version-acl`."""
+        acl = [{"principal": who, "rights": letters} for who, letters in rights.items()]
+        self.api.put("branches", branch, kind, json={"acl": acl}, **query)
 
     def put(self, branch, path, text, **query):
         """Returns the number of the version that it makes."""
