@@ -5,10 +5,14 @@ action_groups:
     - address
     - adoption
     - approval
+    - branch
+    - branch_acl
+    - file_acl
     - flavor
     - image
     - instance
     - membership
+    - mount
     - network
     - node
     - node_import
@@ -18,3 +22,4 @@ action_groups:
     - rollout
     - ssh_key
     - token
+    - view

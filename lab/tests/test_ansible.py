@@ -8,6 +8,7 @@ from outside.ansible import Ansible
 from outside.site import imported, small
 
 from falsework_lab import images
+from falsework_lab.services import FILE_HOST
 
 # Two writes that only ask: a dry run, and a preview.
 QUESTIONS = {"import_nodes", "preview_rollout"}
@@ -104,6 +105,59 @@ def test_each_module_makes_changes_and_removes_once(site, ansible, tmp_path):
     absent = [(module, it | {"state": "absent"}) for module, it in made[::-1] if module != "quota"]
     converge(ansible, absent, secrets)
     assert list(lab.api.list("projects", search=name)) == []
+
+
+@pytest.mark.long
+def test_branches_acls_views_and_mounts_change_once(site, ansible):
+    lab, name = site.lab, belongings.unique_name()
+    project = lab.api.post("projects", json={"name": name})
+    base = lab.api.post("branches", json={"name": "base"}, project=name)["id"]
+    belongings.put_file(lab.api, base, "/etc/motd", "hello")
+    ansible.env["FALSEWORK_PROJECT"] = name
+    user = lab.variables["FALSEWORK_USER"]
+    motd = {"branch": "web", "path": "/etc/motd"}
+    attachments = [
+        {"at": "/", "branch": "web", "mode": "read-write"},
+        {"at": "/tmp", "mode": "volatile"},
+    ]
+
+    made = [
+        ("branch", {"name": "web", "source": "base", "retention": {"keep_versions": 5}}),
+        ("branch_acl", {"branch": "web", "grants": {f"project:{project['id']}": "own"}}),
+        ("file_acl", motd | {"grants": {f"user:{user.upper()}": "cwr"}}),
+        ("view", {"name": "web", "attachments": attachments}),
+        ("mount", {"name": "web", "view": "web", "host": FILE_HOST, "clients": ["2001:DB8::0:1"]}),
+    ]
+    found = converge(ansible, made)
+    assert (found["branch"]["source"], found["branch"]["kind"]) == ("base", "private")
+    assert found["branch_acl"]["grants"] == {f"project:{name}": "nwo"}
+    assert found["file_acl"]["grants"] == {f"user:{user}": "rwc"}
+    assert (found["mount"]["state"], found["mount"]["host"]) == ("serving", FILE_HOST)
+
+    subtree = {"at": "/old", "branch": base, "path": "/etc", "mode": "read-only"}
+    changed = [
+        ("branch", {"name": "web", "retention": {}}),
+        ("branch", {"name": "monday", "source": "web", "kind": "snapshot", "at": "3"}),
+        ("file_acl", motd | {"state": "absent"}),
+        ("view", {"name": "web", "attachments": [subtree, *attachments]}),
+        ("mount", {"name": "web", "hoard": True, "clients": []}),
+    ]
+    found = converge(ansible, changed)
+    assert (found["branch"]["source_version"], found["mount"]["hoarded"]) == (3, True)
+
+    refused = {
+        "another kind": ("branch", {"name": "web", "kind": "shared"}),
+        "Give its source": ("branch", {"name": "friday", "kind": "snapshot"}),
+        "Put them in quotes": ("branch_acl", {"branch": "web", "grants": {"everyone": False}}),
+        "host bits": ("mount", {"name": "web", "clients": ["192.0.2.1/24"]}),
+    }
+    results = ansible.tasks(list(refused.values()), failing=True)
+    for cause, result in zip(refused, results, strict=True):
+        assert cause in result["msg"]
+
+    absent = {"name": "web", "state": "absent"}
+    converge(ansible, [(module, absent) for module in ("mount", "view", "branch")])
+    assert [it["name"] for it in lab.api.list("branches", project=name)] == ["base", "monday"]
 
 
 def test_instances_their_rollout_and_their_inventory(site, ansible, tmp_path):

@@ -17,7 +17,8 @@ options:
     type: str
     required: true
     choices:
-      [addresses, flavors, images, instances, networks, nodes, projects, rollouts, ssh-keys, tokens]
+      [addresses, branches, file-hosts, flavors, images, instances, mounts, networks, nodes,
+       projects, rollouts, ssh-keys, tokens, views]
   name:
     description: Only those with this very name.
     type: str
@@ -52,15 +53,19 @@ OPTIONS = {
         "required": True,
         "choices": [
             "addresses",
+            "branches",
+            "file-hosts",
             "flavors",
             "images",
             "instances",
+            "mounts",
             "networks",
             "nodes",
             "projects",
             "rollouts",
             "ssh-keys",
             "tokens",
+            "views",
         ],
     },
     "name": {"type": "str"},
