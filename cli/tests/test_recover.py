@@ -267,4 +267,4 @@ def test_a_damaged_kit_is_refused_by_the_name_of_its_fault(converting):
             kit.Kit.parse(document)
 
     (disk.kit / "kit.json").write_text(json.dumps(disk.document(), indent=1)[:30])
-    assert "is not JSON: Unterminated string starting at (line 3, column 14)." in disk.refused()
+    assert "is not JSON: Expecting value (line 3, column 14)." in disk.refused()

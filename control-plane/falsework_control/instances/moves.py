@@ -14,6 +14,8 @@ from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import ConversionAction, Deployment, DeployMethod, Instance
 from falsework_control.instances.states import MACHINE, InstanceState
 
+_CONVERSIONS = frozenset(ConversionAction.values)
+
 
 class OvertakenError(Exception):
     """The instance moved while a step was at work, so the step's conclusion no longer holds."""
@@ -85,7 +87,7 @@ def obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
         # An OS can switch its own node off.
         is_off = instance.node is not None and instance.node.power == "off"
         return None if is_off else ("wrong-state", "it is running")
-    if action in ConversionAction.values:
+    if action in _CONVERSIONS:
         return _conversion_obstacle(deployment, action)
     if action == "rescue" and deployment.method == DeployMethod.ADOPTED:
         return "adopted", "it was adopted, and Ironic rescues only what it deployed"
