@@ -57,6 +57,14 @@ impl From<files::Error> for Error {
     }
 }
 
+/// `None` if the work met an object that neither this host nor the store has.
+pub fn unless_gone<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(Error::Broken(_)) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 /// Refuses unless something holds.
 pub fn ensure(holds: bool, otherwise: Errno) -> Result<()> {
     holds.then_some(()).ok_or(otherwise.into())

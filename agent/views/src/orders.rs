@@ -1,6 +1,6 @@
 //! What a host manager and the control plane tell each other. `docs/agent-api.md` has the rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use falsework_files::{Actor, Hash, Path, spelling::unspell};
@@ -38,6 +38,10 @@ pub struct Holding {
     pub root: Option<RootName>,
     pub writers: BTreeSet<String>,
     pub was_away: bool,
+    /// The work of one group lands together or not at all.
+    pub group: usize,
+    /// It has work that is due, and is not in this report.
+    pub behind: bool,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +51,19 @@ pub struct Orders {
     /// A list of [`Mount`], unless the host has it already. It is stored as it came.
     pub mounts: Option<serde_json::Value>,
     pub trees: Vec<TreeOrder>,
+    /// The trees whose work has not landed.
+    pub waiting: HashMap<Uuid, Wait>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wait {
+    /// A collection took some of the new objects.
+    Incomplete,
+    /// The server no longer has the base, and needs the whole tree.
+    Baseless,
+    #[serde(other)]
+    Later,
 }
 
 #[derive(Deserialize)]

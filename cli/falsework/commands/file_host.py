@@ -16,6 +16,12 @@ def show_file_host(shell: Shell, host: str) -> None:
     shell.show(shell.api.get("file-hosts", host))
 
 
+@app.command("flush")
+def flush_file_host(shell: Shell, host: str) -> None:
+    """Wait until all the writes that it holds have landed."""
+    shell.done(shell.api.post("file-hosts", host, "flush"), f"Flushed {host}.")
+
+
 @app.command("forget")
 def forget_file_host(shell: Shell, host: str) -> None:
     """Forget a host that is gone for good. Writes that it has yet to send may never land."""

@@ -13,6 +13,8 @@ from falsework_control.images import store
 Json = dict[str, Any]
 
 REQUEST_SECONDS = 110
+ADOPTING_SECONDS = 540
+"""A host waits for ten minutes."""
 MOST_ROOTS = 200
 
 _PROBLEMS: dict[str, type[Problem]] = {
@@ -100,7 +102,7 @@ def restore(actor: Actor, root: str, older: str, path: str) -> Outcome:
 
 def adopt(actor: Actor, base: str, root: str) -> tuple[Outcome, int]:
     """Checks that a host manager has sent all of a tree, and gives its bytes beyond `base` too."""
-    answer = _ask(actor, f"/{root}/adopt", base=base)
+    answer = _ask(actor, f"/{root}/adopt", seconds=ADOPTING_SECONDS, base=base)
     return Outcome(**answer), answer.get("sent_bytes", 0)
 
 

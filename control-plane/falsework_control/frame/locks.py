@@ -4,7 +4,12 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
-from django.db import Error, connection
+from django.db import Error, OperationalError, connection, transaction
+from psycopg.errors import DeadlockDetected, LockNotAvailable
+
+
+class BusyError(Exception):
+    """Somebody else holds a lock for long."""
 
 
 def _call(function: str, name: str) -> bool:
@@ -19,6 +24,20 @@ def lock_until_commit(name: str, *, shared: bool = False) -> None:
     if not connection.in_atomic_block:
         raise RuntimeError(f"The lock {name!r} must be taken inside a transaction.")
     _call("pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock", name)
+
+
+@contextmanager
+def impatiently(patience: str) -> Iterator[None]:
+    """A transaction or a savepoint that is undone if it must wait longer than this for a lock."""
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SELECT set_config('lock_timeout', %s, true)", [patience])
+            yield
+            cursor.execute("SET LOCAL lock_timeout TO DEFAULT")
+    except OperationalError as error:
+        if isinstance(error.__cause__, LockNotAvailable | DeadlockDetected):
+            raise BusyError("A long write is under way.") from None
+        raise
 
 
 @contextmanager

@@ -4,12 +4,10 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db import OperationalError, connection, transaction
 from django.utils import timezone
-from psycopg.errors import LockNotAvailable
 
 from falsework_control.events.models import Event
-from falsework_control.frame.locks import lock_until_commit
+from falsework_control.frame.locks import impatiently, lock_until_commit
 from falsework_control.images import store
 from falsework_control.images.models import ImageVersion
 
@@ -18,10 +16,6 @@ PATIENCE = "3s"
 """Writers queue behind a collection that waits for the lock, so it soon gives up."""
 
 _LOCK = "store roots"
-
-
-class BusyError(Exception):
-    """A root is on its way into the database. Collect later."""
 
 
 @dataclass(frozen=True)
@@ -56,20 +50,9 @@ def is_due() -> bool:
 
 
 def run() -> int:
-    """Returns the bytes that were freed."""
-    with transaction.atomic():
-        _wait_for_writers()
+    """Returns the bytes that were freed. A root on its way into the database makes it busy."""
+    with impatiently(PATIENCE):
+        lock_until_commit(_LOCK)
         collection_id = store.begin_collection()
         kept = roots()
     return store.collect(collection_id, kept)
-
-
-def _wait_for_writers() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT set_config('lock_timeout', %s, true)", [PATIENCE])
-    try:
-        lock_until_commit(_LOCK)
-    except OperationalError as error:
-        if isinstance(error.__cause__, LockNotAvailable):
-            raise BusyError("A long write is under way.") from None
-        raise

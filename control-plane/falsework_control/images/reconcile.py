@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from falsework_control.accounts.egress import RefusedTarget
+from falsework_control.frame.locks import BusyError
 from falsework_control.frame.problems import Conflict
 from falsework_control.frame.reconcilers import periodic, reconciler
 from falsework_control.images import checksums, collection, download, imports, store, transfer
@@ -108,7 +109,7 @@ def collect_garbage() -> None:
         return
     try:
         freed = collection.run() if collection.is_due() else store.combine_packs()
-    except (store.StoreRefusalError, store.StoreUnavailableError, collection.BusyError) as error:
+    except (store.StoreRefusalError, store.StoreUnavailableError, BusyError) as error:
         log.warning("The image store collected no garbage: %s", error)
     else:
         log.log(logging.INFO if freed else logging.DEBUG, "The image store freed %d bytes.", freed)

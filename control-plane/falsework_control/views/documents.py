@@ -11,6 +11,7 @@ from falsework_control.views.access import Access
 MAX_SYNC_BYTES = 16 << 20
 
 Root = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Wait = Literal["incomplete", "baseless", "later"]
 
 
 class MountReport(BaseModel):
@@ -25,6 +26,8 @@ class TreeReport(BaseModel):
     root: Root | None = None
     writers: list[str] = []
     was_away: bool = False
+    group: int = 0
+    behind: bool = False
 
 
 class Report(BaseModel):
@@ -79,3 +82,4 @@ class Answer(BaseModel):
     digest: str
     mounts: list[MountOrder] | None
     trees: list[TreeOrder]
+    waiting: dict[UUID, Wait]

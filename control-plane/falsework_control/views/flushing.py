@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 from uuid import UUID
 
-from django.db.models import F
+from django.db.models import F, Q
 
 from falsework_control.frame.problems import Conflict
 from falsework_control.views.models import FileHost, Holding
@@ -13,14 +13,26 @@ PATIENCE_SECONDS = 30
 POLL_SECONDS = 0.1
 
 
-def flush(branch_ids: Collection[UUID], *, force: bool = False) -> None:
+def flush(tree_ids: Collection[UUID], *, force: bool = False) -> None:
     """Call outside a transaction: the hosts must see the wish, and need the branches' locks."""
-    holders = Holding.objects.filter(branch__in=list(branch_ids), writable=True)
+    _flush(Q(tree_id__in=list(tree_ids)), force=force)
+
+
+def flush_host(host: FileHost) -> None:
+    _flush(Q(host=host), force=False)
+
+
+def _flush(wanted_trees: Q, *, force: bool) -> None:
+    holders = Holding.objects.filter(wanted_trees, writable=True)
     hosts = FileHost.objects.filter(id__in=set(holders.values_list("host", flat=True)))
     hosts.update(flush=F("flush") + 1)
     wanted = dict(hosts.values_list("id", "flush"))
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while late := [host for host in hosts.order_by("name") if host.flushed < wanted[host.id]]:
+
+    def is_late(host: FileHost) -> bool:
+        return host.flushed < wanted[host.id] or holders.filter(host=host, behind=True).exists()
+
+    while late := list(filter(is_late, hosts.order_by("name"))):
         is_over = time.monotonic() > deadline
         given_up = [host for host in late if is_over or not host.reachable]
         if given_up and not force:

@@ -1,10 +1,10 @@
 """Remembers which roots each host may build on, so that collection leaves them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from uuid import UUID
 
 from falsework_control.branches import retention
-from falsework_control.branches.models import Branch
+from falsework_control.branches.models import Branch, BranchVersion
 from falsework_control.views.documents import Report, TreeOrder
 from falsework_control.views.models import FileHost, Holding, Mount, Scratch
 from falsework_control.views.orders import Orders
@@ -15,6 +15,18 @@ def roots() -> Iterator[str]:
         yield from filter(None, (held.base, held.landed, *held.told, *held.told_before))
     yield from Scratch.objects.exclude(root="").values_list("root", flat=True)
     yield from Mount.objects.values_list("empty_root", flat=True)
+
+
+def is_kept(holding: Holding | None, root: str) -> bool:
+    """A host that was forgotten, or that outlived a restore, may build on what is gone."""
+    if holding and root in (holding.base, holding.landed, *holding.told, *holding.told_before):
+        return True
+    return BranchVersion.objects.filter(root=root).exists()
+
+
+def is_dropped(tree_id: UUID) -> bool:
+    """A branch's id is random, and a transient tree's is derived from its attachment."""
+    return tree_id.version == 5 and not Scratch.objects.filter(id=tree_id).exists()
 
 
 def keep_remains(instance: Branch, **_: object) -> None:
@@ -31,7 +43,13 @@ def keep_remains(instance: Branch, **_: object) -> None:
     )
 
 
-def update(host: FileHost, held: Mapping[UUID, Holding], report: Report, orders: Orders) -> None:
+def update(
+    host: FileHost,
+    held: Mapping[UUID, Holding],
+    report: Report,
+    orders: Orders,
+    waiting: Collection[UUID],
+) -> None:
     """Writes only the rows that change."""
     reported = {tree.id: tree for tree in report.trees}
     current = reported.keys() | orders.trees.keys()
@@ -41,7 +59,11 @@ def update(host: FileHost, held: Mapping[UUID, Holding], report: Report, orders:
         )
         values: dict[str, object] = {"writable": holding.writable or tree_id in orders.writable}
         if tree := reported.get(tree_id):
-            values |= {"base": tree.base, "landed": tree.root or holding.landed}
+            values["behind"] = tree.behind or tree_id in waiting
+            if is_kept(holding, tree.base):
+                values["base"] = tree.base
+            if tree.root and tree_id not in waiting and not is_dropped(tree_id):
+                values["landed"] = tree.root
         if order := orders.trees.get(tree_id):
             values |= _told(holding, order, tree.base if tree else None)
         if changed := {key: new for key, new in values.items() if new != getattr(holding, key)}:

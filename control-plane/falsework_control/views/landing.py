@@ -1,5 +1,6 @@
 """Takes in a host's work. Its client was told that the writes are durable, so none is refused."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from uuid import UUID
@@ -7,11 +8,16 @@ from uuid import UUID
 from falsework_control.branches import changes, trees
 from falsework_control.branches.models import Branch, BranchKind, BranchOperation
 from falsework_control.events.timeline import record
-from falsework_control.frame.problems import Conflict, Problem, Unavailable
+from falsework_control.frame.locks import BusyError, impatiently
+from falsework_control.frame.problems import Problem, Unavailable
 from falsework_control.frame.records import parse_id
 from falsework_control.views import keeping
-from falsework_control.views.documents import Report
+from falsework_control.views.documents import Report, TreeReport, Wait
+from falsework_control.views.holdings import is_dropped, is_kept
 from falsework_control.views.models import FileHost, Holding, Mandate, Scratch
+
+PATIENCE = "2s"
+"""An import can hold its branch for hours, and the host has other branches to see to."""
 
 _HOST = trees.Actor(id="file-host", principals=[], revoked=[], unrestricted=True)
 """The host has checked each write against the file ACLs already."""
@@ -21,6 +27,7 @@ _HOST = trees.Actor(id="file-host", principals=[], revoked=[], unrestricted=True
 class Work:
     host: FileHost
     base: str
+    has_base: bool
     tree: trees.Outcome
     sent_bytes: int
     writers: list[Mandate | None]
@@ -32,16 +39,36 @@ class Work:
         return ", ".join(names)[:255] or self.host.name
 
 
-def land(host: FileHost, held: Mapping[UUID, Holding], report: Report) -> None:
-    """The caller holds collection off."""
-    works = {}
+def land(host: FileHost, held: Mapping[UUID, Holding], report: Report) -> dict[UUID, Wait]:
+    """Returns the trees whose work has not landed. The caller holds collection off."""
+    groups: dict[int, list[TreeReport]] = defaultdict(list)
+    waiting: dict[UUID, Wait] = {}
     for tree in report.trees:
         is_repeated = tree.id in held and held[tree.id].landed == tree.root
-        if tree.root is None or is_repeated or _is_dropped(tree.id):
-            continue
-        adopted, sent_bytes = _adopt(tree.base, tree.root)
+        if tree.root and not is_repeated and not is_dropped(tree.id):
+            groups[tree.group].append(tree)
+    for group in groups.values():
+        baseless = {tree.id for tree in group if not is_kept(held.get(tree.id), tree.base)}
+        try:
+            with impatiently(PATIENCE):
+                _land_together(host, group, baseless)
+        except (BusyError, Problem) as cause:
+            is_incomplete = isinstance(cause, Problem) and cause.code == "incomplete-tree"
+            lacking: Wait = "incomplete" if is_incomplete else "later"
+            for tree in group:
+                waiting[tree.id] = "baseless" if is_incomplete and tree.id in baseless else lacking
+    return waiting
+
+
+def _land_together(host: FileHost, group: list[TreeReport], baseless: set[UUID]) -> None:
+    works = {}
+    for tree in group:
         writers = [_mandate(writer) for writer in set(tree.writers)]
-        works[tree.id] = Work(host, tree.base, adopted, sent_bytes, writers, tree.was_away)
+        # Collection may have taken any part of a base that was not kept, so all is checked.
+        has_base = tree.id not in baseless
+        checked = tree.base if has_base else trees.empty(_HOST).root
+        adopted, sent = trees.adopt(_HOST, checked, tree.root or tree.base)
+        works[tree.id] = Work(host, tree.base, has_base, adopted, sent, writers, tree.was_away)
 
     branches = Branch.objects.filter(id__in=works).order_by("id").select_for_update(no_key=True)
     for branch in list(branches):
@@ -49,14 +76,9 @@ def land(host: FileHost, held: Mapping[UUID, Holding], report: Report) -> None:
     for scratch in Scratch.objects.filter(id__in=works).order_by("id").select_for_update():
         _into_scratch(scratch, works.pop(scratch.id))
     for tree_id, work in works.items():
-        if work.tree.root != work.base and not _is_dropped(tree_id):
+        if work.tree.root != work.base and not is_dropped(tree_id):
             original = keeping.deleted_branch(host, tree_id)
             keeping.unmerged(original, work.base, work.tree, work.author, "it had been deleted")
-
-
-def _is_dropped(tree_id: UUID) -> bool:
-    """A branch's id is random, and a transient tree's is derived from its attachment."""
-    return tree_id.version == 5 and not Scratch.objects.filter(id=tree_id).exists()
 
 
 def _mandate(writer: str) -> Mandate | None:
@@ -64,20 +86,12 @@ def _mandate(writer: str) -> Mandate | None:
     return Mandate.objects.select_related("user").filter(id=found_id).first() if found_id else None
 
 
-def _adopt(base: str, root: str) -> tuple[trees.Outcome, int]:
-    try:
-        return trees.adopt(_HOST, base, root)
-    except Conflict as refusal:
-        if refusal.code != "not-in-store":
-            raise
-    # The host was forgotten, and its base collected. It may still have sent the whole tree.
-    return trees.adopt(_HOST, trees.empty(_HOST).root, root)
-
-
 def _merged(work: Work, head: str, label: str | None) -> trees.Outcome | None:
     """The work on top of the head, or None if the store will never merge them."""
     if head == work.base:
         return work.tree
+    if not work.has_base:
+        return None
     try:
         return trees.merge(_HOST, work.base, head, work.tree.root, label)
     except Unavailable:

@@ -154,6 +154,8 @@ class Holding(models.Model):
     branch = models.ForeignKey(Branch, models.SET_NULL, null=True, related_name="+")
     writable = models.BooleanField(default=False)
     """The host has been allowed to write to it, so may have work."""
+    behind = models.BooleanField(default=False)
+    """It has work that should have landed, whatever the host's `flushed` says."""
 
     base = models.CharField(max_length=64, default="")
     landed = models.CharField(max_length=64, default="")

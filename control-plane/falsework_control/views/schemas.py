@@ -26,20 +26,26 @@ from falsework_control.views.models import (
 
 MOST_ATTACHMENTS = 64
 MOST_CLIENTS = 64
+MOST_LEVELS = 32
+MOST_PATH_BYTES = 512
 
 _ESCAPED_BYTE = re.compile("[\U0010fe80-\U0010feff]")
 
 
 def _normalized(path: str) -> str:
-    """Within the store's limits too, for a host must be able to serve every view."""
+    """A host keeps every level of every mount's paths in memory."""
     names = [name for name in path.split("/") if name]
     if {".", ".."} & set(names):
         raise ValueError("A path may not hold . or .. as a name")
     if path != (plain := "/" + "/".join(names)):
         raise ValueError(f"Write the path as {plain!r}")
     lengths = [len(_ESCAPED_BYTE.sub("?", name).encode()) for name in names]
-    if len(names) > 256 or max(lengths, default=0) > 255 or sum(lengths) + len(names) > 4096:
-        raise ValueError("A path may have 4,096 bytes, 256 levels, and 255 bytes in a name")
+    is_long = len(names) > MOST_LEVELS or sum(lengths) + len(names) > MOST_PATH_BYTES
+    if is_long or max(lengths, default=0) > 255:
+        raise ValueError(
+            f"A path may have {MOST_PATH_BYTES} bytes, {MOST_LEVELS} levels, "
+            "and 255 bytes in a name"
+        )
     return path
 
 

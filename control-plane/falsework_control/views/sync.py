@@ -18,10 +18,10 @@ def sync(name: str, report: Report) -> Answer:
         lock_until_commit(f"file host {host.id}")
         collection.hold_off()
         held = {holding.tree_id: holding for holding in host.holdings.all()}
-        landing.land(host, held, report)
+        waiting = landing.land(host, held, report)
         mounts = list(access.mounts().filter(host=host).order_by("id"))
         orders = Orders(mounts)
-        holdings.update(host, held, report, orders)
+        holdings.update(host, held, report, orders, waiting)
         if report.known in ("", orders.digest):
             _note_mounts(mounts, report)
         if report.flushed > host.flushed:
@@ -33,6 +33,7 @@ def sync(name: str, report: Report) -> Answer:
         digest=orders.digest,
         mounts=None if report.known == orders.digest else orders.mounts,
         trees=list(orders.trees.values()),
+        waiting=waiting,
     )
 
 

@@ -9,6 +9,7 @@ from django.db.models import F
 from falsework_control.accounts.models import UsageRecord
 from falsework_control.branches import reconcile
 from falsework_control.branches.models import BranchVersion, Family
+from falsework_control.frame.locks import BusyError
 from falsework_control.images import collection
 from falsework_control.images.reconcile import collect_garbage
 from harness.branches import cat, create, edit, files, fork, log, merge, put
@@ -106,7 +107,7 @@ def test_no_collection_begins_while_a_root_is_on_its_way(transactional_db, store
     writer.start()
     holding.wait()
     try:
-        with pytest.raises(collection.BusyError):
+        with pytest.raises(BusyError):
             collection.run()
     finally:
         tried.set()

@@ -77,7 +77,7 @@ class Host:
         self.held = {
             one: {"id": one, "base": tree["root"], "root": None, "writers": [], "was_away": False}
             for one, tree in self.trees.items()
-        }
+        } | {one: self.held[one] for one in answer["waiting"]}
         return answer
 
     def attached(self, mount):

@@ -127,6 +127,7 @@ member    PATCH  /mounts/{mount}
 member    DELETE /mounts/{mount}
 viewer    GET    /file-hosts
 viewer    GET    /file-hosts/{file_host}
+operator  POST   /file-hosts/{file_host}/flush
 operator  DELETE /file-hosts/{file_host}
 
 operator  GET    /nodes

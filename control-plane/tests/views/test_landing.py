@@ -4,11 +4,13 @@ import random
 
 import httpx
 import pytest
+from django.db import transaction
 
 from falsework_control.branches import trees
-from falsework_control.branches.models import Family
+from falsework_control.branches.models import Branch, Family
 from falsework_control.frame.problems import Invalid
 from falsework_control.images import collection
+from falsework_control.views import flushing, landing
 from harness.branches import cat, create, files, grant, log, merge, pages, put
 from harness.clients import api_as
 from harness.races import race
@@ -186,15 +188,46 @@ def test_nothing_lands_while_a_tree_is_incomplete_or_the_store_is_away(terry, st
     held = host.held[host.tree(second)["id"]]
 
     held["root"] = "f" * 64
-    assert host.send(409)["code"] == "incomplete-tree"
+    assert list(host.send()["waiting"].values()) == ["incomplete"] * 2
     held["root"] = whole
     store.kill()
-    assert host.send(503)["code"] == "store-unavailable"
+    assert list(host.send()["waiting"].values()) == ["later"] * 2
     store.start()
     assert (log(terry, "web"), log(terry, "other")) == ([2, 1], [1])
 
     host.sync()
     assert cat(terry, "web", "/mine") == cat(terry, "other", "/mine") == b"mine"
+
+
+def test_work_that_cannot_land_holds_back_only_its_group(terry, operator, host, vm, monkeypatch):
+    create(terry, "other")
+    second = mount(terry, "second", "other:/ / read-write")
+    host.sync()
+    host.write(vm, {"/mine": b"mine"})
+    stuck = host.tree(second)["id"]
+    host.held[stuck] |= {"base": "e" * 64, "root": "f" * 64, "group": 1}
+
+    assert host.sync(flushed=9)["waiting"] == {stuck: "baseless"}
+    assert cat(terry, "web", "/mine") == b"mine"
+    collection.run()
+    monkeypatch.setattr(flushing, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(flushing, "F", lambda _: 0)
+    terry.post("/views/vm/flush", expect=204)
+    assert terry.post("/views/second/flush", expect=409).json()["code"] == "host-silent"
+    operator.post("/file-hosts/alpha/flush", expect=409)
+
+
+def test_a_branch_that_is_locked_for_long_holds_back_no_orders(
+    transactional_db, terry, host, vm, monkeypatch
+):
+    monkeypatch.setattr(landing, "PATIENCE", "10ms")
+    host.write(vm, {"/mine": b"mine"})
+    with transaction.atomic():
+        Branch.objects.select_for_update().get(name="web")
+        (answer,) = race(1, lambda _: host.sync())
+    assert list(answer["waiting"].values()) == ["later"]
+    host.sync()
+    assert cat(terry, "web", "/mine") == b"mine"
 
 
 def test_the_grant_fetches_objects(store, host, vm):

@@ -44,7 +44,7 @@ def test_a_view_neither_names_nor_opens_a_hidden_branch(terry, sally, host):
         ({"at": "/home/"}, "Write the path as '/home'"),
         ({"at": "/a/../b"}, "not hold . or .."),
         ({"at": "/" + "é" * 128}, "255 bytes in a name"),
-        ({"at": "/a" * 257}, "256 levels"),
+        ({"at": "/a" * 33}, "32 levels"),
         ({"at": "/"}, "More than one attachment is at '/'"),
         ({"mode": "read-write"}, "may have no branch"),
         ({"path": "/etc"}, "takes no path"),

@@ -3,37 +3,30 @@
 use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use falsework_files::{self as files, Hash, Objects, Root};
 use parking_lot::Mutex;
 
 use super::Host;
 use super::notes::Note;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, unless_gone};
 
-const RESERVE_BYTES: u64 = 1 << 30;
-
-/// Keeps each object that is read through it, or shown to it.
-struct Keeper<'a> {
+/// Notes each object that is read through it, or shown to it.
+struct Needs<'a> {
     host: &'a Host,
-    kept: Mutex<(HashSet<Hash>, u64)>,
+    names: Mutex<HashSet<Hash>>,
 }
 
-impl Keeper<'_> {
-    fn keep(&self, name: &Hash) -> io::Result<()> {
-        let (names, bytes) = &mut *self.kept.lock();
-        if names.insert(*name) {
-            *bytes += self.host.log.keep(name)?;
-        }
+impl Needs<'_> {
+    fn add<E>(&self, name: &Hash) -> Result<(), E> {
+        self.names.lock().insert(*name);
         Ok(())
     }
 }
 
-impl Objects for Keeper<'_> {
+impl Objects for Needs<'_> {
     fn get(&self, name: &Hash) -> io::Result<Vec<u8>> {
-        self.keep(name)?;
-        self.host.far.get(name)
+        self.add(name).and_then(|()| self.host.far.get(name))
     }
 
     fn put(&self, name: &Hash, object: &[u8]) -> io::Result<()> {
@@ -44,12 +37,10 @@ impl Objects for Keeper<'_> {
 impl Host {
     /// Must not run beside a sync, which would move the bases.
     pub fn make_room(&self) -> Result<()> {
-        let is_cramped = self.log.disk_bytes().1 < RESERVE_BYTES;
-        self.is_cramped.store(is_cramped, Relaxed);
         let pinned = *self.pinned_bytes.lock();
         // What is pinned is copied each time round, so the more there is, the longer a round must take.
         let (least, spare) = (self.cache_bytes / 4, self.cache_bytes.max(pinned / 2));
-        let spare = if is_cramped { least } else { spare };
+        let spare = if self.log.is_cramped() { least } else { spare };
         let (bytes, recent) = (self.log.bytes(), spare / 4 * 3);
         if bytes <= pinned + spare {
             return Ok(());
@@ -62,28 +53,40 @@ impl Host {
     pub fn evict(&self, left_bytes: u64) -> Result<()> {
         self.log.condemn(left_bytes)?;
         Note::Mounts(&self.mounts.read().text).write(&self.log)?;
-        let keeper = Arc::new(Keeper {
+        let needs = Arc::new(Needs {
             host: self,
-            kept: Mutex::default(),
+            names: Mutex::default(),
         });
-        let keep_new = |(base, root): &(Hash, Hash)| {
-            let (base, root) = (Root::load(&*keeper, base)?, Root::load(&*keeper, root)?);
-            files::each_new_object(keeper.clone(), &base, &root, &mut |it| Ok(keeper.keep(it)?))
+        let need_new = |(base, root): &(Hash, Hash)| {
+            let (base, root) = (Root::load(&*needs, base)?, Root::load(&*needs, root)?);
+            Ok(files::each_new_object(
+                needs.clone(),
+                &base,
+                &root,
+                &mut |it| needs.add(it),
+            )?)
+        };
+        let need_all = |root| {
+            let (root, mut seen) = (Root::load(&*needs, root)?, HashSet::new());
+            Ok(files::each_object(
+                needs.clone(),
+                &root,
+                &mut seen,
+                &mut |it| needs.add(it),
+            )?)
         };
         let [work, orphans] = self.checkpoint()?;
-        work.iter().try_for_each(keep_new)?;
+        for pair in &work {
+            unless_gone(need_new(pair))?.map_or_else(|| need_all(&pair.1), Ok::<_, Error>)?;
+        }
         for orphan in &orphans {
-            match keep_new(orphan).map_err(Error::from) {
-                // The server has let go of the version that had it.
-                Ok(()) | Err(Error::Broken(_)) => {}
-                Err(error) => return Err(error),
-            }
+            unless_gone(need_new(orphan))?;
         }
         for view in self.views().iter().filter(|view| view.mount.hoard) {
-            self.each_hoarded(&view.mount, keeper.clone(), &mut |it| Ok(keeper.keep(it)?))?;
+            unless_gone(self.each_hoarded(&view.mount, needs.clone(), &mut |it| needs.add(it)))?;
         }
-        *self.pinned_bytes.lock() = keeper.kept.lock().1;
-        Ok(self.log.remove_condemned()?)
+        *self.pinned_bytes.lock() = self.log.remove_condemned(&needs.names.lock())?;
+        Ok(())
     }
 
     /// Notes every tree anew. Returns each root that the server may lack, after one that it has:

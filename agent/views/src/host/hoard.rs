@@ -9,7 +9,7 @@ use falsework_store_client::batch;
 use uuid::Uuid;
 
 use super::Host;
-use crate::error::Result;
+use crate::error::{Errno, Result, ensure};
 use crate::orders::Mount;
 
 const PAUSE: Duration = Duration::from_millis(500);
@@ -45,6 +45,7 @@ impl Host {
         self.each_hoarded(mount, self.far.clone(), &mut |name| {
             names.push(*name);
             if names.len() == batch::MAX_OBJECTS {
+                ensure(!self.log.is_cramped(), Errno::NOSPC)?;
                 self.far.fetch(&std::mem::take(&mut names))?;
             }
             Ok(())

@@ -10,7 +10,6 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use falsework_files::{self as files, Hash, Number, Root, Tree};
 use parking_lot::{Mutex, RwLock};
@@ -34,8 +33,6 @@ pub struct Host {
     pub trees: RwLock<Trees>,
     /// How often each file is open, where a front end can tell. It is locked after `trees`.
     pub opens: Mutex<HashMap<Number, u32>>,
-    /// The disk is nearly full, and what is left is needed to land work and to evict.
-    pub is_cramped: AtomicBool,
     mounts: RwLock<Mounts>,
     /// The mounts whose every object is here.
     hoarded: Mutex<HashSet<Uuid>>,
@@ -77,7 +74,6 @@ impl Host {
             far: Arc::new(Far { log, remote }),
             trees: trees.into(),
             opens: Mutex::default(),
-            is_cramped: false.into(),
             mounts: Mounts::parse(mounts)?.into(),
             hoarded: Mutex::default(),
             cache_bytes,
@@ -99,6 +95,10 @@ impl Host {
             let mounts = Mounts::parse(text)?;
             let noted = Note::Mounts(&mounts.text).write(&self.log);
             *self.mounts.write() = mounts;
+            if self.log.is_cramped() {
+                // A hoard may have ended, and the next eviction will tell.
+                *self.pinned_bytes.lock() = 0;
+            }
             noted?;
             self.log.sync();
         }
@@ -132,6 +132,21 @@ impl Host {
             Ok(())
         })?;
         Ok(names)
+    }
+
+    /// All the objects of a root.
+    pub fn all_objects(&self, root: &Hash) -> Result<Vec<Hash>> {
+        let (mut names, mut seen) = (HashSet::from([*root]), HashSet::new());
+        files::each_object(
+            self.far.clone(),
+            &self.root(root)?,
+            &mut seen,
+            &mut |name| {
+                names.insert(*name);
+                Ok(())
+            },
+        )?;
+        Ok(names.into_iter().collect())
     }
 
     /// Takes a mount's non-persistent and volatile trees back to where they begin.

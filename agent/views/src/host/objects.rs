@@ -8,8 +8,8 @@ use falsework_files::{Hash, Objects};
 use falsework_store_client::{self as client, batch, loose};
 use parking_lot::Mutex;
 
-use crate::error::{Error, Result};
-use crate::log::Log;
+use crate::error::{Errno, Error, Result, ensure};
+use crate::log::{Log, RESERVE_BYTES};
 
 /// After a failure, reads wait this long without asking, so that they hold nothing else up.
 const REST: Duration = Duration::from_secs(1);
@@ -98,6 +98,7 @@ impl Far {
         let lacking = Vec::from_iter(names.iter().copied().filter(|name| !self.log.has(name)));
         let mut rest = &lacking[..];
         while !rest.is_empty() {
+            ensure(self.log.disk_bytes().1 > RESERVE_BYTES / 2, Errno::NOSPC)?;
             let objects = self.remote.fetch(rest)?;
             for (name, object) in rest.iter().zip(&objects) {
                 self.log.put(name, object)?;

@@ -10,9 +10,10 @@ use uuid::Uuid;
 use super::notes::{Note, Standing};
 use crate::error::{Error, Result};
 use crate::log::Log;
+use crate::orders::Keep;
 
 /// Bounds the memory for changes. The log has them all anyway.
-const BUFFERED_CHANGES: usize = 1 << 15;
+const BUFFERED_BYTES: usize = 8 << 20;
 
 pub struct Trees {
     objects: Source<'static>,
@@ -28,6 +29,9 @@ pub struct Held {
     pub since: Instant,
     /// For each file that is open and has lost its last name, a tree that still has it. No note tells of these.
     pub orphans: HashMap<Number, Tree<'static>>,
+    /// Writes wait, so that the tree can catch up with its branch.
+    pub is_paused: bool,
+    recorded_bytes: usize,
 }
 
 impl Trees {
@@ -91,11 +95,15 @@ impl Trees {
         work: impl FnOnce(&mut Tree) -> Result<T>,
     ) -> Result<T> {
         let held = self.get_mut(&id)?;
-        if held.tree.buffered() > BUFFERED_CHANGES {
+        if held.is_paused {
+            return Err(Error::Away("a conflict is being settled".into()));
+        } else if held.recorded_bytes > BUFFERED_BYTES {
             held.tree.commit()?;
+            held.recorded_bytes = 0;
         }
         let writer = (!held.standing.writers.contains(writer)).then_some(writer);
         let outcome = held.tree.atomically(work, |record| {
+            held.recorded_bytes += record.len();
             let tree = id;
             let note = Note::Change {
                 tree,
@@ -136,6 +144,8 @@ impl Trees {
                 standing,
                 since: Instant::now(),
                 orphans: HashMap::new(),
+                is_paused: false,
+                recorded_bytes: 0,
             };
             self.epoch += 1;
             return drop(self.held.insert(id, held));
@@ -149,8 +159,13 @@ impl Trees {
 }
 
 impl Held {
+    /// Whether it has changes that are to land, and are not sealed.
     pub fn has_work(&self) -> bool {
-        !self.standing.writers.is_empty()
+        !self.standing.writers.is_empty() && self.standing.terms.keep != Keep::Host
+    }
+
+    pub fn owes_work(&self) -> bool {
+        self.has_work() || self.standing.sealed.is_some()
     }
 
     fn add_writer(&mut self, writer: Option<&str>) {

@@ -5,7 +5,7 @@
 
 mod segment;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -20,6 +20,8 @@ use rustix::fs::{FlockOperation, flock, fstatvfs};
 use self::segment::{EMPTY_BYTES, Entry, Kind, Segment, Span};
 use crate::error::say;
 
+pub const RESERVE_BYTES: u64 = 1 << 30;
+
 pub struct Log {
     path: PathBuf,
     /// Locked, so that no second process uses it.
@@ -28,6 +30,7 @@ pub struct Log {
     contents: RwLock<Contents>,
     /// The segment and the offset up to which all is durable.
     synced: Mutex<(u64, u64)>,
+    marked: Mutex<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -82,6 +85,7 @@ impl Log {
             segment_bytes,
             contents: contents.into(),
             synced: Mutex::default(),
+            marked: Mutex::default(),
         })
     }
 
@@ -141,6 +145,18 @@ impl Log {
         *self.synced.lock() == self.end()
     }
 
+    /// Syncs, and records that it has. Then rot in what came before cannot pass for a torn end.
+    pub fn sync_and_mark(&self) -> io::Result<()> {
+        self.sync();
+        let (synced, mut marked) = (*self.synced.lock(), self.marked.lock());
+        match self.contents.read().segments.get(&synced.0) {
+            Some((segment, _)) if std::mem::replace(&mut *marked, synced) != synced => {
+                segment.mark(synced.1)
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.contents.read().segments.values().map(|it| it.1).sum()
     }
@@ -152,9 +168,14 @@ impl Log {
         })
     }
 
+    /// Whether so little is free that it must be left for landing work and for evicting.
+    pub fn is_cramped(&self) -> bool {
+        self.disk_bytes().1 < RESERVE_BYTES
+    }
+
     /// Marks the oldest segments to go, so that at most this much is left.
     ///
-    /// The caller must then note all that is still true, and [`Log::keep`] each object that it needs.
+    /// The caller must then note all that is still true, and say which objects it needs.
     pub fn condemn(&self, left_bytes: u64) -> io::Result<()> {
         let contents = &mut *self.contents.write();
         self.roll(contents)?;
@@ -169,29 +190,44 @@ impl Log {
         Ok(())
     }
 
-    /// Saves an object from a condemned segment. Returns its length, if it is here.
-    pub fn keep(&self, name: &Hash) -> io::Result<u64> {
+    /// Writes again what is needed of them. Returns the size of all that is needed.
+    ///
+    /// It goes one segment at a time, so that a nearly full disk has room for it.
+    pub fn remove_condemned(&self, needed: &HashSet<Hash>) -> io::Result<u64> {
         let contents = self.contents.read();
-        let (floor, place) = (contents.floor, contents.objects.get(name).copied());
-        drop(contents);
-        if place.is_some_and(|(number, _)| number < floor)
-            && let Some(object) = self.get(name)
-        {
-            self.put(name, &object)?;
+        let condemned = contents.segments.range(..contents.floor);
+        let mut condemned = BTreeMap::from_iter(condemned.map(|(number, _)| (*number, Vec::new())));
+        let mut bytes = 0;
+        for (name, (number, span)) in &contents.objects {
+            bytes += if needed.contains(name) {
+                span.length.into()
+            } else {
+                0
+            };
+            condemned
+                .entry(*number)
+                .and_modify(|names| names.push(*name));
         }
-        Ok(place.map_or(0, |(_, span)| span.length.into()))
-    }
-
-    pub fn remove_condemned(&self) -> io::Result<()> {
-        self.sync();
-        let mut contents = self.contents.write();
-        let floor = contents.floor;
-        contents.objects.retain(|_, (number, _)| *number >= floor);
-        let left = contents.segments.split_off(&floor);
-        let gone = std::mem::replace(&mut contents.segments, left);
         drop(contents);
-        // In order, or a note could outlive the one that undid it.
-        (gone.values()).try_for_each(|(segment, _)| segment.remove().and(self.folder.sync_all()))
+        for (number, names) in condemned {
+            for name in names.iter().filter(|name| needed.contains(*name)) {
+                self.get(name)
+                    .map_or(Ok(()), |object| self.put(name, &object))?;
+            }
+            self.sync();
+            let mut contents = self.contents.write();
+            for name in &names {
+                if (contents.objects.get(name)).is_some_and(|place| place.0 == number) {
+                    contents.objects.remove(name);
+                }
+            }
+            // In order and durably, or a note could outlive the one that undid it.
+            contents.segments[&number].0.remove()?;
+            let gone = contents.segments.remove(&number);
+            drop((contents, gone));
+            self.folder.sync_all()?;
+        }
+        Ok(bytes)
     }
 
     fn append(

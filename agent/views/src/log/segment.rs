@@ -1,5 +1,6 @@
 //! One file of the log: a header, then entries.
 //!
+//! The header ends with how much of the file was durable a moment ago, in 64 bits.
 //! An entry is its kind, its body's length in 32 bits, the body's hash, and the body. Zeros follow
 //! the newest: a flush that need not record a new length takes about half the time.
 
@@ -17,7 +18,7 @@ use crate::error::say;
 /// The magic number, and the version of the format, that of the notes included.
 const HEADER: &[u8; 10] = b"FWVLOG\r\n\x01\0";
 const HEAD_BYTES: usize = 1 + 4 + size_of::<Hash>();
-pub const EMPTY_BYTES: u64 = HEADER.len() as u64;
+pub const EMPTY_BYTES: u64 = HEADER.len() as u64 + 8;
 const PADDING_BYTES: usize = 512 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +64,7 @@ impl Segment {
         let mut options = OpenOptions::new();
         options.read(true).write(true).mode(0o600);
         let file = options.create(true).truncate(true).open(&partial)?;
-        file.write_all_at(HEADER, 0)?;
+        file.write_all_at(&[&HEADER[..], &[0; 8]].concat(), 0)?;
         file.sync_all()?;
         fs::rename(partial, &path)?;
         let named = File::open(folder).and_then(|folder| folder.sync_all());
@@ -86,7 +87,7 @@ impl Segment {
 
     /// Shows each entry, and returns the segment with its length.
     ///
-    /// Only the last segment can have been torn, so only its objects are checked here.
+    /// Only what was not durable can have been torn, so only there are objects checked now.
     pub fn open(
         folder: &Path,
         number: u64,
@@ -97,10 +98,16 @@ impl Segment {
         let file = OpenOptions::new().read(true).write(true).open(&path)?;
         let bad = |what| io::Error::other(format!("{} {what}", path.display()));
         let (size, mut reader) = (file.metadata()?.len(), BufReader::new(&file));
-        let mut header = [0; HEADER.len()];
+        let (mut header, mut mark) = ([0; HEADER.len()], [0; 8]);
         if reader.read_exact(&mut header).is_err() || header != *HEADER {
             return Err(bad("is not a log that this version can read".into()));
         }
+        reader.read_exact(&mut mark)?;
+        let durable = if is_last {
+            u64::from_le_bytes(mark)
+        } else {
+            size
+        };
         let (mut end, mut head, mut body) = (EMPTY_BYTES, [0; HEAD_BYTES], Vec::new());
         while end + HEAD_BYTES as u64 <= size {
             reader.read_exact(&mut head)?;
@@ -113,7 +120,7 @@ impl Segment {
             if span.end() > size || !(is_object || kind == Kind::Note as u8) {
                 break;
             }
-            if is_object && !is_last {
+            if is_object && span.end() <= durable {
                 reader.seek_relative(span.length.into())?;
             } else {
                 body.resize(span.length as usize, 0);
@@ -128,7 +135,7 @@ impl Segment {
             })?;
             end = span.end();
         }
-        if end < size && !is_last {
+        if end < durable {
             return Err(bad(format!("is damaged at byte {end}")));
         } else if end < size {
             if head != [0; HEAD_BYTES] {
@@ -173,6 +180,11 @@ impl Segment {
     /// After a failure nobody knows what is on the disk, and a second try may report success.
     pub fn sync(&self) {
         self.file.sync_data().expect("the log cannot be written");
+    }
+
+    /// It need not be durable itself, since an older mark is true too.
+    pub fn mark(&self, durable: u64) -> io::Result<()> {
+        (self.file).write_all_at(&durable.to_le_bytes(), HEADER.len() as u64)
     }
 
     pub fn remove(&self) -> io::Result<()> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Failure, Server};
+use super::Server;
+use crate::error::{Error, Result};
 use crate::host::Store;
 use crate::orders::{Orders, Report};
 
@@ -63,8 +64,8 @@ impl ControlPlane {
 }
 
 impl Server for ControlPlane {
-    fn sync(&self, report: &Report) -> Result<Orders, Failure> {
-        let failure = |cause: String| Failure::Other(format!("the control plane {cause}"));
+    fn sync(&self, report: &Report) -> Result<Orders> {
+        let failure = |cause: String| Error::Away(format!("the control plane {cause}"));
         let mut body = json!(report);
         body["version"] = VERSION.into();
         body["address"] = self.address.as_str().into();
@@ -76,9 +77,7 @@ impl Server for ControlPlane {
         let (status, answer) = (self.post(&body, timeout))
             .map_err(|error| failure(format!("could not be reached: {error}")))?;
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
-        if answer["code"] == "incomplete-tree" {
-            return Err(Failure::Incomplete);
-        } else if status != 200 {
+        if status != 200 {
             return Err(failure(format!("answered {status}: {}", answer["detail"])));
         } else if answer["version"] != VERSION {
             return Err(failure(format!("speaks version {}", answer["version"])));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use falsework_files::{Actor, Hash, Root, Theirs, Tree, Visit};
 
-use crate::error::Result;
+use crate::error::{Result, unless_gone};
 use crate::host::{Host, Standing, Trees};
 use crate::orders::{Keep, TreeOrder};
 
@@ -32,7 +32,10 @@ pub fn follow(host: &Host, order: &TreeOrder) -> Result<bool> {
     };
     if standing.terms != terms {
         if is_hoarded() {
-            (host.far).fetch(&host.new_objects(&standing.terms.origin.0, &terms.origin.0)?)?;
+            let new = unless_gone(host.new_objects(&standing.terms.origin.0, &terms.origin.0))?;
+            // With a full disk the hoard is given up, and the branch is still followed.
+            host.far
+                .fetch(&new.filter(|_| !host.log.is_cramped()).unwrap_or_default())?;
         }
         host.write(|trees| trees.restate(&host.log, &[id], |it, _| it.terms = terms))?;
     }
@@ -41,7 +44,12 @@ pub fn follow(host: &Host, order: &TreeOrder) -> Result<bool> {
     }
 
     // The long merge takes no lock. A short one then adds what was written meanwhile.
-    let (base, earlier) = (host.root(&standing.base)?, *host.snapshot(&id)?.totals());
+    let (name, earlier) = host.write(|trees| Ok(trees.get_mut(&id)?.tree.commit()?))?;
+    let base = if name == standing.base {
+        earlier
+    } else {
+        host.root(&standing.base)?
+    };
     let far = |root| Tree::open(host.far.clone(), root);
     let Some(merged) = merge(far, host.root(&head)?, base, earlier)? else {
         return Ok(true);

@@ -110,6 +110,19 @@ fn a_branch_that_is_read_only_or_taken_away_refuses() {
 }
 
 #[test]
+fn an_attachment_hides_what_it_covers_from_old_handles_too() {
+    let cloud = Arc::new(Cloud::default());
+    let tree = cloud.add(Keep::Branch);
+    put(&cloud, tree, "/etc/ssh/key", "text");
+    let mut rig = Rig::whole(&cloud, tree);
+    let node = rig.node("/etc/ssh/key").unwrap();
+    let cover = json!({"at": "/etc/ssh", "tree": tree, "path": "/etc/ssh", "access": "read"});
+    rig.order(|mount| mount["attachments"].as_array_mut().unwrap().push(cover));
+    assert_eq!(refusal(rig.resize(node, 0)), Errno::STALE);
+    assert_eq!(rig.cat("/etc/ssh/key").unwrap(), "text");
+}
+
+#[test]
 fn the_guests_own_permissions_bind_too() {
     let cloud = Arc::new(Cloud::default());
     let rig = Rig::whole(&cloud, cloud.add(Keep::Branch));

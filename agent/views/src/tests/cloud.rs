@@ -13,8 +13,8 @@ use uuid::Uuid;
 
 use crate::error::{Error, Result};
 use crate::host::Remote;
-use crate::orders::{Keep, Orders, Report, RootName, Terms, TreeOrder};
-use crate::sync::{Failure, Server};
+use crate::orders::{Keep, Orders, Report, RootName, Terms, TreeOrder, Wait};
+use crate::sync::Server;
 
 #[derive(Default)]
 pub struct Cloud {
@@ -94,13 +94,13 @@ impl Cloud {
         outcome
     }
 
-    fn land(self: &Arc<Self>, id: Uuid, base: &Hash, root: &Hash) -> Result<(), Failure> {
+    fn land(self: &Arc<Self>, id: Uuid, base: &Hash, root: &Hash) -> Result<(), Wait> {
         let whole = Root::load(&**self, root).and_then(|root| {
             files::each_object(self.clone(), &root, &mut Default::default(), &mut |it| {
                 Ok(self.get(it).map(drop)?)
             })
         });
-        whole.or(Err(Failure::Incomplete))?;
+        whole.or(Err(Wait::Incomplete))?;
         if self.versions(id).last() == Some(base) {
             self.trees.lock().get_mut(&id).unwrap().1.push(*root);
             return Ok(());
@@ -121,16 +121,19 @@ pub struct Desk {
 }
 
 impl Server for Arc<Desk> {
-    fn sync(&self, report: &Report) -> Result<Orders, Failure> {
+    fn sync(&self, report: &Report) -> Result<Orders> {
         self.cloud.be_there()?;
+        let mut waiting = HashMap::new();
         for (tree, root) in report.trees.iter().filter_map(|it| Some((it, it.root?))) {
             if self.landed.lock().get(&tree.id) != Some(&root) {
-                self.cloud.land(tree.id, &tree.base.0, &root.0)?;
-                self.landed.lock().insert(tree.id, root);
+                match self.cloud.land(tree.id, &tree.base.0, &root.0) {
+                    Ok(()) => drop(self.landed.lock().insert(tree.id, root)),
+                    Err(cause) => drop(waiting.insert(tree.id, cause)),
+                }
             }
         }
         if self.cloud.loses_answers.load(Relaxed) {
-            return Err(Failure::Other("lost".into()));
+            return Err(Error::Away("lost".into()));
         }
         let (mounts, trees) = (self.mounts.lock().clone(), self.cloud.trees.lock());
         let used = (trees.iter()).filter(|(id, _)| mounts.to_string().contains(&id.to_string()));
@@ -153,6 +156,7 @@ impl Server for Arc<Desk> {
             }
         });
         Ok(Orders {
+            waiting,
             flush: 0,
             digest: String::new(),
             trees: trees.collect(),

@@ -1,8 +1,10 @@
 //! How work reaches the server, and what happens while it cannot.
 
+use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use falsework_files::Kind;
 use serde_json::json;
 
 use super::cloud::Cloud;
@@ -10,6 +12,7 @@ use super::rig::{Rig, cat, put, refusal};
 use crate::error::{Errno, Error};
 use crate::host::Host;
 use crate::orders::Keep;
+use crate::view::IfTaken;
 
 #[test]
 fn two_hosts_see_each_others_work_and_keep_their_handles() {
@@ -72,6 +75,71 @@ fn objects_that_a_collection_took_are_sent_again() {
     rig.syncer.round().unwrap_err();
     rig.sync();
     assert_eq!(cat(cloud.head(tree), "/file").unwrap(), b"work");
+}
+
+#[test]
+fn a_directorys_handle_moves_with_it_through_a_merge() {
+    let cloud = Arc::new(Cloud::default());
+    let tree = cloud.add(Keep::Branch);
+    put(&cloud, tree, "/current/app", "old");
+    put(&cloud, tree, "/next/app", "new");
+    let mut rig = Rig::whole(&cloud, tree);
+    let before = ["/current", "/next"].map(|it| rig.node(it).unwrap());
+    for names in [["/current", "/old"], ["/next", "/current"]] {
+        let [from, to] = names.map(|it| rig.slot(it).unwrap());
+        rig.session().rename(from, to, IfTaken::Refuse).unwrap();
+    }
+    put(&cloud, tree, "/other", "");
+    rig.sync();
+    assert_eq!(["/old", "/current"].map(|it| rig.node(it).unwrap()), before);
+    assert_eq!(rig.cat("/current/app").unwrap(), "new");
+}
+
+#[test]
+fn a_client_that_never_stops_writing_still_catches_up() {
+    let cloud = Arc::new(Cloud::default());
+    let tree = cloud.add(Keep::Branch);
+    let mut rig = Rig::whole(&cloud, tree);
+    rig.put("/log", "sealed").unwrap();
+    cloud.is_away.store(true, Relaxed);
+    rig.syncer.round().unwrap_err();
+    rig.put("/plan", "mine").unwrap();
+    put(&cloud, tree, "/plan", "theirs");
+    put(&cloud, tree, "/news", "news");
+    cloud.is_away.store(false, Relaxed);
+    rig.sync();
+
+    assert!(matches!(rig.put("/plan", "more"), Err(Error::Away(_))));
+    rig.sync();
+    rig.put("/plan", "more").unwrap();
+    assert_eq!(rig.cat("/news").unwrap(), "news");
+}
+
+#[test]
+fn an_object_that_has_rotted_costs_no_other_write_and_holds_back_only_its_group() {
+    let cloud = Arc::new(Cloud::default());
+    let [unlucky, other] = [0; 2].map(|_| cloud.add(Keep::Branch));
+    let rig = Rig::new(
+        &cloud,
+        &[("/a", unlucky, "/", "write"), ("/b", other, "/", "write")],
+    );
+    rig.put("/a/file", "this will rot").unwrap();
+    rig.make("/a/later", Kind::Fifo).unwrap();
+    rig.put("/b/file", "sound").unwrap();
+    rig.host.log.sync_and_mark().unwrap();
+    let mut rig = rig.restart(|log| {
+        let path = log.join("0".repeat(16));
+        let mut bytes = fs::read(&path).unwrap();
+        let place = bytes.windows(8).position(|it| it == b"will rot").unwrap();
+        bytes[place] ^= 1;
+        fs::write(path, bytes).unwrap();
+    });
+    rig.node("/a/later").unwrap();
+    assert!(matches!(rig.cat("/a/file"), Err(Error::Broken(_))));
+
+    rig.desk.mounts.lock()[0]["attachments"][0]["access"] = "read".into();
+    (0..2).for_each(|_| drop(rig.syncer.round().unwrap_err()));
+    assert_eq!(cat(cloud.head(other), "/file").unwrap(), b"sound");
 }
 
 #[test]

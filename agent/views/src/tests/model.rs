@@ -125,7 +125,7 @@ fn a_power_cut_leaves_whole_operations_and_all_that_were_synced() {
         }
         let (number, length) = rig.host.log.end();
         rig = rig.restart(|log| {
-            let safe = if number == synced.0 { synced.1 } else { 10 };
+            let safe = if number == synced.0 { synced.1 } else { 18 };
             let path = log.join(format!("{number:016x}"));
             let file = OpenOptions::new().write(true).open(path).unwrap();
             file.set_len(random.u64(safe..=length)).unwrap();

@@ -129,6 +129,9 @@ impl Session<'_> {
         self.host.write(|trees| {
             let found = self.view.locate(trees, node)?;
             ensure(!found.is_revoked, Errno::ACCESS)?;
+            if value.is_some() {
+                self.require_room(trees, self.writable(&found)?)?;
+            }
             self.revise(trees, &found, |tree, number| {
                 let mut xattrs = tree.xattrs(number)?;
                 let old = match value {

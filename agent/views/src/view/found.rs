@@ -21,6 +21,8 @@ pub struct Site {
 pub struct Reach {
     pub rights: Rights,
     pub length: Length,
+    /// The joint that stands where it is, if one does.
+    pub joint: Option<Node>,
 }
 
 /// Of a path.

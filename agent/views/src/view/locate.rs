@@ -1,7 +1,7 @@
 //! From a node or a name to a file.
 //!
 //! A client can make up any node. So each use walks from the file up to its attachment: one that is
-//! outside it, or below a directory that the mount's user may not read, is out of reach.
+//! outside it, under another attachment, or below a directory that the mount's user may not read, is out of reach.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use falsework_files::{Inode, Kind, MAX_NAME_BYTES, Number, Path, ROOT, Rights, Tree};
 
 use super::found::{Found, Length, Reach, Site};
-use super::skeleton::Joint;
+use super::skeleton::{Joint, node_of};
 use super::{Node, ROOT_NODE, View};
 use crate::error::{Errno, Error, Result, ensure};
 use crate::host::Trees;
@@ -140,7 +140,11 @@ impl View {
             node,
             inode,
             site: None,
-            reach: Reach { rights, length },
+            reach: Reach {
+                rights,
+                length,
+                joint: Some(node),
+            },
             is_revoked: false,
         }
     }
@@ -168,6 +172,7 @@ impl View {
         let mut reach = Reach {
             rights: self.mount.actor.rights(Rights::ALL, &inode),
             length: Length::default(),
+            joint: None,
         };
         for name in path.names() {
             ensure(reach.rights.include(Rights::READ), Errno::ACCESS)?;
@@ -220,6 +225,12 @@ impl View {
             let (directory, name) = named?;
             if let Some(above) = self.directory(tree, reaches, attachment, directory)? {
                 let mut reach = self.step(above, &name, inode);
+                let cover = reach
+                    .joint
+                    .and_then(|it| self.skeleton.joints[&it].backing.as_ref());
+                if cover.is_some_and(|(other, _)| *other != attachment) {
+                    continue;
+                }
                 reach.rights = best.map_or(reach.rights, |it| it.rights.with(reach.rights));
                 if best.insert(reach).rights == Rights::ALL {
                     break;
@@ -240,7 +251,10 @@ impl View {
             return Ok(*known);
         }
         let reach = match self.descend(tree, &self.mount.attachments[attachment].path) {
-            Ok(Some((top, reach, _))) if top == number => Some(reach),
+            Ok(Some((top, reach, _))) if top == number => Some(Reach {
+                joint: Some(node_of(&self.mount.attachments[attachment].at)),
+                ..reach
+            }),
             Ok(Some(_)) => self.ascend(tree, reaches, attachment, number, &tree.inode(number)?)?,
             Ok(None) | Err(Error::Refused(_)) => None,
             Err(error) => return Err(error),
@@ -253,6 +267,7 @@ impl View {
         Reach {
             rights: self.mount.actor.rights(above.rights, inode),
             length: above.length.with(name),
+            joint: (above.joint).and_then(|it| self.skeleton.joints[&it].below.get(name).copied()),
         }
     }
 

@@ -10,7 +10,7 @@ mod permissions;
 mod skeleton;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 
 use falsework_files::{Inode, Number, Rights, Time, Tree};
 use parking_lot::Mutex;
@@ -122,7 +122,7 @@ impl Session<'_> {
     fn require_room(&self, trees: &Trees, site: Site) -> Result<()> {
         let held = trees.get(&site.tree)?;
         let is_too_large = held.tree.totals().bytes > MAX_VOLATILE_BYTES;
-        ensure(!self.host.is_cramped.load(Relaxed), Errno::NOSPC)?;
+        ensure(!self.host.log.is_cramped(), Errno::NOSPC)?;
         match held.standing.terms.keep {
             Keep::Host => ensure(!is_too_large, Errno::NOSPC),
             _ => ensure(!held.standing.terms.full, Errno::DQUOT),

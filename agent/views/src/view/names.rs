@@ -100,7 +100,7 @@ impl Session<'_> {
         to: (Node, &[u8]),
         if_taken: IfTaken,
     ) -> Result<[Changed; 2]> {
-        let below = self.longest_path_below(from, to)?;
+        let measured = self.measure(from, to)?;
         self.host.write(|trees| {
             let (from, to) = (
                 self.slot(trees, from.0, from.1)?,
@@ -119,7 +119,14 @@ impl Session<'_> {
             }
             (self.caller).require_removal(&from.directory.inode, &file.inode)?;
             self.caller.require(&to.directory.inode, WRITE | EXECUTE)?;
-            to.length().require_room(below)?;
+            to.length()
+                .require_room(match (from.growing(&to), measured) {
+                    (None, _) => Length::default(),
+                    (_, Some((it, epoch, longest))) if (it, epoch) == (number, trees.epoch) => {
+                        longest
+                    }
+                    (Some(site), _) => longest_below(trees.tree_of(site)?, number)?,
+                })?;
             if is_directory && from.site.number != to.site.number {
                 require_outside(trees.tree_of(to.site)?, to.site.number, number)?;
                 self.caller.require(&file.inode, WRITE)?;
@@ -209,40 +216,41 @@ impl Session<'_> {
         Ok(number)
     }
 
-    /// Only if a directory's path is to grow. It may take long, so it holds no lock.
-    fn longest_path_below(&self, from: (Node, &[u8]), to: (Node, &[u8])) -> Result<Length> {
-        let growing = self.host.read(|trees| {
+    /// The longest path below a directory whose own is to grow, and the epoch in which that holds.
+    ///
+    /// It may take long, so it holds no lock.
+    fn measure(
+        &self,
+        from: (Node, &[u8]),
+        to: (Node, &[u8]),
+    ) -> Result<Option<(Number, u64, Length)>> {
+        let (growing, epoch) = self.host.read(|trees| {
             let (from, to) = (
                 self.slot(trees, from.0, from.1)?,
                 self.slot(trees, to.0, to.1)?,
             );
-            let (old, new) = (from.length(), to.length());
-            let directory = from.file.filter(|it| it.inode.is_directory());
-            let site = directory.and_then(|it| it.site);
-            Ok(site.filter(|_| new.names > old.names || new.bytes > old.bytes))
+            Ok((from.growing(&to), trees.epoch))
         })?;
-        let mut longest = Length::default();
-        if let Some(site) = growing {
-            let (tree, mut waiting) = (
-                self.host.snapshot(&site.tree)?,
-                vec![(site.number, longest)],
-            );
-            while let Some((number, length)) = waiting.pop() {
-                longest.names = longest.names.max(length.names);
-                longest.bytes = longest.bytes.max(length.bytes);
-                let mut entries = Entries::of(number);
-                while let Some((name, below)) = entries.next(&tree)? {
-                    waiting.push((below, length.with(&name)));
-                }
-            }
-        }
-        Ok(longest)
+        let Some(site) = growing else {
+            return Ok(None);
+        };
+        let longest = longest_below(&self.host.snapshot(&site.tree)?, site.number)?;
+        Ok(Some((site.number, epoch, longest)))
     }
 }
 
 impl Slot<'_> {
     fn length(&self) -> Length {
         self.directory.reach.length.with(self.name)
+    }
+
+    /// Its file, if that is a directory which would have a longer path in the other slot.
+    fn growing(&self, to: &Slot) -> Option<Site> {
+        let (old, new) = (self.length(), to.length());
+        let directory = self.file.as_ref().filter(|it| it.inode.is_directory());
+        directory?
+            .site
+            .filter(|_| new.names > old.names || new.bytes > old.bytes)
     }
 
     /// Under a new name a file may come under another ACL, as a copy of it would.
@@ -280,4 +288,18 @@ fn require_outside(tree: &Tree, mut place: Number, directory: Number) -> Result<
         }
     }
     Err(Errno::INVAL.into())
+}
+
+fn longest_below(tree: &Tree, directory: Number) -> Result<Length> {
+    let mut longest = Length::default();
+    let mut waiting = vec![(directory, longest)];
+    while let Some((number, length)) = waiting.pop() {
+        longest.names = longest.names.max(length.names);
+        longest.bytes = longest.bytes.max(length.bytes);
+        let mut entries = Entries::of(number);
+        while let Some((name, below)) = entries.next(tree)? {
+            waiting.push((below, length.with(&name)));
+        }
+    }
+    Ok(longest)
 }

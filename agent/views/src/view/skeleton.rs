@@ -69,7 +69,7 @@ fn backing(attachments: &[Attachment], path: &Path) -> Option<(usize, Path)> {
     Some((index, rest.try_fold(nearest.path.clone(), Path::join).ok()?))
 }
 
-fn node_of(path: &Path) -> Node {
+pub fn node_of(path: &Path) -> Node {
     match path.names().len() {
         0 => ROOT_NODE,
         _ => number_of(&path.to_bytes()),

@@ -2,8 +2,8 @@ from django.db.models import QuerySet
 
 from falsework_control.accounts.callers import Request
 from falsework_control.accounts.roles import Role
-from falsework_control.accounts.routing import Router
-from falsework_control.views import hosts
+from falsework_control.accounts.routing import Router, policy
+from falsework_control.views import flushing, hosts
 from falsework_control.views.models import FileHost
 from falsework_control.views.schemas import FileHostOut
 
@@ -18,6 +18,13 @@ def list_file_hosts(request: Request) -> QuerySet[FileHost]:
 @router.get("/file-hosts/{file_host}", response=FileHostOut)
 def show_file_host(request: Request, file_host: str) -> FileHost:
     return request.caller.find(hosts.counted(), file_host)
+
+
+@router.post("/file-hosts/{file_host}/flush", response={204: None})
+@policy(atomic=False)
+def flush_file_host(request: Request, file_host: str) -> None:
+    """Answers once all writes that it has taken so far have landed, except volatile ones."""
+    flushing.flush_host(request.caller.find(FileHost, file_host))
 
 
 @router.delete("/file-hosts/{file_host}", response={204: None})

@@ -4,7 +4,7 @@ from falsework_control.accounts.callers import Request
 from falsework_control.accounts.routing import Router, policy
 from falsework_control.branches import access as branch_access
 from falsework_control.views import access, catalog, copies, flushing
-from falsework_control.views.models import Attachment, View
+from falsework_control.views.models import Attachment, Scratch, View
 from falsework_control.views.schemas import ViewChange, ViewForkIn, ViewIn, ViewOut, ViewSnapshotIn
 
 router = Router(tags=["views"])
@@ -49,7 +49,9 @@ def delete_view(request: Request, view: str, with_branches: bool = False) -> Non
 def flush_view(request: Request, view: str) -> None:
     """Answers once all that hosts have taken for its branches so far is in those branches."""
     found = request.caller.find(access.views(), view)
-    flushing.flush([one.branch_id for one in found.attachments.all() if one.branch_id])
+    scratches = Scratch.objects.filter(mount__view=found).values_list("id", flat=True)
+    branches = [one.branch_id for one in found.attachments.all() if one.branch_id]
+    flushing.flush([*branches, *scratches])
 
 
 @router.post("/views/{view}/snapshot", response={201: ViewOut})

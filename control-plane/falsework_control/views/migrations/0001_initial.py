@@ -247,6 +247,7 @@ class Migration(migrations.Migration):
                 ),
                 ("tree_id", models.UUIDField()),
                 ("writable", models.BooleanField(default=False)),
+                ("behind", models.BooleanField(default=False)),
                 ("base", models.CharField(default="", max_length=64)),
                 ("landed", models.CharField(default="", max_length=64)),
                 (

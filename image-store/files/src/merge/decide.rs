@@ -41,7 +41,10 @@ impl<'m, 'a> Merge<'m, 'a> {
     pub fn entry(&mut self, above: &Place, name: &[u8], sides: [Option<Place>; 2]) -> Result<()> {
         let [base, theirs] = sides;
         let ours = self.transfer.ours.below(above, name)?;
-        if let (Some(ours), Some(theirs)) = (directory_of(&ours), directory_of(&theirs)) {
+        let is_displaced = self.is_displaced([&base, &ours, &theirs])?;
+        if let (Some(ours), Some(theirs)) = (directory_of(&ours), directory_of(&theirs))
+            && !is_displaced
+        {
             return self.directory(above, ours, name, directory_of(&base), theirs);
         }
         if are_same(self.base, &base, self.theirs, &theirs)? {
@@ -50,7 +53,11 @@ impl<'m, 'a> Merge<'m, 'a> {
         let is_ours_changed = !are_same(self.base, &base, self.transfer.ours, &ours)?;
         match (&ours, &theirs, directory_of(&base)) {
             (None, None, _) => Ok(()),
-            (Some(ours), Some(theirs), _) if is_ours_changed && self.agree(ours, theirs)? => Ok(()),
+            (Some(ours), Some(theirs), _)
+                if is_ours_changed && !is_displaced && self.agree(ours, theirs)? =>
+            {
+                Ok(())
+            }
             (Some(ours), Some(theirs), _) => {
                 if let (true, Theirs::Beside(label)) = (is_ours_changed, self.policy) {
                     let saved = self.transfer.save(above, name, label, theirs)?;
@@ -119,6 +126,18 @@ impl<'m, 'a> Merge<'m, 'a> {
             self.entry(ours, &name, sides)?;
         }
         Ok(())
+    }
+
+    /// Whether they have moved a directory away from this name, and put another in its place.
+    ///
+    /// Merging the two would leave the first one's number here, and a guest that holds it open
+    /// would find the other's files in it.
+    fn is_displaced(&self, sides: [&Option<Place>; 3]) -> Result<bool> {
+        let [Some(base), Some(ours), Some(theirs)] = sides.map(directory_of) else {
+            return Ok(false);
+        };
+        let is_another = theirs.number != base.number && ours.number == base.number;
+        Ok(is_another && self.theirs.tree.find(base.number)?.is_some())
     }
 
     /// We removed a directory that they changed. Only what they changed comes back.
