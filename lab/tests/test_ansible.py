@@ -151,7 +151,9 @@ def test_branches_acls_views_and_mounts_change_once(site, ansible):
         "Put them in quotes": ("branch_acl", {"branch": "web", "grants": {"everyone": False}}),
         "host bits": ("mount", {"name": "web", "clients": ["192.0.2.1/24"]}),
     }
-    results = ansible.tasks(list(refused.values()), failing=True)
+    nowhere = ("file_acl", {"branch": "web", "path": "/nowhere", "state": "absent"})
+    *results, missing = ansible.tasks([*refused.values(), nowhere], failing=True)
+    assert (missing["failed"], missing["changed"]) == (False, False)
     for cause, result in zip(refused, results, strict=True):
         assert cause in result["msg"]
 

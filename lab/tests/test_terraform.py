@@ -230,7 +230,8 @@ def test_branches_acls_views_and_mounts_and_no_fork_is_lost(site, tmp_path, tool
     api.delete("mounts", "web-1")
     mended = each("update", "branch_acl", "view") | each("create", "file_acl", "mount")
     assert second.apply() == mended
-    assert second.destroy().keys() == each("delete", *kinds).keys() | others
+    api.post("branches", "site", "edits", json={"edits": [{"op": "remove", **MOTD}]})
+    assert second.destroy().keys() == each("delete", *kinds).keys() - {"file_acl.it"} | others
 
     assert [list(api.list(one)) for one in ("branches", "views", "mounts")] == [[], [], []]
     assert first.plan().keys() == each("create", *kinds).keys() | others

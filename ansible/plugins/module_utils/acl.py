@@ -42,7 +42,8 @@ class Acl(Task):
             return _grants(self.api.get(*self._path, **self._query))
         except ApiError as error:
             # In check mode, the branch may be one that an earlier task would have made.
-            if error.code == "not-found" and (self.module.check_mode or self._wanted() is None):
+            is_missing = error.code in ("not-found", "no-such-file")
+            if is_missing and (self.module.check_mode or self._wanted() is None):
                 return None
             raise
 

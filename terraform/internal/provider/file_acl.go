@@ -49,7 +49,7 @@ var fileACLKind = Kind[fileACL]{
 			return api.Missing(path + " has no ACL of its own.")
 		}
 		*m = fileACL{owner.Id + ":" + path, cmp.Or(m.Project, owner.Project), owner.Id, path, grantsOf(valueOf(found.Acl))}
-		return err
+		return goneWithItsFile(err)
 	},
 	Update: func(ctx context.Context, s api.Session, m, _ fileACL) error {
 		id, _, _ := strings.Cut(m.ID, ":")
@@ -57,8 +57,15 @@ var fileACLKind = Kind[fileACL]{
 	},
 	Delete: func(ctx context.Context, s api.Session, m fileACL) error {
 		id, _, _ := strings.Cut(m.ID, ":")
-		return api.Done(s.SetFileAcl(ctx, id, &api.SetFileAclParams{Path: m.Path}, api.FileAclIn{}))
+		return goneWithItsFile(api.Done(s.SetFileAcl(ctx, id, &api.SetFileAclParams{Path: m.Path}, api.FileAclIn{})))
 	},
+}
+
+func goneWithItsFile(err error) error {
+	if api.HasCode(err, "no-such-file") {
+		return api.Missing(err.Error())
+	}
+	return err
 }
 
 func setFileACL(ctx context.Context, s api.Session, branch, path string, all grants) error {

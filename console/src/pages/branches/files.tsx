@@ -27,7 +27,11 @@ export function Files({ branch }: { branch: Branch }) {
       <div className="card-head">
         <Trail path={path} locate={(step) => filePage(branch.id, step, at)} />
         <div className="row">
-          {hasPast(branch) && <div className="filters"><TextFilter name="at" label="Version or time" /></div>}
+          {hasPast(branch) && (
+            <div className="filters">
+              <TextFilter name="at" label="Version or time" />
+            </div>
+          )}
           {shown && <Download {...shown} />}
           {shown && !at && branch.actions.includes("write") && <FileActions {...shown} />}
         </div>

@@ -21,8 +21,8 @@ export function Graph({ branch }: { branch: Branch }) {
           <p className="muted">
             {family.length > MOST_BRANCHES &&
               `These are the ${MOST_BRANCHES} nearest of ${family.length} related branches. `}
-            Grey lines are forks, and blue ones the latest {MOST_MERGES}{" "}
-            merges of each branch. Dotted lines skip versions. Yellow marks conflicts.
+            Grey lines are forks, and blue ones the latest {MOST_MERGES} merges of each branch.
+            Dotted lines skip versions. Yellow marks conflicts.
           </p>
         </>
       )}
