@@ -89,10 +89,13 @@ impl<R: BufRead> Decoder<R> {
     }
 }
 
+/// A source, with the bytes that were read ahead put back before it.
+type Rejoined<R> = Chain<Cursor<Vec<u8>>, BufReader<R>>;
+
 /// A file's streams, one after another. A file that is not compressed is read as it is.
 pub struct Streams<R: Read> {
     /// Each stream's input is the bytes by which it was told, and then the rest.
-    decoder: Option<Decoder<Chain<Cursor<Vec<u8>>, BufReader<R>>>>,
+    decoder: Option<Decoder<Rejoined<R>>>,
     compression: Compression,
 }
 

@@ -49,6 +49,7 @@ pub enum Work {
 }
 
 #[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "only one is held at a time")]
 pub enum Message {
     /// Answered with a frame, which is short or empty at the volume's end.
     Fetch {

@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
-use std::iter::from_fn;
 use std::{fs, thread};
 
 use fastrand::Rng;
@@ -283,14 +282,24 @@ fn kill_at_random(rounds: usize) {
     };
     for _ in 0..rounds {
         faults.arm(&mut store, "kill", random.usize(1..300));
-        thread::scope(|scope| {
-            let writers = [0, 1].map(|branch| {
-                let (store, mut random) = (&store, random.fork());
-                scope.spawn(move || from_fn(|| write(store, branch, &mut random)).count())
+        // In bouts, so that writers cannot outrun collections and draw every kill.
+        let mut is_alive = true;
+        while is_alive {
+            thread::scope(|scope| {
+                let writers = [0, 1].map(|branch| {
+                    let (store, mut random) = (&store, random.fork());
+                    scope.spawn(move || {
+                        (0..2)
+                            .map_while(|_| write(store, branch, &mut random))
+                            .count()
+                    })
+                });
+                let collected = collect(&store);
+                is_alive = collected.is_some();
+                moved_bytes += collected.unwrap_or(0);
+                writes += writers.map(|it| it.join().unwrap()).iter().sum::<usize>();
             });
-            moved_bytes += from_fn(|| collect(&store)).sum::<u64>();
-            writes += writers.map(|it| it.join().unwrap()).iter().sum::<usize>();
-        });
+        }
         assert!(faults.disarm());
         store.restart(&[]);
         for (tree, files) in branches.iter().flat_map(|branch| branch.1.lock().clone()) {
