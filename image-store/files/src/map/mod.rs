@@ -21,15 +21,18 @@ use crate::{Error, Hash, Result, Source};
 const BUFFERED_CHANGES: usize = if cfg!(test) { 40 } else { 1 << 17 };
 const CACHED_NODES: usize = 1024;
 
-/// A key and its new value. `None` removes it.
-pub type Change = (Vec<u8>, Option<Vec<u8>>);
+/// `None` removes its key.
+type Value = Option<Vec<u8>>;
+
+/// A key and its new value.
+pub type Change = (Vec<u8>, Value);
 
 pub struct Map<'a> {
     pub objects: Source<'a>,
     top: Hash,
-    changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    changes: BTreeMap<Vec<u8>, Value>,
     /// In a group of changes: what the buffer held before for each key.
-    undo: Option<BTreeMap<Vec<u8>, Option<Option<Vec<u8>>>>>,
+    undo: Option<BTreeMap<Vec<u8>, Option<Value>>>,
     cache: Mutex<HashMap<Hash, Arc<Node>>>,
 }
 
