@@ -7,7 +7,7 @@ LAB_PACKAGES := \
 	ovmf pkg-config postgresql python3 python3-dev python3-venv qemu-system-x86 qemu-utils \
 	redis-server rsync socat swtpm uidmap
 TEST_PACKAGES := \
-	bzip2 cloud-guest-utils fdisk openssl sbsigntool syslinux syslinux-common vblade xorriso xz-utils zstd
+	bzip2 cloud-guest-utils fdisk libacl1-dev openssl sbsigntool syslinux syslinux-common vblade xorriso xz-utils zstd
 
 export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
