@@ -5,6 +5,7 @@ import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -36,13 +37,34 @@ def blocks_of(path: Path) -> Iterator[bytes]:
 
 def _pieces(blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Each piece, and whether it is the last."""
-    held = bytearray()
+    held: list[bytes] = []
+    room = PIECE_BYTES
     for block in blocks:
-        held += block
-        while len(held) > PIECE_BYTES:
-            yield bytes(held[:PIECE_BYTES]), False
-            del held[:PIECE_BYTES]
-    yield bytes(held), True
+        rest = block
+        while len(rest) > room:
+            yield b"".join([*held, rest[:room]]), False
+            held, rest, room = [], rest[room:], PIECE_BYTES
+        held.append(rest)
+        room -= len(rest)
+    yield b"".join(held), True
+
+
+def _upload(api: Client, route: tuple[str, ...], pieces: Iterable[tuple[bytes, bool]]) -> Json:
+    """Sends each piece while the next is being read. Returns the import as the last one left it."""
+
+    def put(piece: bytes, offset: int, *, last: bool) -> Json:
+        query = {"offset": offset, "last": last}
+        reply = api.request("PUT", *route, "content", params=query, content=piece)
+        return dict(reply.json())
+
+    with ThreadPoolExecutor(1) as sender:
+        offset, sent = 0, sender.submit(Json)
+        for piece, last in pieces:
+            sent.result()
+            free_bodies()
+            sent = sender.submit(put, piece, offset, last=last)
+            offset += len(piece)
+        return sent.result()
 
 
 def send(api: Client, place: Place, blocks: Iterable[bytes], wish: Json) -> Json:
@@ -59,12 +81,7 @@ def send(api: Client, place: Place, blocks: Iterable[bytes], wish: Json) -> Json
     branch = ("branches", job["branch_id"])
     route = (*branch, "imports", job["id"])
     try:
-        offset = 0
-        for piece, last in chain([(first, is_all)], pieces):
-            query = {"offset": offset, "last": last}
-            job = api.request("PUT", *route, "content", params=query, content=piece).json()
-            offset += len(piece)
-            free_bodies()
+        job = _upload(api, route, chain([(first, is_all)], pieces))
         while job["state"] == "importing":
             time.sleep(POLL_SECONDS)
             job = api.get(*route)
