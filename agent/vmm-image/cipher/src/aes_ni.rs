@@ -9,10 +9,11 @@ use core::arch::{asm, x86_64::__cpuid};
 
 use zeroize::Zeroize;
 
-use crate::block::Block;
+use crate::block::{Block, REDUCTION};
 
 const ROUNDS: usize = 14;
 const KEY_WORDS: usize = 8;
+const AES_AND_SSE4_1: u32 = 1 << 25 | 1 << 19;
 
 type RoundKeys = [Block; ROUNDS + 1];
 
@@ -21,14 +22,18 @@ pub struct AesNi {
     decryption: RoundKeys,
 }
 
-/// Runs each block through all rounds. The keys take fifteen registers, and the block the last.
-/// Blocks are independent, so the CPU overlaps them by itself.
+/// Runs each block through all rounds, masked before and after. The keys take fifteen registers, and
+/// the block the last, so the mask is in two ordinary ones. Blocks are independent, so the CPU
+/// overlaps them by itself.
 macro_rules! apply {
-    ($round:literal, $keys:expr, $blocks:expr) => {{
+    ($round:literal, $keys:expr, $masks:expr, $data:expr) => {{
         let mut saved: [Block; 16] = [[0; 16]; 16];
-        let blocks = $blocks.as_mut_ptr_range();
-        // SAFETY: `AesNi` exists only where the CPU has these instructions. The code touches the
-        // three arrays alone, and restores every vector register.
+        let run_bytes = $data.len() / $masks.len();
+        assert!(run_bytes > 0 && run_bytes % 16 == 0 && run_bytes * $masks.len() == $data.len());
+        let data = $data.as_mut_ptr_range();
+        // SAFETY: `AesNi` exists only where the CPU has these instructions. The data is one run of
+        // whole blocks for each mask. The code touches the four arrays alone, and restores every
+        // vector register.
         unsafe {
             asm!(
                 "movdqu [{saved} + 16 * 15], xmm15",
@@ -37,25 +42,60 @@ macro_rules! apply {
                 "movdqu xmm\\n, [{keys} + 16 * \\n]",
                 ".endr",
                 "jmp 3f",
+                // An emulator looks a loop up anew at each turn if it crosses a page.
+                ".p2align 8",
                 "2:",
-                "movdqu xmm15, [{at}]",
+                "mov {a}, [{at}]",
+                "mov {b}, [{at} + 8]",
+                "xor {a}, {low}",
+                "xor {b}, {high}",
+                "movq xmm15, {a}",
+                "pinsrq xmm15, {b}, 1",
                 "pxor xmm15, xmm0",
                 ".irp n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13",
                 concat!($round, " xmm15, xmm\\n"),
                 ".endr",
                 concat!($round, "last xmm15, xmm14"),
-                "movdqu [{at}], xmm15",
+                "movq {a}, xmm15",
+                "pextrq {b}, xmm15, 1",
+                "xor {a}, {low}",
+                "xor {b}, {high}",
+                "mov [{at}], {a}",
+                "mov [{at} + 8], {b}",
+                // The mask is doubled.
+                "mov {a}, {high}",
+                "sar {a}, 63",
+                "and {a}, {reduction}",
+                "shld {high}, {low}, 1",
+                "add {low}, {low}",
+                "xor {low}, {a}",
                 "add {at}, 16",
-                "3:",
-                "cmp {at}, {end}",
+                "cmp {at}, {run_end}",
                 "jb 2b",
+                "cmp {at}, {end}",
+                "jae 4f",
+                "3:",
+                "mov {low}, [{masks}]",
+                "mov {high}, [{masks} + 8]",
+                "add {masks}, 16",
+                "lea {run_end}, [{at} + {run_bytes}]",
+                "jmp 2b",
+                "4:",
                 ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
                 "movdqu xmm\\n, [{saved} + 16 * \\n]",
                 ".endr",
                 saved = in(reg) saved.as_mut_ptr(),
                 keys = in(reg) $keys.as_ptr(),
-                at = inout(reg) blocks.start => _,
-                end = in(reg) blocks.end,
+                masks = inout(reg) $masks.as_ptr() => _,
+                at = inout(reg) data.start => _,
+                end = in(reg) data.end,
+                run_bytes = in(reg) run_bytes,
+                run_end = out(reg) _,
+                low = out(reg) _,
+                high = out(reg) _,
+                a = out(reg) _,
+                b = out(reg) _,
+                reduction = const REDUCTION,
                 options(nostack),
             );
         }
@@ -86,7 +126,7 @@ macro_rules! on_block {
 impl AesNi {
     /// Expands the key (FIPS 197, 5.2 and 5.3.5), unless the CPU lacks the instructions.
     pub fn new(key: &[u8; 32]) -> Option<Box<Self>> {
-        if __cpuid(1).ecx & 1 << 25 == 0 {
+        if __cpuid(1).ecx & AES_AND_SSE4_1 != AES_AND_SSE4_1 {
             return None;
         }
         let mut aes = Box::new(Self {
@@ -113,12 +153,12 @@ impl AesNi {
         Some(aes)
     }
 
-    pub fn encrypt(&self, blocks: &mut [Block]) {
-        apply!("aesenc", self.encryption, blocks);
+    pub fn encrypt(&self, masks: &[Block], data: &mut [u8]) {
+        apply!("aesenc", self.encryption, masks, data);
     }
 
-    pub fn decrypt(&self, blocks: &mut [Block]) {
-        apply!("aesdec", self.decryption, blocks);
+    pub fn decrypt(&self, masks: &[Block], data: &mut [u8]) {
+        apply!("aesdec", self.decryption, masks, data);
     }
 }
 

@@ -9,8 +9,7 @@ pub const KEY_BYTES: usize = 64;
 const TWEAK_UNIT: u64 = 512;
 /// So many sectors go to AES in one call, which spreads the cost of borrowing the registers.
 const BATCH_SECTORS: usize = 32;
-/// What x<sup>128</sup> reduces to in the field of the tweaks.
-const REDUCTION: u128 = 0x87;
+const NO_MASK: [Block; 1] = [[0; 16]];
 
 /// One volume key, for one size of sector.
 pub struct Xts {
@@ -53,7 +52,7 @@ impl Xts {
         self.apply(Aes::decrypt, offset, sectors);
     }
 
-    fn apply(&self, aes: fn(&Aes, &mut [Block]), mut offset: u64, sectors: &mut [u8]) {
+    fn apply(&self, aes: fn(&Aes, &[Block], &mut [u8]), mut offset: u64, sectors: &mut [u8]) {
         assert!(sectors.len().is_multiple_of(self.sector_bytes));
         for batch in sectors.chunks_mut(BATCH_SECTORS * self.sector_bytes) {
             let mut tweaks = [[0; 16]; BATCH_SECTORS];
@@ -62,24 +61,8 @@ impl Xts {
                 *tweak = u128::from(offset / TWEAK_UNIT).to_le_bytes();
                 offset += self.sector_bytes as u64;
             }
-            self.tweak.encrypt(tweaks);
-            self.whiten(tweaks, batch);
-            aes(&self.data, batch.as_chunks_mut().0);
-            self.whiten(tweaks, batch);
-        }
-    }
-
-    /// Adds to each block its sector's tweak, doubled once for each block before it.
-    fn whiten(&self, tweaks: &[Block], sectors: &mut [u8]) {
-        for (tweak, sector) in tweaks
-            .iter()
-            .zip(sectors.chunks_exact_mut(self.sector_bytes))
-        {
-            let mut tweak = u128::from_le_bytes(*tweak);
-            for block in sector.as_chunks_mut().0 {
-                *block = (u128::from_le_bytes(*block) ^ tweak).to_le_bytes();
-                tweak = tweak << 1 ^ (tweak as i128 >> 127) as u128 & REDUCTION;
-            }
+            self.tweak.encrypt(&NO_MASK, tweaks.as_flattened_mut());
+            aes(&self.data, tweaks, batch);
         }
     }
 }
