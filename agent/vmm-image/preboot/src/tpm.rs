@@ -246,7 +246,7 @@ fn attestation_template() -> TpmtPublic {
     let scheme = TpmtEccScheme {
         scheme: TpmAlgId::Ecdsa,
         details: TpmuAsymScheme::Hash(TpmsSchemeHash {
-            hash_alg: TpmAlgId::Sha256.into(),
+            hash_alg: TpmAlgId::Sha256,
         }),
     };
     let usage = TpmaObject::USER_WITH_AUTH | TpmaObject::NO_DA | TpmaObject::SIGN_ENCRYPT;

@@ -2,6 +2,8 @@ use falsework_files::*;
 
 use crate::forest::*;
 
+type Deed<'d> = &'d dyn Fn(&mut Visit) -> Result<()>;
+
 fn user(name: &str) -> Actor {
     Actor {
         id: name.into(),
@@ -44,7 +46,7 @@ fn no_operation_gets_past_a_file_acl() {
     let (forest, carl) = (Forest::default(), user("carl"));
     let tree = homes(&forest);
     let changed = forest.with(tree, "bob/diary=later");
-    let deeds: [&dyn Fn(&mut Visit) -> Result<()>; 12] = [
+    let deeds: [Deed; 12] = [
         &|visit| visit.place(&at("bob/diary")).map(drop),
         &|visit| visit.place(&at("bob/absent")).map(drop),
         &|visit| visit.list(&visit.place(&at("bob"))?, b"", 9).map(drop),
@@ -102,7 +104,7 @@ fn a_revoked_version_cannot_be_read_or_made_into_another() {
     sally
         .revoked
         .insert(forest.places(old)[&at("memo")].inode.version);
-    let deeds: [(Hash, &dyn Fn(&mut Visit) -> Result<()>); 5] = [
+    let deeds: [(Hash, Deed); 5] = [
         (old, &|visit| {
             read(visit, &visit.place(&at("memo"))?).map(drop)
         }),
