@@ -75,6 +75,7 @@ def test_an_adopted_server_is_encrypted_through_power_cuts_and_decrypted(site, t
         assert server.falsework("moderate", "--pause")["phase"] == "encrypting"
         if share == 0.5:
             clear = recovered(server, early_kit, tmp_path)
+            clear.replay_ext4(ROOT)
             content = clear.file(ROOT, "/root/secret")
             assert hashlib.sha256(content).hexdigest() == secret["/root/secret"]
             assert clear.file(ROOT, "/root/life") == bytes([life]) * 8 * MIB

@@ -92,6 +92,13 @@ class RawDisk:
         """The file system must be unmounted, or mounted read-only."""
         programs.run("e2fsck", "-fn", self._ext4(number))
 
+    def replay_ext4(self, number):
+        """Replays the journal after a power cut, as mounting would."""
+        # It then fails to open the file system again, having forgotten the offset.
+        command = [programs.find("e2fsck"), "-y", "-E", "journal_only", self._ext4(number)]
+        subprocess.run(command, capture_output=True, check=False)
+        self.check_ext4(number)
+
     def file(self, number, path):
         """The content of one file of an ext4 partition."""
         command = [programs.find("debugfs"), "-R", f"cat {path}", self._ext4(number)]
