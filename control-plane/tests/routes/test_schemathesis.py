@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from pathlib import Path
-from wsgiref.simple_server import WSGIRequestHandler, make_server
+from wsgiref.simple_server import ServerHandler, WSGIRequestHandler, make_server
 
 import pytest
 from django.core.handlers.wsgi import WSGIHandler
@@ -22,6 +22,14 @@ CHECKS = (
 
 
 class Quiet(WSGIRequestHandler):
+    def handle(self):
+        """As the original, which would itself refuse a URL of over 64 KiB, such as a bad cursor."""
+        self.raw_requestline = self.rfile.readline()
+        if self.parse_request():
+            handler = ServerHandler(self.rfile, self.wfile, sys.stderr, self.get_environ())
+            handler.request_handler = self
+            handler.run(self.server.get_app())
+
     def log_message(self, *_):
         pass
 
