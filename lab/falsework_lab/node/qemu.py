@@ -56,8 +56,9 @@ def _uefi(node: Node) -> list[str]:
 
 def tpm_command(node: Node) -> list[str]:
     """The node's TPM, which ends when QEMU does."""
-    state, control = f"dir={node.tpm_state}", f"type=unixio,path={node.tpm_socket}"
-    return ["swtpm", "socket", "--tpm2", "--tpmstate", state, "--ctrl", control, "--terminate"]
+    # Its options have no way to quote a comma, which the lab's folder may have.
+    swtpm = ["env", f"--chdir={node.tpm_state}", "swtpm", "socket", "--tpm2", "--tpmstate", "dir=."]
+    return [*swtpm, "--ctrl", f"type=unixio,path={node.tpm_socket}", "--terminate"]
 
 
 def _tpm(node: Node) -> Iterator[str]:
