@@ -97,6 +97,16 @@ def member(project):
 
 
 @pytest.fixture
+def terry(project, store):
+    return api_as("member", project, "terry")
+
+
+@pytest.fixture
+def sally(project, store):
+    return api_as("member", project, "sally")
+
+
+@pytest.fixture
 def viewer(project):
     return api_as("viewer", project)
 
