@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from falsework.client import Json, given
-from falsework.instances import encryption, seed
+from falsework.instances import capture, encryption, seed
 from falsework.instances.goals import Goal
 from falsework.instances.outcome import (
     Force,
@@ -21,6 +21,7 @@ from falsework.quantities import parse_rate
 from falsework.shell import Noun, Shell
 
 app = Noun("instance", "Servers with an OS on them.")
+app.add_typer(capture.app)
 app.add_typer(encryption.app)
 
 

@@ -60,6 +60,8 @@ class Board:
             filled = f", {int(_fraction(progress) * 10) * 10}% filled" if progress else ""
             if conversion := _conversion(instance):
                 filled = f", {int(_converted(conversion) * 10) * 10}% converted"
+            if capture := _capture(instance):
+                filled = f", {int(_captured(capture) * 10) * 10}% read"
             self.note(f"{instance['name']}: {status(instance)}{filled}", instance["id"])
 
     def note(self, message: str, subject: str = "") -> None:
@@ -79,6 +81,8 @@ class Board:
                 pause = f", resting: {conversion['pause']}" if conversion["pause"] else ""
                 done = _converted(conversion)
                 figures = f"{size(conversion['bytes_per_second'])}/s{pause}"
+            if capture := _capture(instance):
+                done, figures = _captured(capture), f"{size(capture['new_bytes'])} new"
             bar = ProgressBar(total=None if done is None else 1, completed=done or 0, width=20)
             table.add_row(Text(instance["name"], "bold"), status(instance), bar, figures)
         parts: list[Table | Text] = [table]
@@ -100,6 +104,14 @@ def _conversion(instance: Json) -> Json | None:
 
 def _converted(conversion: Json) -> float:
     return float(conversion["converted_bytes"] / max(conversion["total_bytes"], 1))
+
+
+def _capture(instance: Json) -> Json | None:
+    return instance["capture"] if instance["state"] == "capturing" else None
+
+
+def _captured(capture: Json) -> float:
+    return float(capture["read_bytes"] / (capture["total_bytes"] or 1))
 
 
 def _figures(progress: Json | None) -> str:

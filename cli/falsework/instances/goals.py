@@ -12,6 +12,7 @@ class Goal(StrEnum):
     ENCRYPTED = "encrypted"
     STOPPED = "stopped"
     RESCUED = "rescued"
+    CAPTURED = "captured"
     DELETED = "deleted"
 
     def is_reached(self, instance: Json) -> bool:
@@ -27,4 +28,6 @@ class Goal(StrEnum):
             cause = (instance["conversion_error"] or {"message": ""})["message"]
             course = "stays encrypted" if instance["encrypted"] else "is not being encrypted"
             raise FalseworkError(f"{name} {course}. {cause}".strip())
+        if self is Goal.CAPTURED:
+            return bool(state != "capturing")
         return self in (state, instance["phase"])

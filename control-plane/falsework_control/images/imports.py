@@ -49,6 +49,13 @@ def begin(project: Project, wish: ImageImportIn) -> ImageImport:
         _set_checksum(job, wish.checksum)
     if interrupted := _interrupted_twin(job):
         return interrupted
+    admit(job)
+    return job
+
+
+def admit(job: ImageImport) -> None:
+    """Saves a new import, if the project's quotas have room for it."""
+    project = job.project
     IMPORTS.claim(project)
     catalog.IMAGE_BYTES.claim(project, job.file_bytes or 0)
     if not Image.objects.filter(project=project, name=job.name).exists():
@@ -56,7 +63,6 @@ def begin(project: Project, wish: ImageImportIn) -> ImageImport:
     job.save()
     record(job, "created", f"The import of {job.source or 'a file'} began.")
     nudge(job)
-    return job
 
 
 def file_path(job: ImageImport) -> str:

@@ -14,7 +14,7 @@ from falsework_control.frame.problems import Conflict, Forbidden, Invalid
 from falsework_control.frame.records import parse_id
 from falsework_control.frame.schemas import NAME_LENGTH, Moment
 from falsework_control.images import catalog
-from falsework_control.instances import inputs, intents, scheduler, statistics
+from falsework_control.instances import capturing, inputs, intents, scheduler, statistics
 from falsework_control.instances.models import IN_PHASE, NEEDS_ATTENTION, Flavor, Instance, Sample
 from falsework_control.instances.schemas import (
     CapacityOut,
@@ -149,6 +149,14 @@ def rescue_instance(request: Request, instance: str, body: inputs.RescueIn) -> I
 @router.post("/instances/{instance}/unrescue", response={202: InstanceOut})
 def unrescue_instance(request: Request, instance: str) -> Instance:
     return _act(request, instance, "unrescue")
+
+
+@router.post("/instances/{instance}/capture", response={202: InstanceOut})
+def capture_instance(request: Request, instance: str, body: inputs.CaptureIn) -> Instance:
+    """Makes a stopped or rescued instance's OS disk an image's next version. See `capture`."""
+    found = request.caller.find(Instance, instance)
+    capturing.request(found, body.image)
+    return found
 
 
 @router.get("/instances/{instance}/timeline", response=list[EventOut])

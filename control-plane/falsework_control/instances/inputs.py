@@ -138,6 +138,10 @@ class ReinstallIn(SeedIn):
     force: Force = False
 
 
+class CaptureIn(In):
+    image: Name = Field(description="The project's image to add a version to, or to create.")
+
+
 class RescueIn(In):
     password: str = Field(
         min_length=12,

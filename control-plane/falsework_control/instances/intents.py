@@ -14,7 +14,7 @@ from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.images.models import ImageVersion
 from falsework_control.images.store import StoreUnavailableError
-from falsework_control.instances import deploying, disks, moves, scheduler
+from falsework_control.instances import capturing, deploying, disks, moves, scheduler
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.overlay import (
     MAX_ENCRYPTED_FILL_BYTES,
@@ -94,6 +94,7 @@ def delete(instance: Instance) -> None:
     if instance.state != InstanceState.DELETING:
         moves.move(instance, "delete", "Asked to delete.", awaited_node=None)
         usage.stop(instance)
+        capturing.abandon(instance)
 
 
 def _method(instance: Instance, requested: str) -> str:

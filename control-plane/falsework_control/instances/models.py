@@ -12,7 +12,7 @@ from falsework_control.accounts.models import ProjectResource
 from falsework_control.frame.encryption import EncryptedBytesField, EncryptedTextField
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
-from falsework_control.images.models import ImageVersion
+from falsework_control.images.models import ImageImport, ImageVersion
 from falsework_control.instances.states import TIME_ALLOWED, InstancePhase, InstanceState
 from falsework_control.keys.models import VolumeKey
 from falsework_control.nodes.models import Node
@@ -117,6 +117,8 @@ class Instance(ProjectResource):
     force = models.BooleanField(default=False)
     rescue_password = EncryptedTextField(null=True)
     error = models.JSONField(null=True)
+    # The latest, for as long as its import is remembered.
+    capture = models.OneToOneField("Capture", models.SET_NULL, null=True, related_name="+")
 
     objects = InstanceManager()
 
@@ -286,6 +288,16 @@ class Conversion(Record):
     may_have_begun = models.BooleanField(default=False)
     converted = models.BooleanField(default=False)
     progress = models.JSONField(null=True)
+
+
+class Capture(Record):
+    """An instance's disk on its way into an image. The import has the progress and the outcome."""
+
+    job = models.OneToOneField(ImageImport, models.CASCADE, related_name="+")
+    was_rescued = models.BooleanField()
+    # Of the first `counted_bytes`, those that the instance's own image does not have there.
+    counted_bytes = models.BigIntegerField(default=0)
+    new_bytes = models.BigIntegerField(default=0)
 
 
 class Sample(models.Model):

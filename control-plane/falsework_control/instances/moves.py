@@ -61,7 +61,10 @@ def actions(instance: Instance) -> list[str]:
 def require(instance: Instance, action: str) -> None:
     """A 409 unless the instance allows the action now."""
     found = obstacle(instance, action)
-    if not MACHINE.allows(instance.state, action):
+    if action == "capture" and instance.state == InstanceState.RUNNING:
+        # Nobody should stop a server, only to learn that it cannot be captured even then.
+        found = found or ("wrong-state", "it is running; stop or rescue it first")
+    elif not MACHINE.allows(instance.state, action):
         found = "wrong-state", f"it is {instance.state}"
     if found:
         code, reason = found
@@ -77,6 +80,8 @@ def obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
         return "protected", "it is protected; take the protection off first"
     if action == "delete":
         return None
+    if action == "capture":
+        return _capture_obstacle(deployment)
     if (instance.rescue_password is not None) != (action == "unrescue"):
         return "wrong-state", "it is not in rescue" if action == "unrescue" else "it is in rescue"
     if action == "reinstall":
@@ -93,6 +98,18 @@ def obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
         return "adopted", "it was adopted, and Ironic rescues only what it deployed"
     if action == "rescue" and (deployment.bare_metal_at is None or deployment.has_cipher):
         return "needs-vmm", "its disk cannot be read without the VMM until it reaches bare metal"
+    return None
+
+
+def _capture_obstacle(deployment: Deployment | None) -> tuple[str, str] | None:
+    if deployment is None or deployment.fresh:
+        return "wrong-state", "its OS was never started"
+    if deployment.method == DeployMethod.ADOPTED:
+        return "adopted", "it was adopted, and Ironic rescues only what it deployed"
+    if deployment.has_cipher:
+        return "encrypted", "its disk is encrypted, and images are not; decrypt it first"
+    if deployment.bare_metal_at is None:
+        return "needs-vmm", "its disk is still being streamed; let it run until bare metal"
     return None
 
 

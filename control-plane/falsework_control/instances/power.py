@@ -87,13 +87,14 @@ def _boot_device_is_set(seen: Instance) -> bool:
     return False
 
 
+def boot_rescue(seen: Instance) -> bool:
+    assert seen.node
+    is_wired = switch.set_ports(seen.node, seen.id, "boot", uses_vmm=False)
+    return is_wired and steps.rescue(seen.node, seen.rescue_password)
+
+
 def rescue(seen: Instance) -> float | None:
-    node = seen.node
-    assert node
-    if not (
-        switch.set_ports(node, seen.id, "boot", uses_vmm=False)
-        and steps.rescue(node, seen.rescue_password)
-    ):
+    if not boot_rescue(seen):
         return POLL_SECONDS
     with moves.unchanged(seen) as instance:
         moves.move(instance, "enter-rescue", "The rescue system runs. Log in as user rescue.")

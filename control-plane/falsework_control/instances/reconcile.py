@@ -6,7 +6,15 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from falsework_control.frame.reconcilers import periodic, reconciler
-from falsework_control.instances import deploying, finishing, moves, power, stranding, vacating
+from falsework_control.instances import (
+    capturing,
+    deploying,
+    finishing,
+    moves,
+    power,
+    stranding,
+    vacating,
+)
 from falsework_control.instances.encryption import conversions
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Instance
@@ -30,6 +38,7 @@ _WORK: dict[str, tuple[Callable[[Instance], float | None], str]] = {
     S.STARTING: (power.start, "The node did not start"),
     S.RESCUING: (power.rescue, "The rescue system did not start"),
     S.UNRESCUING: (power.unrescue, "The node did not leave rescue"),
+    S.CAPTURING: (capturing.capture, "The node did not leave rescue after the capture"),
     S.DELETING: (vacating.delete, "The node was not released"),
 }
 

@@ -11,9 +11,17 @@ from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
 from falsework_control.accounts.callers import Caller
 from falsework_control.accounts.roles import Role
+from falsework_control.images.schemas import ImageImportFailure, ImageImportOut
+from falsework_control.images.states import ImportState
 from falsework_control.instances import moves
 from falsework_control.instances.encryption.schemas import ConversionLimitsOut, EncryptionOut
-from falsework_control.instances.models import DeployMethod, Instance, SpreadBy, SpreadPolicy
+from falsework_control.instances.models import (
+    Capture,
+    DeployMethod,
+    Instance,
+    SpreadBy,
+    SpreadPolicy,
+)
 from falsework_control.instances.states import Action, InstancePhase, InstanceState
 from falsework_control.networks import attachments
 from falsework_control.networks.schemas import InstanceAddress
@@ -42,7 +50,9 @@ def shown() -> QuerySet[Instance]:
     rows = _Listing(Instance).select_related("deployment__conversion", "node")
     rows = rows.defer("user_data", "deployment__orders", *_UNREAD_OF_NODE)
     # Few distinct rows stand behind these, so a query each is cheaper than a join.
-    return rows.prefetch_related("project", "flavor", "image_version__image")
+    return rows.prefetch_related(
+        "project", "flavor", "image_version__image", "capture__job__version"
+    )
 
 
 class InstanceFailureOut(BaseModel):
@@ -89,6 +99,19 @@ class FillSampleOut(Schema):
     demand_latency_us: int | None
 
 
+class CaptureOut(BaseModel):
+    image_import: UUID = Field(description="Cancelling this import ends the capture.")
+    image: str
+    state: ImportState
+    read_bytes: int
+    total_bytes: int | None = Field(description="Null until the rescue system has started.")
+    new_bytes: int = Field(
+        description="In chunks that are not zeros, and differ from the instance's own image."
+    )
+    version: int | None
+    error: ImageImportFailure | None
+
+
 class SpreadOut(BaseModel):
     group: str
     by: SpreadBy
@@ -113,6 +136,7 @@ class InstanceOut(BaseModel):
     phases: list[InstancePhaseOut]
     progress: FillProgressOut | None
     ready_at: datetime | None = Field(description="When the OS called its ready URL.")
+    capture: CaptureOut | None = Field(description="The latest, for a week.")
     method: DeployMethod | None
     method_reason: str | None
     node: str | None
@@ -193,6 +217,7 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
         and deployment.progress
         and {**deployment.progress, "reported_at": deployment.reported_at},
         "ready_at": deployment and deployment.ready_at,
+        "capture": instance.capture and _describe_capture(instance.capture),
         "method": deployment and deployment.method,
         "method_reason": deployment and deployment.method_reason,
         "node": node and node.name,
@@ -216,6 +241,20 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
         "addresses": addresses,
         "ssh_keys": sorted(instance.ssh_keys),
         "spread": {"group": instance.spread_group, **spread} if instance.spread_group else None,
+    }
+
+
+def _describe_capture(capture: Capture) -> dict[str, Any]:
+    job = capture.job
+    return {
+        "image_import": job.id,
+        "image": job.name,
+        "state": job.state,
+        "read_bytes": job.received_bytes,
+        "total_bytes": job.file_bytes,
+        "new_bytes": capture.new_bytes,
+        "version": job.version and job.version.number,
+        "error": ImageImportOut.resolve_error(job),
     }
 
 

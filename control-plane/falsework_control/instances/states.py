@@ -20,6 +20,7 @@ class InstanceState(TextChoices):
     RESCUING = "rescuing"
     RESCUED = "rescued"
     UNRESCUING = "unrescuing"
+    CAPTURING = "capturing"
     FAILED = "failed"
     DELETING = "deleting"
 
@@ -43,6 +44,7 @@ Action = Literal[
     "reinstall",
     "rescue",
     "unrescue",
+    "capture",
     "encrypt",
     "decrypt",
     "rekey",
@@ -60,14 +62,15 @@ MACHINE = Machine(
         "reinstall": Move({S.DEPLOYING, S.RUNNING, S.STOPPED, S.FAILED}, S.REINSTALLING),
         "rescue": Move({S.RUNNING, S.STOPPED, S.FAILED}, S.RESCUING),
         "unrescue": Move({S.RESCUING, S.RESCUED, S.FAILED}, S.UNRESCUING),
+        "capture": Move({S.STOPPED, S.RESCUED}, S.CAPTURING),
         **{name: Move({S.RUNNING}, S.REBOOTING) for name in ("encrypt", "decrypt", "rekey")},
         "delete": Move(set(S), S.DELETING),
         "schedule": Move({S.DEPLOYING, S.REINSTALLING}, S.SCHEDULING, internal=True),
         "deploy": Move({S.SCHEDULING, S.DEPLOYING, S.REINSTALLING}, S.DEPLOYING, internal=True),
         "run": Move({S.DEPLOYING, S.STARTING, S.UNRESCUING, S.FAILED}, S.RUNNING, internal=True),
-        "halt": Move({S.STOPPING}, S.STOPPED, internal=True),
+        "halt": Move({S.STOPPING, S.CAPTURING}, S.STOPPED, internal=True),
         "restart": Move({S.REBOOTING}, S.STARTING, internal=True),
-        "enter-rescue": Move({S.RESCUING}, S.RESCUED, internal=True),
+        "enter-rescue": Move({S.RESCUING, S.CAPTURING}, S.RESCUED, internal=True),
         "fail": Move(set(S) - {S.STOPPED, S.RESCUED, S.DELETING}, S.FAILED, internal=True),
     },
 )
@@ -81,6 +84,7 @@ TIME_ALLOWED: dict[str, timedelta] = {
     S.REINSTALLING: timedelta(minutes=15),
     S.RESCUING: timedelta(hours=1),
     S.UNRESCUING: timedelta(minutes=30),
+    S.CAPTURING: timedelta(hours=36),
     S.DELETING: timedelta(minutes=30),
 }
 """The states that a reconciler works in. In the others an instance is at rest."""

@@ -17,7 +17,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from falsework_control.images import store
-from falsework_control.nodes import allocation, digests, hardware, lifecycle, polls
+from falsework_control.nodes import allocation, digests, hardware, lifecycle, polls, rescued_disk
 from falsework_control.nodes.ironic import gateway, plans
 from falsework_control.nodes.ironic.driver import Attempts, NodeFault, drive
 from falsework_control.nodes.ironic.gateway import View
@@ -189,13 +189,18 @@ def rescue(node: Node, password: str) -> bool:
             raise NodeFault(
                 "Ironic has lost its record of the deployment, and rescues only what it deployed."
             )
-        return plans.rescue(view, password)
+        return plans.rescue(view, password, rescued_disk.kernel_arguments(node, password))
 
     return drive(node, "rescue", plan)
 
 
 def unrescue(node: Node) -> bool:
     return drive(node, "unrescue", plans.unrescue)
+
+
+def end_rescue(node: Node) -> bool:
+    """Leaves the node off, and set to boot from its disk."""
+    return drive(node, "end rescue", plans.end_rescue)
 
 
 def open_console(node: Node) -> tuple[str, int] | None:

@@ -25,7 +25,7 @@ from harness.interruptions import point
 MIB, GIB = 1 << 20, 1 << 30
 JOURNAL = {"offset": 20480, "length": 1028096}
 STEPS = ("boot_vmm", "confirm_boot", "boot_from_disk", "deploy_direct", "set_power")
-STEPS += ("offer_vmm", "rescue", "unrescue")
+STEPS += ("offer_vmm", "rescue", "unrescue", "end_rescue")
 
 
 def inventory(number, *, disks=(4 * GIB,), cpus=2, memory=2 * GIB, unsupported=None, tpm=False):
@@ -244,6 +244,11 @@ class Fleet:
     @_step
     def rescue(self, server, password):
         server.boots, server.on = "rescue", True
+        return True
+
+    @_step
+    def end_rescue(self, server):
+        server.boots, server.on = "disk", False
         return True
 
     @_step

@@ -12,6 +12,7 @@ from falsework_control.nodes.models import Export
 from harness.fleet import GIB, add_image
 
 PASSWORD = {"password": "a long password"}
+BODIES = {"rescue": PASSWORD, "capture": {"image": "golden"}}
 
 
 @pytest.fixture
@@ -39,22 +40,23 @@ def put_in(cloud, state):
         "rescuing": ["rescue"],
         "rescued": ["rescue", None],
         "unrescuing": ["rescue", None, "unrescue"],
+        "capturing": ["stop", None, "capture"],
         "failed": ["stop", None],
     }
     for action in requests.get(state, []):
         if action:
-            cloud.act(action, **PASSWORD if action == "rescue" else {})
+            cloud.act(action, **BODIES.get(action, {}))
         else:
             cloud.settle()
     return cloud.show()
 
 
 @pytest.mark.parametrize("state", InstanceState.values)
-def test_every_state_refuses_what_it_does_not_offer_and_can_be_deleted(cloud, server, state):
+def test_every_state_refuses_what_it_does_not_offer_and_can_be_deleted(cloud, server, store, state):
     shown = put_in(cloud, state)
     assert shown["state"] == state
     for action in set(typing.get_args(Action)) - set(shown["actions"]):
-        refusal = cloud.act(action, expect=409, **PASSWORD if action == "rescue" else {})
+        refusal = cloud.act(action, expect=409, **BODIES.get(action, {}))
         assert refusal["actions"] == shown["actions"]
 
     cloud.api.delete("/instances/web", expect=202)

@@ -5,6 +5,7 @@ import os
 import random
 import struct
 import subprocess
+from contextlib import suppress
 from itertools import pairwise
 from uuid import UUID
 from zlib import crc32
@@ -19,6 +20,7 @@ from falsework_control.instances.overlay import (
     Image,
     build_overlay,
     disk_bytes_needed,
+    remove_overlay,
 )
 
 MIB, GIB, TIB = 1 << 20, 1 << 30, 1 << 40
@@ -128,6 +130,38 @@ def test_growpart_grows_root_up_to_the_config_drive(disk, script):
     after = partitions(disk)
     assert after[ours] == before[ours]
     assert after[root]["start"] + after[root]["size"] == after[ours]["start"]
+
+
+def captured(data):
+    cut = remove_overlay(image_of(data), UUID(int=1))
+    pieces = range(0, cut.size_bytes, 100_000)
+    return b"".join(cut.apply(at, data[at : min(at + 100_000, cut.size_bytes)]) for at in pieces)
+
+
+@pytest.mark.parametrize("script", [DEBIAN, "label: dos\n1MiB,4MiB,ef\n5MiB,8MiB,83"])
+def test_a_disk_that_is_grown_and_captured_again_and_again_still_fits(disk, script):
+    data = partitioned(disk, script)
+    numbers, root = partitions(disk).keys(), 1 if "gpt" in script else 2
+    for _ in range(3):
+        deploy(disk, data, 48 * MIB)
+        run("sfdisk", "--no-tell-kernel", "-N", str(root), disk, stdin=b",+")
+        grown = partitions(disk)
+        assert DRIVE.user_data in disk.read_bytes()
+
+        disk.write_bytes(data := captured(disk.read_bytes()))
+
+        assert DRIVE.user_data not in data
+        assert partitions(disk) == {number: grown[number] for number in numbers}
+        assert b"No errors detected" in run("sfdisk", "--verify", disk)
+
+
+def test_a_config_drive_between_partitions_is_blanked_even_without_its_label(disk):
+    data = partitioned(disk, f"label: gpt\n,1MiB\nsize=1MiB,uuid={UUID(int=1)}\n,1MiB")
+    data[MIB : 4 * MIB] = b"a" * MIB + b"b" * MIB + b"c" * MIB
+    disk.write_bytes(data := captured(data))
+    assert_clean_gpt(disk)
+    assert partitions(disk).keys() == {1, 3}
+    assert data[MIB : 4 * MIB] == b"a" * MIB + bytes(MIB) + b"c" * MIB
 
 
 @pytest.mark.parametrize("entries", [2, 4, 56, 129, 1024])
@@ -252,6 +286,8 @@ def test_any_table_is_refused_or_fitted_without_touching_a_partition(disk):
             struct.pack_into("<I", data, rng.choice(fields), value)
         if rng.random() < 0.8:
             reseal(data)
+        with suppress(FitError):
+            assert remove_overlay(image_of(data), ID).size_bytes == MIB, seed
         try:
             overlay = build_overlay(image_of(data), Disk(8 * MIB, 512), DRIVE, ID)
         except FitError:

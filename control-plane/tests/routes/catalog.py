@@ -196,6 +196,7 @@ member    POST   /instances/{instance}/reboot
 member    POST   /instances/{instance}/reinstall
 member    POST   /instances/{instance}/rescue
 member    POST   /instances/{instance}/unrescue
+member    POST   /instances/{instance}/capture
 member    POST   /instances/{instance}/encrypt
 member    POST   /instances/{instance}/decrypt
 member    POST   /instances/{instance}/rekey
@@ -273,6 +274,7 @@ BODIES = {
     "POST /instances": {"name": "new", "image": "{image}"},
     "POST /instance-batches": {"name": "new", "image": "{image}", "count": 1},
     "POST /instances/{instance}/reinstall": {},
+    "POST /instances/{instance}/capture": {"image": "new"},
     "POST /instances/{instance}/rescue": {"password": "a rescue password"},
     "POST /instance-adoptions": {"name": "new", "node": "{node}"},
     "POST /flavors": {"name": "new"},

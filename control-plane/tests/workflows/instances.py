@@ -4,9 +4,12 @@ from falsework_control.instances import finishing
 from falsework_control.instances.models import Instance
 from falsework_control.networks.models import Address
 from falsework_control.nodes.models import Export
+from harness import rescued
 from harness.ciphers import CipherCloud, keys_in, stored_keys
 from harness.cloud import Cloud
 from harness.interruptions import workflow
+from harness.store import MIB, disk, exported
+from workflows.images import mortal_store
 
 
 def verbs():
@@ -63,6 +66,23 @@ def reboot_reinstall_stop_and_rescue(settle, fleet, member):
     cloud.reach("running")
 
     assert (server.on, server.boots, len(server.fills)) == (True, "disk", 2)
+
+
+@workflow(Instance)
+def capture_a_stopped_disk(settle, fleet, member, store):
+    cloud, image = Cloud(fleet, member, settle), disk(size=10 * MIB)
+    fleet.add(hardware_has={"disks": [72 * MIB]})
+    server = cloud.on_bare_metal()
+    cloud.act("stop")
+    cloud.reach("stopped")
+
+    with rescued.serving(rescued.installed(image, 72 * MIB)), mortal_store():
+        cloud.act("capture", image="debian")
+        capture = cloud.reach("stopped")["capture"]
+
+    assert (capture["version"], capture["new_bytes"]) == (2, 6 << 16)
+    assert exported(member, "debian", 2) == image
+    assert (server.on, server.boots, store.uploads()) == (False, "disk", [])
 
 
 @workflow(Instance)

@@ -101,6 +101,21 @@ export function InstanceActions({ instance }: { instance: Instance }) {
           <Input name="password" label="Password for that system" type="password" required />
         </Action>
       )}
+      {actions.includes("capture") && (
+        <Action
+          label="Capture"
+          of={name}
+          run={(form) =>
+            api.POST("/instances/{instance}/capture", {
+              params,
+              body: { image: form.text("image") },
+            })
+          }
+        >
+          <p>Its OS disk becomes an image's next version, without the config drive.</p>
+          <Input name="image" label="Image" defaultValue={instance.image ?? ""} required />
+        </Action>
+      )}
       {actions.includes("reinstall") && (
         <Action
           danger

@@ -3,7 +3,7 @@ import { Link } from "wouter";
 import { api } from "../../api/client";
 import { useApi } from "../../api/queries";
 import { useSession } from "../../shell/session";
-import { words } from "../../ui/format";
+import { size, words } from "../../ui/format";
 import { Card, Empty, Loaded, Notice, Page, Tabs } from "../../ui/page";
 import { Timeline } from "../../ui/timeline";
 import { Copyable, Facts, State, When } from "../../ui/values";
@@ -39,6 +39,10 @@ export function InstanceView({ id }: { id: string }) {
             {instance.conversion_error &&
               `The last conversion was given up before it changed the disk. ${explain(instance.conversion_error)}`}
           </Notice>
+          <Notice tone="warn">
+            {instance.capture?.error &&
+              `The last capture failed. ${instance.capture.error.message}`}
+          </Notice>
           <Tabs
             tabs={{
               Summary: (
@@ -65,6 +69,12 @@ export function InstanceView({ id }: { id: string }) {
 
 function explain(failure: Instance["error"]): string {
   return [failure?.message, failure?.detail].filter(Boolean).join(" ");
+}
+
+function captured(capture: NonNullable<Instance["capture"]>): string {
+  const { image, version, state, read_bytes, new_bytes } = capture;
+  const name = version ? `${image}@${version}` : `${image} (${state})`;
+  return `${name}: ${size(read_bytes)} read, ${size(new_bytes)} new`;
 }
 
 function Details({ instance }: { instance: Instance }) {
@@ -102,6 +112,7 @@ function Details({ instance }: { instance: Instance }) {
             Image: instance.image_id && (
               <Link href={`/images/${instance.image_id}`}>{imageOf(instance)}</Link>
             ),
+            Capture: instance.capture && captured(instance.capture),
             Method: instance.method && `${words(instance.method)}. ${instance.method_reason}`,
             Node: node && can("operator") ? <Link href={`/nodes/${node}`}>{node}</Link> : node,
             Power: instance.power,

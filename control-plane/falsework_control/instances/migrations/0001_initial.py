@@ -275,6 +275,7 @@ class Migration(migrations.Migration):
                             ("rescuing", "Rescuing"),
                             ("rescued", "Rescued"),
                             ("unrescuing", "Unrescuing"),
+                            ("capturing", "Capturing"),
                             ("failed", "Failed"),
                             ("deleting", "Deleting"),
                         ],
@@ -347,6 +348,48 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.CASCADE,
                 related_name="deployment",
                 to="instances.instance",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Capture",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(
+                        db_index=True, default=django.utils.timezone.now, editable=False
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                ("was_rescued", models.BooleanField()),
+                ("counted_bytes", models.BigIntegerField(default=0)),
+                ("new_bytes", models.BigIntegerField(default=0)),
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="images.imageimport",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.AddField(
+            model_name="instance",
+            name="capture",
+            field=models.OneToOneField(
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="instances.capture",
             ),
         ),
         migrations.CreateModel(

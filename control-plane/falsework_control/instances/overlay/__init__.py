@@ -6,6 +6,7 @@ docs/overlay.md describes the result.
 from .config_drive import MAX_USER_DATA_BYTES, ConfigDrive
 from .geometry import Disk, Extent, FitError, Image, Patch
 from .layout import MAX_ENCRYPTED_FILL_BYTES, Overlay, build_overlay, disk_bytes_needed
+from .removal import remove_overlay
 
 __all__ = [
     "MAX_ENCRYPTED_FILL_BYTES",
@@ -19,4 +20,5 @@ __all__ = [
     "Patch",
     "build_overlay",
     "disk_bytes_needed",
+    "remove_overlay",
 ]

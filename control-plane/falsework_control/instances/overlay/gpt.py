@@ -1,6 +1,7 @@
 """The GUID partition table (UEFI 2.10, section 5.3)."""
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 from uuid import UUID
@@ -91,6 +92,27 @@ class Gpt:
             name.encode("utf-16-le"),
         ).ljust(table.header.entry_size, b"\0")
         return replace(table, array=bytes(array))._written_to(disk) + table._stale_backup_erased()
+
+    def without(self, slots: Iterable[int], disk: Disk) -> list[Patch]:
+        """Fits the table to the disk, with these entries emptied."""
+        array, size = bytearray(self.array), self.header.entry_size
+        for slot in slots:
+            array[slot * size : (slot + 1) * size] = bytes(size)
+        return replace(self, array=bytes(array))._written_to(disk)
+
+    def extents(self) -> dict[int, Extent]:
+        size = self.image.sector_size
+        return {
+            slot: Extent(first * size, (last + 1 - first) * size)
+            for slot, (first, last) in self._partitions().items()
+        }
+
+    def guid(self, slot: int) -> UUID:
+        return UUID(bytes_le=_ENTRY.unpack_from(self.array, slot * self.header.entry_size)[1])
+
+    @property
+    def backup_bytes(self) -> int:
+        return (self._array_sectors + 1) * self.image.sector_size
 
     @property
     def _array_sectors(self) -> int:

@@ -16,6 +16,8 @@ CONFIG_DRIVE_BYTES = 2 * MIB
 # The most that the VMM's fill map covers.
 MAX_ENCRYPTED_FILL_BYTES = 2 << 40
 _BACKUP_TABLE_BYTES = MIB
+# A capture is a backup table longer than its last partition, so each generation uses a MiB of this.
+_HEADROOM_BYTES = 16 * MIB
 _WITHHELD_HEAD_SECTORS = 34
 _WITHHELD_TAIL_SECTORS = 33
 
@@ -64,14 +66,13 @@ def build_overlay(
             "A disk of over 2 TiB cannot be encrypted as it is filled. Encrypt it afterwards.",
         )
     first_sector = mbr.Mbr.read(image)
+    sectors = disk.sectors if first_sector.announces_gpt else min(disk.sectors, mbr.MAX_SECTORS)
+    least = _place(image, filled_bytes, sectors * disk.sector_size)
+    partition = least if encrypted else _with_headroom(image, least)
     if first_sector.announces_gpt:
-        partition = _place(image, filled_bytes, disk.size_bytes)
         patches = Gpt.read(image).with_partition(disk, partition, guid, LABEL)
         patches.append(Patch(0, first_sector.protecting(disk)))
     else:
-        partition = _place(
-            image, filled_bytes, min(disk.sectors, mbr.MAX_SECTORS) * disk.sector_size
-        )
         patches = first_sector.with_partition(image, partition)
 
     volume = config_drive.build(disk.sector_size)
@@ -81,7 +82,7 @@ def build_overlay(
     tail = _WITHHELD_TAIL_SECTORS * disk.sector_size
     return Overlay(
         patches=_joined(patches),
-        state=Extent(partition.offset + CONFIG_DRIVE_BYTES, partition.length - CONFIG_DRIVE_BYTES),
+        state=Extent(least.offset + CONFIG_DRIVE_BYTES, least.length - CONFIG_DRIVE_BYTES),
         withheld=(
             Extent(0, _WITHHELD_HEAD_SECTORS * disk.sector_size),
             Extent(disk.sectors * disk.sector_size - tail, tail),
@@ -122,6 +123,13 @@ def _place(image: Image, filled_bytes: int, addressable_bytes: int) -> Extent:
             "drive. Convert it to GPT.",
         )
     return Extent(offset, length)
+
+
+def _with_headroom(image: Image, partition: Extent) -> Extent:
+    """Begins the partition early, so that a guest which grows up to it can be captured, and fit."""
+    early = partition.end - _partition_bytes(partition.end) - _HEADROOM_BYTES
+    offset = max(early, round_up(image.size_bytes, MIB))
+    return Extent(offset, partition.end - offset)
 
 
 def _joined(patches: list[Patch]) -> tuple[Patch, ...]:

@@ -1,6 +1,7 @@
 """The master boot record (UEFI 2.10, section 5.2)."""
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .geometry import Disk, Extent, FitError, Image, Patch, check_partition
@@ -56,13 +57,7 @@ class Mbr:
 
     def with_partition(self, image: Image, partition: Extent) -> list[Patch]:
         """Adds a primary partition. Logical ones lie inside a primary, and stay as they are."""
-        used = self._used()
-        if not used:
-            raise FitError("bad-partition-table", "The image's MBR lists no partition.")
-        for entry in used:
-            last = entry.first + entry.sectors - 1
-            check_partition(image, entry.slot + 1, entry.first, last, table_end=1)
-        free = sorted(set(range(4)) - {entry.slot for entry in used})
+        free = sorted(set(range(4)) - self.extents(image).keys())
         if not free:
             raise FitError(
                 "table-full",
@@ -77,6 +72,23 @@ class Mbr:
             partition.length // image.sector_size,
         )
         return [Patch(0, bytes(sector))]
+
+    def without(self, slots: Iterable[int]) -> Patch:
+        sector = bytearray(self.sector)
+        for slot in slots:
+            start = _ENTRIES_OFFSET + slot * _ENTRY.size
+            sector[start : start + _ENTRY.size] = bytes(_ENTRY.size)
+        return Patch(0, bytes(sector))
+
+    def extents(self, image: Image) -> dict[int, Extent]:
+        """The primary partitions, by slot. Raises FitError unless the image holds them all."""
+        used, size = self._used(), image.sector_size
+        if not used:
+            raise FitError("bad-partition-table", "The image's MBR lists no partition.")
+        for entry in used:
+            last = entry.first + entry.sectors - 1
+            check_partition(image, entry.slot + 1, entry.first, last, table_end=1)
+        return {entry.slot: Extent(entry.first * size, entry.sectors * size) for entry in used}
 
     def _used(self) -> list[_Entry]:
         # As in Linux, an entry's size says whether it is in use, and not its type.

@@ -181,11 +181,14 @@ def inspect(view: View, job: str) -> Decision:
     return _provision("inspect", tries=2)
 
 
-def rescue(view: View, password: str) -> Decision:
+def rescue(view: View, password: str, kernel_arguments: str) -> Decision:
+    wanted = f"%default% {kernel_arguments}"
     match view.provision_state:
         case "rescue":
             return DONE
         case "active" | "rescue failed" | "unrescue failed":
+            if view.instance_info.get("kernel_append_params") != wanted:
+                return _set({"/instance_info/kernel_append_params": wanted})
             return _provision("rescue", tries=2, rescue_password=password)
     return WAIT
 
@@ -202,6 +205,21 @@ def unrescue(view: View, sent: Container[str]) -> Decision:
         case "rescue" | "rescue failed" | "unrescue failed":
             return _provision("unrescue")
     return WAIT
+
+
+def end_rescue(view: View, sent: Container[str]) -> Decision:
+    """Ironic's own `unrescue` would start the OS."""
+    match view.provision_state:
+        case "rescue wait":
+            return _provision("abort")
+        case "rescue" | "rescue failed" | "unrescue failed":
+            return _passthru("end_rescue")
+        case state if state in UNDEPLOYED:
+            if (decision := boot_from_disk(view)) is not DONE:
+                return decision
+        case state if state != "active":
+            return WAIT
+    return set_power(view, on=False, soft=False, asked="end_rescue" in sent or "power off" in sent)
 
 
 def _restart_from_disk(view: View, sent: Container[str]) -> Decision:

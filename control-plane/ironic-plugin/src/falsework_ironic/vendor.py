@@ -24,6 +24,7 @@ _DEPLOYED = (states.DEPLOYWAIT, states.ACTIVE)
 _STATES_NEEDED = {
     "confirm_boot": (states.DEPLOYWAIT,),
     "offer_vmm": (states.ACTIVE,),
+    "end_rescue": (states.RESCUE, states.RESCUEFAIL, states.UNRESCUEFAIL),
     # The last three are those of a deployed server after Ironic has lost its database.
     "boot_from_disk": (states.ACTIVE, states.ENROLL, states.MANAGEABLE, states.AVAILABLE),
 }
@@ -58,6 +59,19 @@ class Passthru(base.VendorInterface):
         with _recording_failure(task):
             _restore_override(task)
             conductor.node_power_action(task, states.POWER_ON)
+
+    @base.passthru(["POST"], description="Leaves rescue as 'unrescue' does, but stays off.")
+    def end_rescue(self, task: TaskManager, **_: Any) -> None:
+        with _recording_failure(task):
+            conductor.node_power_action(task, states.POWER_OFF)
+            task.process_event("unrescue")
+            try:
+                task.driver.rescue.clean_up(task)
+                task.driver.boot.prepare_instance(task)
+            except Exception:
+                task.process_event("fail")
+                raise
+            task.process_event("done")
 
     @base.passthru(["POST"], description="Reads the power state, and notes `checked`.")
     def check_bmc(self, task: TaskManager, check: str = "", **_: Any) -> None:
