@@ -64,7 +64,13 @@ SshKeys = Annotated[
 def create(
     shell: Shell,
     name: str,
-    image: Annotated[str, Option(help="A name or an id; NAME@N for an earlier version.")],
+    image: Annotated[str | None, Option(help="A name or an id; NAME@N for a version.")] = None,
+    view: Annotated[
+        str | None, Option(help="Boot with this view as its root, and no disk.")
+    ] = None,
+    kernel: Annotated[str | None, Option(metavar="PATH", help="The view's kernel.")] = None,
+    initrd: Annotated[str | None, Option(metavar="PATH", help="The view's initrd.")] = None,
+    kernel_arguments: Annotated[str | None, Option(help="More, for the view's kernel.")] = None,
     kind: Kind = Kind.METAL,
     count: Annotated[int | None, Option(help="Create NAME-1 to NAME-count, or none.")] = None,
     flavor: Flavor = None,
@@ -91,6 +97,10 @@ def create(
     body = _seed(shell, ssh_keys, user_data) | given(
         name=name,
         image=image,
+        view=view,
+        kernel=kernel,
+        initrd=initrd,
+        kernel_arguments=kernel_arguments,
         kind=kind,
         count=count,
         flavor=flavor,

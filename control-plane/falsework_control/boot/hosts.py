@@ -15,6 +15,15 @@ NEIGHBOURS = Path("/proc/net/arp")
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 
 
+def control_plane(configuration: Configuration) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        base_url=f"{configuration.api_url}/agent/v1/",
+        headers={"Authorization": f"Bearer {configuration.token}", "Accept-Encoding": "identity"},
+        timeout=httpx.Timeout(60, connect=2),
+        trust_env=False,
+    )
+
+
 class HostList:
     """The control plane's list, kept in a file so that it outlasts an outage and a restart."""
 
@@ -22,12 +31,7 @@ class HostList:
         self._file = configuration.hosts_file
         self._file.touch()
         self._etag = ""
-        self._api = httpx.AsyncClient(
-            base_url=f"{configuration.api_url}/agent/v1/",
-            headers={"Authorization": f"Bearer {configuration.token}"},
-            timeout=httpx.Timeout(30, connect=2),
-            trust_env=False,
-        )
+        self._api = control_plane(configuration)
 
     async def refresh(self) -> bool:
         """Whether the file changed. Raises httpx.HTTPError or ValueError, and then keeps it."""

@@ -14,8 +14,16 @@ from falsework_control.frame.problems import Conflict, Forbidden, Invalid
 from falsework_control.frame.records import parse_id
 from falsework_control.frame.schemas import NAME_LENGTH, Moment
 from falsework_control.images import catalog
-from falsework_control.instances import capturing, inputs, intents, scheduler, statistics
-from falsework_control.instances.models import IN_PHASE, NEEDS_ATTENTION, Flavor, Instance, Sample
+from falsework_control.instances import capturing, inputs, intents, moves, scheduler, statistics
+from falsework_control.instances.diskless import roots
+from falsework_control.instances.models import (
+    IN_PHASE,
+    NEEDS_ATTENTION,
+    DeployMethod,
+    Flavor,
+    Instance,
+    Sample,
+)
 from falsework_control.instances.schemas import (
     CapacityOut,
     FillSampleOut,
@@ -135,6 +143,7 @@ def reinstall_instance(
         columns["user_data"] = user_data or None
     version = catalog.pin(found.project, body.image) if body.image else found.image_version
     if version is None:
+        moves.require(found, "reinstall")
         raise Conflict("The instance was adopted, so name an image.", field="image")
     intents.reinstall(found, version, **columns)
     return found
@@ -200,26 +209,43 @@ def show_capacity(
 
 def _create(request: Request, body: inputs.InstanceIn, names: list[str]) -> list[Instance]:
     project = request.caller.project()
+    body.check_root()
     if body.node and not request.caller.is_operator:
         raise Forbidden("Only an operator may choose the node.", field="node")
     if body.addresses and len(names) > 1:
         raise Invalid("Several instances cannot share an address.", field="addresses")
     columns = {
         "project": project,
-        "image_version": catalog.pin(project, body.image),
+        **_root(request, project, body),
         "flavor": _flavor(request, body.flavor, use_default=not body.node),
         "requested_node_id": body.node and request.caller.refer(Node, body.node, "node").id,
-        "requested_method": _requested_method(body.method),
         "zone": body.zone or "",
-        "ssh_keys": _ssh_keys(request, project, body),
-        "user_data": body.user_data_bytes() or None,
         **body.model_dump(include={"node_tags", "fill_bytes_per_second", "tags", "protected"}),
         **body.model_dump(include={"encrypt", "require_trust"}),
         **(body.spread.columns() if body.spread else {}),
     }
     instances = [Instance(name=name, **columns) for name in names]
+    if body.view:
+        for instance in instances:
+            instance.mount = roots.mount(request.caller, instance, body.view)
     intents.create(instances, networks=body.networks, addresses=body.addresses)
     return instances
+
+
+def _root(request: Request, project: Project, body: inputs.InstanceIn) -> dict[str, Any]:
+    if body.image is None:
+        return {
+            "requested_method": DeployMethod.VIEW,
+            "kernel_path": body.kernel or "",
+            "initrd_path": body.initrd or "",
+            "kernel_arguments": body.kernel_arguments,
+        }
+    return {
+        "image_version": catalog.pin(project, body.image),
+        "requested_method": _requested_method(body.method),
+        "ssh_keys": _ssh_keys(request, project, body),
+        "user_data": body.user_data_bytes() or None,
+    }
 
 
 def _act(request: Request, reference: str, action: str, **columns: Any) -> Instance:

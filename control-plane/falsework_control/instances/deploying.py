@@ -3,6 +3,7 @@
 from datetime import timedelta
 from uuid import uuid4
 
+from django.conf import settings
 from django.utils import timezone
 
 from falsework_control.accounts import usage
@@ -38,7 +39,6 @@ def begin(instance: Instance, choice: tuple[DeployMethod, str] | None = None) ->
     _end_deployment(instance)
     method, reason = choice or scheduler.choose_method(instance, instance.node)
     version, deployment_id = instance.image_version, uuid4()
-    assert version
     if instance.node.runs_own_os:
         instance.node.update(runs_own_os=False)
     deployment = Deployment.objects.create(
@@ -51,10 +51,14 @@ def begin(instance: Instance, choice: tuple[DeployMethod, str] | None = None) ->
         method_reason=reason,
         requested_at=instance.requested_at,
         export_open=method == DeployMethod.STREAM,
+        # Every boot of a view is by network, so the node is never handed over to its disk.
+        boot_confirmed=method == DeployMethod.VIEW,
+        ports_set=method == DeployMethod.VIEW,
     )
-    if deployment.export_open:
+    if version and deployment.export_open:
         exports.open_stream(instance.node, deployment.id, version.root, version.is_private)
-    message = f"Deploying {version} onto node {instance.node} by {method}. {reason}"
+    source = instance.mount.view if instance.mount else version
+    message = f"Deploying {source} onto node {instance.node} by {method}. {reason}"
     moves.move(instance, "deploy", message, error=None)
 
 
@@ -76,10 +80,12 @@ def deploy(seen: Instance) -> float | None:
     if deployment.failure:
         recover(seen, Failure(**deployment.failure))
         return None
-    if not switch.set_ports(node, seen.id, "boot", uses_vmm=deployment.streams):
+    keeps_boot_nic = deployment.method != DeployMethod.DIRECT
+    if not switch.set_ports(node, seen.id, "boot", uses_vmm=keeps_boot_nic):
         return POLL_SECONDS
+    work = _stream if deployment.streams else _boot_view if seen.mount else _write_directly
     try:
-        (_stream if deployment.streams else _write_directly)(seen, deployment, node)
+        work(seen, deployment, node)
     except disks.UnfitError as error:
         recover(seen, error.failure)
     return POLL_SECONDS
@@ -155,6 +161,26 @@ def _write_directly(seen: Instance, deployment: Deployment, node: Node) -> None:
         took = deployment.milestone(now)
         moves.move(instance, "run", "The image is written, and its OS started.", took, has_run=True)
         timeline.record(instance, "bare-metal", "The OS runs on bare metal.", **took)
+
+
+def _boot_view(seen: Instance, deployment: Deployment, node: Node) -> None:
+    """Powers the node on. Its request for the initrd, not this step, ends the fresh mark."""
+    assert seen.mount
+    if deployment.started_at:
+        with moves.unchanged(seen) as instance:
+            took = deployment.milestone(deployment.started_at)
+            moves.move(instance, "run", "The view's kernel has been started.", took, has_run=True)
+            timeline.record(instance, "bare-metal", "The OS runs on bare metal.", **took)
+    elif deployment.powered_on_at:
+        if timezone.now() > deployment.powered_on_at + timedelta(seconds=settings.BOOT_TIMEOUT):
+            message = f"Node {node} was powered on, and did not fetch the view's kernel and initrd."
+            raise disks.UnfitError(Failure("node-silent", message))
+    elif (
+        seen.mount.served
+        and steps.offer_view(node, deployment.id)
+        and steps.set_power(node, on=True)
+    ):
+        deployment.update(powered_on_at=timezone.now())
 
 
 def _end_deployment(instance: Instance) -> None:

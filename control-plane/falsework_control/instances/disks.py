@@ -102,7 +102,7 @@ def config_drive(instance: Instance, deployment: Deployment, node: Node) -> over
         raise UnfitError(Failure("wrong-ports", str(error))) from error
     return overlay.ConfigDrive(
         instance_id=instance.id,
-        hostname=instance.name.lower().replace("_", "-").rstrip(".-"),
+        hostname=instance.hostname,
         ssh_keys=instance.ssh_keys,
         user_data=instance.user_data,
         network_data=network_data,

@@ -21,7 +21,7 @@ _AFTER_LOST_STATE = (
     "which discards what is there."
 )
 # These follow the image to any node.
-_HOPELESS = {"bad-orders", "bad-partition-table", "no-loader", "table-full"}
+_HOPELESS = {"bad-orders", "bad-partition-table", "no-loader", "table-full", "view-cannot-boot"}
 # Until its OS has run, no tenant can cause these, so the node waits for an operator.
 _NODE_IS_BROKEN = {"disk-error", "no-root-disk", "node-did-not-boot"}
 

@@ -7,13 +7,21 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, StrictBool, ValidationInfo, field_validator
 
 from falsework_control.accounts import public_keys
+from falsework_control.frame.problems import Invalid
 from falsework_control.frame.schemas import In, Name, Reference
 from falsework_control.instances.models import SpreadBy, SpreadPolicy
 from falsework_control.instances.overlay import MAX_USER_DATA_BYTES
+from falsework_control.views.schemas import PlainPath
 
 MAX_BATCH = 100
 MAX_SSH_KEYS = 50
 MAX_BODY_BYTES = 4 * MAX_USER_DATA_BYTES
+
+_ONLY_FOR_VIEWS = ("kernel", "initrd", "kernel_arguments")
+_ONLY_FOR_DISKS = (
+    *("method", "encrypt", "fill_bytes_per_second"),
+    *("user_data", "user_data_base64", "ssh_keys", "public_keys"),
+)
 
 
 def _public_key(text: str) -> str:
@@ -48,6 +56,11 @@ MethodChoice = Annotated[
 FillRate = Annotated[
     int | None,
     Field(ge=1 << 10, le=1 << 40, description="A limit on the background work; null for none."),
+]
+# Nothing here has a meaning to iPXE, whose script the arguments go into.
+KernelArguments = Annotated[
+    str,
+    Field(max_length=1024, pattern=r"^[A-Za-z0-9 _=,.:/+@-]*$", description="Added, for a view."),
 ]
 Force = Annotated[StrictBool, Field(description="Cut the power without asking the OS first.")]
 
@@ -94,7 +107,13 @@ class SpreadIn(In):
 
 class InstanceIn(SeedIn):
     name: Name = Field(description="Also the host name.")
-    image: Reference = Field(description="A name or an id; `NAME@N` for an earlier version.")
+    image: Reference | None = Field(
+        None, description="A name or an id; `NAME@N` for an earlier version."
+    )
+    view: Reference | None = Field(None, description="In place of `image`: its root, over NFS.")
+    kernel: PlainPath | None = Field(None, description="In the view. Else `/vmlinuz`.")
+    initrd: PlainPath | None = Field(None, description="In the view. Else the kernel's own.")
+    kernel_arguments: KernelArguments = ""
     kind: Literal["metal"] = "metal"
     flavor: Reference | None = Field(None, description="Else the default flavor, else any node.")
     zone: Label | None = None
@@ -109,6 +128,15 @@ class InstanceIn(SeedIn):
     require_trust: StrictBool = Field(False, description="Take only a node that is trusted.")
     tags: Labels = Field([], description="The instance's own, to find it by.")
     protected: StrictBool = Field(False, description="Refuse to delete or reinstall it.")
+
+    def check_root(self) -> None:
+        """Refuses what does not go with the kind of root that is asked for."""
+        if (self.image is None) == (self.view is None):
+            raise Invalid("Give either an image or a view.", field="image")
+        for name in _ONLY_FOR_DISKS if self.view else _ONLY_FOR_VIEWS:
+            if getattr(self, name) not in (None, False, "", [], "auto"):
+                root = "a view, which has no disk or config drive" if self.view else "an image"
+                raise Invalid(f"{name} does not go with {root}.", field=name)
 
 
 class InstanceBatchIn(InstanceIn):

@@ -15,6 +15,7 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.images.models import ImageVersion
 from falsework_control.images.store import StoreUnavailableError
 from falsework_control.instances import capturing, deploying, disks, moves, scheduler
+from falsework_control.instances.diskless import roots
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.overlay import (
     MAX_ENCRYPTED_FILL_BYTES,
@@ -39,8 +40,8 @@ def create(
 ) -> None:
     """Saves and places instances that differ only in name: all of them, or none."""
     first = instances[0]
-    assert first.image_version
-    check_image(first.image_version, _method(first, first.requested_method))
+    if first.image_version:
+        check_image(first.image_version, _method(first, first.requested_method))
     if first.encrypt:
         master.require()
     scheduler.take_turn()
@@ -51,6 +52,8 @@ def create(
         instance.save(force_insert=True)
         timeline.record(instance, "created", "Requested.")
         attachments.attach(instance.id, instance.project, networks, addresses)
+        if instance.mount:
+            roots.confine(instance)
         try:
             deploying.assign(instance)
         except scheduler.NoCapacity as refusal:

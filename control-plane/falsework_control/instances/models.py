@@ -16,12 +16,14 @@ from falsework_control.images.models import ImageImport, ImageVersion
 from falsework_control.instances.states import TIME_ALLOWED, InstancePhase, InstanceState
 from falsework_control.keys.models import VolumeKey
 from falsework_control.nodes.models import Node
+from falsework_control.views.models import Mount
 
 
 class DeployMethod(models.TextChoices):
     STREAM = "stream"
     DIRECT = "direct"
     ADOPTED = "adopted"
+    VIEW = "view"
 
 
 class ConversionAction(models.TextChoices):
@@ -75,6 +77,11 @@ class InstanceManager(models.Manager["Instance"]):
 class Instance(ProjectResource):
     # What was asked for. An adopted server has no image.
     image_version = models.ForeignKey(ImageVersion, models.PROTECT, null=True, related_name="+")
+    # In place of an image, a view. An empty path means the usual one.
+    mount = models.OneToOneField(Mount, models.PROTECT, null=True, related_name="+")
+    kernel_path = models.TextField(default="")
+    initrd_path = models.TextField(default="")
+    kernel_arguments = models.TextField(default="")
     flavor = models.ForeignKey(Flavor, models.PROTECT, null=True, related_name="+")
     zone = models.TextField(default="")
     node_tags = ArrayField(models.TextField(), default=list)
@@ -137,6 +144,10 @@ class Instance(ProjectResource):
         if self.state == InstanceState.REINSTALLING:
             return None
         return getattr(self, "deployment", None)
+
+    @property
+    def hostname(self) -> str:
+        return self.name.lower().replace("_", "-").rstrip(".-")
 
     @property
     def needed_method(self) -> str:

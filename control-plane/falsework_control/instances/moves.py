@@ -80,6 +80,8 @@ def obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
         return "protected", "it is protected; take the protection off first"
     if action == "delete":
         return None
+    if instance.mount_id and action not in ("stop", "start", "reboot"):
+        return "diskless", "its root is a view, and it has no OS disk"
     if action == "capture":
         return _capture_obstacle(deployment)
     if (instance.rescue_password is not None) != (action == "unrescue"):
@@ -87,7 +89,8 @@ def obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
     if action == "reinstall":
         return None
     if deployment is None or deployment.fresh:
-        return "wrong-state", "its OS was never started; reinstall it"
+        remedy = "delete" if instance.mount_id else "reinstall"
+        return "wrong-state", f"its OS was never started; {remedy} it"
     if action == "start" and instance.state == InstanceState.RUNNING:
         # An OS can switch its own node off.
         is_off = instance.node is not None and instance.node.power == "off"

@@ -54,6 +54,8 @@ def start(seen: Instance) -> float | None:
         # Ironic may have lost the node's boot, or hold it with an earlier key of the AoE server's.
         if seen.deployment.needs_vmm and not steps.offer_vmm(seen.node):
             return POLL_SECONDS
+        if seen.mount_id and not steps.offer_view(seen.node, seen.deployment.id):
+            return POLL_SECONDS
         if not steps.set_power(seen.node, on=True):
             return POLL_SECONDS
     with moves.unchanged(seen) as instance:

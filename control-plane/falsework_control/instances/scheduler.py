@@ -8,12 +8,13 @@ from django.db.models import Case, Count, Q, QuerySet, Value, When
 
 from falsework_control.frame.locks import lock_until_commit
 from falsework_control.frame.problems import Conflict
+from falsework_control.instances.diskless import roots
 from falsework_control.instances.models import DeployMethod, Flavor, Instance, SpreadPolicy
 from falsework_control.instances.overlay import MAX_ENCRYPTED_FILL_BYTES, disk_bytes_needed
 from falsework_control.instances.states import InstanceState
 from falsework_control.networks import wiring
 from falsework_control.nodes import allocation, hardware
-from falsework_control.nodes.models import Node, Trust
+from falsework_control.nodes.models import BootMethod, Node, Trust
 
 # Firmware keeps some memory to itself, so a node sold with 64 GiB shows a little less.
 MEMORY_TOLERANCE = 0.05
@@ -96,8 +97,8 @@ def explain(instance: Instance) -> list[Remaining]:
 
 def choose_method(instance: Instance, node: Node) -> tuple[DeployMethod, str]:
     """The method, and the reason for it."""
-    image = instance.image_version
-    assert image
+    if (image := instance.image_version) is None:
+        return DeployMethod.VIEW, "Its root is a view."
     if instance.encrypt:
         return DeployMethod.STREAM, "Only the VMM encrypts."
     if instance.requested_method:
@@ -148,6 +149,8 @@ def _filters(instance: Instance) -> Iterator[Filter]:
             f"with a disk of at most {MAX_ENCRYPTED_FILL_BYTES >> 40} TiB, to encrypt as it fills"
         )
         yield Filter("encrypted-disk", most, small_enough)
+    if instance.mount_id:
+        yield Filter("boot-method", "that boot by iPXE", Q(boot_method=BootMethod.IPXE))
     if instance.needed_method == DeployMethod.STREAM:
         yield Filter("method", "that the VMM supports", Q(vmm_unsupported=""))
     if instance.require_trust:
@@ -193,8 +196,8 @@ def _preferences(instance: Instance) -> Iterator[Case | str]:
     if instance.awaited_node_id:
         yield _first(Q(id=instance.awaited_node_id))
     # Nodes that the VMM supports go to the instances that can use it.
-    assert instance.image_version
-    streams = instance.image_version.streamable and instance.requested_method != DeployMethod.DIRECT
+    image = instance.image_version
+    streams = image and image.streamable and instance.requested_method != DeployMethod.DIRECT
     yield _first(Q(vmm_unsupported="") if streams else ~Q(vmm_unsupported=""))
     # The smallest that will do, so that large nodes stay free for large flavors.
     yield from ("cpu_count", "memory_bytes", "root_disk_bytes", "name")
@@ -205,7 +208,8 @@ def _first(condition: Q) -> Case:
 
 
 def _misfit(instance: Instance, node: Node) -> str | None:
-    assert instance.image_version
+    if instance.image_version is None:
+        return roots.unfit_reason(instance, node)
     if node.inventory:
         try:
             disk = hardware.root_disk(node)

@@ -51,7 +51,7 @@ def shown() -> QuerySet[Instance]:
     rows = rows.defer("user_data", "deployment__orders", *_UNREAD_OF_NODE)
     # Few distinct rows stand behind these, so a query each is cheaper than a join.
     return rows.prefetch_related(
-        "project", "flavor", "image_version__image", "capture__job__version"
+        "project", "flavor", "image_version__image", "capture__job__version", "mount__view"
     )
 
 
@@ -143,9 +143,14 @@ class InstanceOut(BaseModel):
     power: Power | None = Field(description="As last seen.")
     zone: str | None
     rack: str | None
-    image: str | None = Field(description="Null for a server that was adopted.")
+    image: str | None = Field(description="Null for an adopted server, and with a view.")
     image_id: UUID | None
     image_version: int | None
+    view: str | None = Field(description="Its root, in place of an image.")
+    mount_id: UUID | None = Field(description="The mount by which it has that view.")
+    kernel: str | None = Field(description="The path in the view, if one was given.")
+    initrd: str | None
+    kernel_arguments: str
     flavor: str | None
     addresses: list[InstanceAddress]
     ssh_keys: list[str]
@@ -227,6 +232,9 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
         "image": version and version.image.name,
         "image_id": version and version.image_id,
         "image_version": version and version.number,
+        "view": instance.mount and instance.mount.view.name,
+        "kernel": instance.kernel_path or None,
+        "initrd": instance.initrd_path or None,
         "encrypted": deployment.ends_encrypted if deployment else instance.encrypt,
         "encryption": EncryptionOut.of(deployment, node.mac if node else None)
         if deployment and deployment.has_cipher
@@ -261,5 +269,6 @@ def _describe_capture(capture: Capture) -> dict[str, Any]:
 _PLAIN_COLUMNS = (
     *("id", "name", "project_id", "created_at", "updated_at"),
     *("state", "state_changed_at", "deadline"),
+    *("mount_id", "kernel_arguments"),
     *("node_tags", "fill_bytes_per_second", "tags", "protected", "require_trust"),
 )

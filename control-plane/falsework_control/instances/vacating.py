@@ -14,6 +14,7 @@ from falsework_control.instances.power import POLL_SECONDS
 from falsework_control.keys import volumes
 from falsework_control.networks import attachments, switch
 from falsework_control.nodes import allocation, steps
+from falsework_control.views import mounts
 
 POWER_OFF_TIME = timedelta(minutes=2)
 
@@ -24,7 +25,10 @@ def delete(seen: Instance) -> float | None:
     with moves.unchanged(seen) as instance:
         attachments.detach(instance.id)
         timeline.record(instance, "deleted", "Deleted.")
+        mount = instance.mount
         instance.delete()
+        if mount:
+            mounts.delete(mount)
     return None
 
 

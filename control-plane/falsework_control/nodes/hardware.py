@@ -17,6 +17,8 @@ SIZE_TOLERANCE = 0.01
 SMALLEST_DEFAULT_ROOT_BYTES = 4 << 30
 """Passes over the SD cards and virtual sticks that servers come with."""
 
+DISKLESS_TAG = "diskless"
+"""Says that a node needs no root disk. Any other that shows none is taken to be broken."""
 AGENT_ONLY = "unknown"
 """The controller of a disk that only Ironic's agent has seen."""
 

@@ -137,7 +137,8 @@ def _inspect(node: Node) -> None:
         # An operator who inspects a node accepts the disks that it has now.
         fresh.update(exposed_disks=[])
         try:
-            hardware.root_disk(fresh)
+            if hardware.DISKLESS_TAG not in fresh.tags:
+                hardware.root_disk(fresh)
         except hardware.RootDiskError as error:
             lifecycle.fail(fresh, str(error))
         else:

@@ -86,6 +86,14 @@ def offer_vmm(node: Node) -> bool:
     return drive(node, "confirm", plan)
 
 
+def offer_view(node: Node, id: UUID) -> bool:
+    """Makes every later boot fetch a view's kernel from falsework-boot. It is not rebooted."""
+    if not _expose(node):
+        return False
+    info = {"falsework": {"version": 1, "job": str(id), "view": True, "key": "", "running": True}}
+    return drive(node, "confirm", lambda view, _: plans.offer_vmm(view, info))
+
+
 def lapsed_offers(exports: Mapping[UUID, UUID]) -> set[UUID]:
     """Of these exports, by their nodes' ids, those that are known to need `offer_vmm`."""
     if not (exports and (key := settings.AOE_PUBLIC_KEY)):
@@ -115,15 +123,8 @@ def _vmm_info(export: Export, *, running: bool) -> dict[str, Any]:
 
 def deploy_direct(node: Node, id: UUID, root: str, config_drive: bytes, bios_boot: bool) -> bool:
     """Has Ironic's agent write the whole image, then starts it."""
-    if (sha256 := digests.sha256(root)) is None:
+    if (sha256 := digests.sha256(root)) is None or not _expose(node):
         return False
-    if not node.needs_erase or node.zeroed_disks:
-        try:
-            with lifecycle.locked(node) as fresh:
-                allocation.expose(fresh)
-                allocation.take_zeroed(fresh)
-        except lifecycle.Superseded:
-            return False
     info = {
         "falsework": {"version": 1, "job": str(id)},
         "deploy_interface": "direct",
@@ -147,6 +148,18 @@ def deploy_direct(node: Node, id: UUID, root: str, config_drive: bytes, bios_boo
         return decision
 
     return drive(node, f"direct {id}", plan)
+
+
+def _expose(node: Node) -> bool:
+    """Notes that a tenant's OS is about to have the disks, with no VMM to say so."""
+    if not node.needs_erase or node.zeroed_disks:
+        try:
+            with lifecycle.locked(node) as fresh:
+                allocation.expose(fresh)
+                allocation.take_zeroed(fresh)
+        except lifecycle.Superseded:
+            return False
+    return True
 
 
 def _root_device(node: Node) -> dict[str, Any]:

@@ -96,6 +96,8 @@ def obstacle(instance: Instance, action: str, version: ImageVersion | None) -> s
     """Why the instance is to be left alone. It is asked again when the instance's turn comes."""
     if version and instance.protected:
         return "It is protected."
+    if instance.mount_id:
+        return "Its root is a view."
     if instance.state in _SET_ASIDE:
         return f"It is {instance.state}."
     if instance.rescue_password is not None:

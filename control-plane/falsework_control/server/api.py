@@ -49,6 +49,7 @@ ROUTERS = [
 ]
 AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",
+    "falsework_control.instances.diskless.agent_api.router",
     "falsework_control.views.api.agent.router",
 ]
 

@@ -67,6 +67,13 @@ def test_a_script_goes_only_to_what_can_be_its_node(fetch, client, status):
     assert fetch(SCRIPT, client).status_code == status
 
 
+def test_a_views_files_are_asked_for_only_on_behalf_of_its_node(fetch):
+    node = SCRIPT.replace("pxelinux.cfg", "views")
+    for part in ("script", "kernel", "initrd"):
+        assert fetch(f"{node}/{part}", "192.0.2.11").status_code == 404
+    assert fetch(f"{node}/exports", "192.0.2.10").status_code == 404
+
+
 @pytest.mark.parametrize(
     "path",
     [f"/{SCRIPT}", f"{SCRIPT}.partial", f"redfish/%2e%2e/{SCRIPT}", "redfish/%2e%2e", "media", ""],

@@ -25,7 +25,7 @@ from harness.interruptions import point
 MIB, GIB = 1 << 20, 1 << 30
 JOURNAL = {"offset": 20480, "length": 1028096}
 STEPS = ("boot_vmm", "confirm_boot", "boot_from_disk", "deploy_direct", "set_power")
-STEPS += ("offer_vmm", "rescue", "unrescue", "end_rescue")
+STEPS += ("offer_vmm", "rescue", "unrescue", "end_rescue", "offer_view")
 
 
 def inventory(number, *, disks=(4 * GIB,), cpus=2, memory=2 * GIB, unsupported=None, tpm=False):
@@ -221,6 +221,11 @@ class Fleet:
 
     @_step
     def offer_vmm(self, server):
+        return True
+
+    @_step
+    def offer_view(self, server, job):
+        server.job, server.boots = job, "view"
         return True
 
     @_step

@@ -4,7 +4,7 @@ from falsework_control.instances import finishing
 from falsework_control.instances.models import Instance
 from falsework_control.networks.models import Address
 from falsework_control.nodes.models import Export
-from harness import rescued
+from harness import branches, rescued, views
 from harness.ciphers import CipherCloud, keys_in, stored_keys
 from harness.cloud import Cloud
 from harness.interruptions import workflow
@@ -83,6 +83,31 @@ def capture_a_stopped_disk(settle, fleet, member, store):
     assert (capture["version"], capture["new_bytes"]) == (2, 6 << 16)
     assert exported(member, "debian", 2) == image
     assert (server.on, server.boots, store.uploads()) == (False, "disk", [])
+
+
+@workflow(Instance)
+def boot_a_view_restart_and_delete(settle, fleet, member, store):
+    cloud, host = Cloud(fleet, member, settle), views.Host()
+    server = fleet.add()
+    branches.create(member, "os")
+    for path in ("/vmlinuz", "/initrd.img"):
+        branches.put(member, "os", path, b"to boot")
+    views.view(member, "root", "os:/ / read-only")
+    host.sync()
+
+    cloud.create(image=None, view="root")
+    host.sync()
+    host.sync()
+    settle(until=lambda: server.on)
+    host.api.get(f"/view-boots/{server.node.mac}/initrd", expect=200).getvalue()
+    cloud.reach("running")
+    cloud.act("reboot")
+    cloud.reach("running")
+    assert (server.on, server.boots, server.fills) == (True, "view", [])
+    member.delete("/instances/web", expect=202)
+    settle()
+
+    assert (server.on, server.node.holder, member.items("/mounts")) == (False, None, [])
 
 
 @workflow(Instance)

@@ -47,7 +47,7 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
 
     cpus: int = Field(default=1, ge=1, le=16)
     memory_mib: int = Field(default=1024, ge=256)
-    disks: tuple[Disk, ...] = Field(default=(Disk(),), min_length=1, max_length=5)
+    disks: tuple[Disk, ...] = Field(default=(Disk(),), max_length=5)
     nic: NicModel = "e1000e"
     nics: int = Field(default=2, ge=1, le=4)
     svm: bool = True

@@ -104,10 +104,13 @@ class RawDisk:
         command = [programs.find("debugfs"), "-R", f"cat {path}", self._ext4(number)]
         return subprocess.run(command, capture_output=True, check=True).stdout
 
+    def extract(self, number, folder):
+        programs.run("debugfs", "-R", f"rdump / {folder}", self._ext4(number))
+
     def files(self, number):
         """The SHA-256 of each regular file of an ext4 partition, by its path."""
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-            programs.run("debugfs", "-R", f"rdump / {folder}", self._ext4(number))
+            self.extract(number, folder)
             return {
                 f"/{file.relative_to(folder)}": hashlib.sha256(file.read_bytes()).hexdigest()
                 for file in Path(folder).rglob("*")

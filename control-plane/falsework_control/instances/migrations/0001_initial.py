@@ -16,6 +16,7 @@ class Migration(migrations.Migration):
         ("images", "0001_initial"),
         ("keys", "0001_initial"),
         ("nodes", "0001_initial"),
+        ("views", "0001_initial"),
     ]
 
     operations = [
@@ -43,6 +44,7 @@ class Migration(migrations.Migration):
                             ("stream", "Stream"),
                             ("direct", "Direct"),
                             ("adopted", "Adopted"),
+                            ("view", "View"),
                         ],
                         max_length=16,
                     ),
@@ -202,6 +204,18 @@ class Migration(migrations.Migration):
                 ),
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 ("name", models.CharField(max_length=63)),
+                ("kernel_path", models.TextField(default="")),
+                ("initrd_path", models.TextField(default="")),
+                ("kernel_arguments", models.TextField(default="")),
+                (
+                    "mount",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="views.mount",
+                    ),
+                ),
                 ("zone", models.TextField(default="")),
                 (
                     "node_tags",
@@ -217,6 +231,7 @@ class Migration(migrations.Migration):
                             ("stream", "Stream"),
                             ("direct", "Direct"),
                             ("adopted", "Adopted"),
+                            ("view", "View"),
                         ],
                         default="",
                         max_length=16,

@@ -18,7 +18,7 @@ _HEX_256 = re.compile(r"[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class Job:
-    """One boot of the VMM."""
+    """One boot of the VMM, or of a view's kernel in its place."""
 
     id: str
     key: str
@@ -27,6 +27,8 @@ class Job:
     """The VMM already runs, and only Ironic's view of it is to be mended."""
     has_os: bool
     """The disk holds an OS that must go on booting, so the boot mode may not change."""
+    view: bool = False
+    """It has no key and no token: falsework-boot knows the node by its MAC."""
 
     @classmethod
     def of(cls, node: Node) -> Self:
@@ -35,6 +37,8 @@ class Job:
             raise exception.MissingParameterValue(
                 f"instance_info.falsework is not a version {VERSION} request."
             )
+        if request.get("view"):
+            return cls(str(request.get("job")), "", "", running=True, has_os=False, view=True)
         key, token = str(request.get("key")), unseal(str(request.get("token")))
         if not (_HEX_256.fullmatch(key) and _HEX_256.fullmatch(token)):
             raise exception.InvalidParameterValue("The key and the token must be 64 hex digits.")

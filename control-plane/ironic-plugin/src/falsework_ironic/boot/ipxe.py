@@ -22,6 +22,14 @@ goto again
 echo The Falsework VMM needs UEFI, and this node booted by BIOS.
 exit 1
 """
+_VIEW_SCRIPT = """\
+#!ipxe
+:again
+chain --autofree {url}/views/${{netX/mac:hexhyp}}/script ||
+imgfree kernel initrd ||
+sleep 10
+goto again
+"""
 
 
 class IpxeBoot(VmmBoot, iPXEBoot):
@@ -29,10 +37,13 @@ class IpxeBoot(VmmBoot, iPXEBoot):
 
     def offer_vmm(self, task: TaskManager, job: Job) -> None:
         url = f"{CONF.deploy.http_url}/vmm/{VMM_FILE}"
+        text = _SCRIPT.format(url=url, arguments=job.arguments())
+        if job.view:
+            text = _VIEW_SCRIPT.format(url=CONF.deploy.http_url)
         for script in _scripts(task):
             script.parent.mkdir(exist_ok=True)
             partial = script.with_suffix(".partial")
-            partial.write_text(_SCRIPT.format(url=url, arguments=job.arguments()))
+            partial.write_text(text)
             partial.replace(script)
 
     def has_lost_files(self, task: TaskManager, job: Job) -> bool:
