@@ -8,7 +8,7 @@ version_added: 0.1.0
 author: The Falsework authors (!UNKNOWN)
 description:
   - O(user_data) and the SSH keys are used when an OS is installed, and are never compared. Nor
-    are the options that choose the node and the networks.
+    are the options that choose the node, the networks and the view.
 extends_documentation_fragment:
   - falsework.cloud.api
   - falsework.cloud.api.module
@@ -18,8 +18,20 @@ options:
     type: str
     required: true
   image:
-    description: A name, an id or C(NAME@N). Needed to create the instance. Without C(@N), any
-      version of the image will do.
+    description: A name, an id or C(NAME@N). Needed to create the instance, unless it has a
+      O(view). Without C(@N), any version of the image will do.
+    type: str
+  view:
+    description: In place of O(image), a view to boot and to have as its root. It uses no disk.
+    type: str
+  kernel:
+    description: The path of the kernel in O(view), if it is not the usual one.
+    type: str
+  initrd:
+    description: The path of the initrd in O(view), if it is not the kernel's own.
+    type: str
+  kernel_arguments:
+    description: More arguments for that kernel.
     type: str
   reinstall:
     description: Whether another O(image) overwrites the OS's disk. Otherwise it fails the task.
@@ -148,6 +160,7 @@ from ..module_utils.resource import Resource
 from ..module_utils.task import Refusal
 
 SEED = ("user_data", "ssh_keys", "public_keys", "method")
+VIEW = ("view", "kernel", "initrd", "kernel_arguments")
 PASSING = ("scheduling", "deploying", "stopping", "starting", "rebooting", "reinstalling")
 UNSETTLED = ("streaming", "devirtualizing", "encrypting", "decrypting")
 LAST_PHASE = {True: "encrypted", False: "bare-metal"}
@@ -156,6 +169,7 @@ LAST_PHASE = {True: "encrypted", False: "bare-metal"}
 OPTIONS = {
     "name": {"type": "str", "required": True},
     "image": {"type": "str"},
+    **{name: {"type": "str"} for name in VIEW},
     "reinstall": {"type": "bool", "default": False},
     "user_data": {"type": "str", "no_log": True},
     "ssh_keys": {"type": "list", "elements": "str", "no_log": False},
@@ -199,7 +213,17 @@ class Instance(Resource):
     noun, collection = "instance", "instances"
     changeable = ("image", "tags", "protected", "fill_bytes_per_second", "encrypted")
     fixed = ("require_trust",)
-    initial = (*SEED, "flavor", "zone", "node_tags", "node", "spread", "networks", "addresses")
+    initial = (
+        *SEED,
+        *VIEW,
+        "flavor",
+        "zone",
+        "node_tags",
+        "node",
+        "spread",
+        "networks",
+        "addresses",
+    )
     unordered = ("tags",)
     secret = ("user_data",)
 
@@ -220,6 +244,8 @@ class Instance(Resource):
         if found["state"] == "deleting":
             raise Refusal(f"{found['name']} is being deleted.")
         changes = super().differences(found)
+        if "image" in changes and found["view"]:
+            raise Refusal(f"{found['name']} has a view as its root, and takes no image.")
         if "image" in changes and not self.params["reinstall"]:
             image = f"has the image {found['image']}@{found['image_version']}"
             raise Refusal(

@@ -62,6 +62,8 @@ type Attribute struct {
 	// Two values are the same if their strings are, by Spelling or by Resolve. A field may have its own.
 	Spelling func(string) string
 	Resolve  Resolver
+	// Instead names an attribute that can stand in for this Founding one.
+	Instead string
 }
 
 // Attributes are keyed by name.

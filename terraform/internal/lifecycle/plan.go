@@ -84,7 +84,8 @@ func (r *managed[M]) ModifyPlan(ctx context.Context, request resource.ModifyPlan
 			plan[name] = attribute.defaultValue(plan[name].Type())
 		}
 		// A replacement is planned as a create too, so this stops it before anything is destroyed.
-		if attribute.has(Founding) && config[name].IsNull() && request.State.Raw.IsNull() {
+		isReplaced := attribute.Instead != "" && !config[attribute.Instead].IsNull()
+		if attribute.has(Founding) && config[name].IsNull() && !isReplaced && request.State.Raw.IsNull() {
 			r.report(&response.Diagnostics, "plan", fmt.Errorf("%s is needed to create or replace it", name))
 		}
 	}

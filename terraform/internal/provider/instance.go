@@ -22,6 +22,10 @@ type instance struct {
 	Project           string   `tfsdk:"project"`
 	Name              string   `tfsdk:"name"`
 	Image             *string  `tfsdk:"image"`
+	View              *string  `tfsdk:"view"`
+	Kernel            *string  `tfsdk:"kernel"`
+	Initrd            *string  `tfsdk:"initrd"`
+	KernelArguments   *string  `tfsdk:"kernel_arguments"`
 	UserData          *string  `tfsdk:"user_data"`
 	UserDataBase64    *string  `tfsdk:"user_data_base64"`
 	SSHKeys           []string `tfsdk:"ssh_keys"`
@@ -57,14 +61,18 @@ var installed = []string{"image", "user_data", "user_data_base64", "ssh_keys", "
 
 var instanceKind = Kind[instance]{
 	Name:     "instance",
-	Doc:      "An image on a node of its own. A change of `" + strings.Join(installed, "`, `") + "` replaces it, unless `reinstall_on_change` is set.",
+	Doc:      "An image, or a view, on a node of its own. A change of `" + strings.Join(installed, "`, `") + "` replaces it, unless `reinstall_on_change` is set.",
 	ImportID: byProjectName,
 	Timeout:  2 * time.Hour,
 	Attributes: Attributes{
 		"id":                  idAttribute,
 		"project":             projectAttribute,
 		"name":                {Type: Text, Is: Required, Doc: "Its name, and at the next install its host name."},
-		"image":               {Type: Text, Is: Optional | Computed | Founding, Doc: "A name or an id, with `@N` for one version. Without that, a newer version changes nothing. Needed to create it; an adopted server has none."},
+		"image":               {Type: Text, Is: Optional | Computed | Founding, Instead: "view", Doc: "A name or an id, with `@N` for one version. Without that, a newer version changes nothing. Needed to create it, unless it has a `view`; an adopted server has none."},
+		"view":                {Type: Text, Is: Optional | Fixed | Renamable, Resolve: viewID, Check: stringvalidator.ConflictsWith(path.MatchRoot("image")), Doc: "In place of an image, a view to boot and to have as its root, by name or id. It uses no disk."},
+		"kernel":              {Type: Text, Is: Optional | Fixed, Doc: "The path of the kernel in that view, if it is not the usual one."},
+		"initrd":              {Type: Text, Is: Optional | Fixed, Doc: "The path of the initrd in that view, if it is not the kernel's own."},
+		"kernel_arguments":    {Type: Text, Is: Optional | Fixed | Blankable, Doc: "More arguments for that kernel."},
 		"user_data":           {Type: Text, Is: Optional | Sensitive | Unreadable | Blankable, Check: stringvalidator.ConflictsWith(path.MatchRoot("user_data_base64")), Doc: "Text for cloud-init, of at most 1 MiB."},
 		"user_data_base64":    {Type: Text, Is: Optional | Sensitive | Unreadable | Blankable, Doc: "Or any bytes."},
 		"ssh_keys":            {Type: TextSet, Is: Optional | Unreadable, Doc: "The project's keys to use. With no keys of either kind, all of them."},
@@ -118,7 +126,8 @@ func createInstance(ctx context.Context, s api.Session, m *instance) (err error)
 		}
 	}
 	wish := api.InstanceIn{
-		Name: m.Name, Image: valueOf(m.Image), Method: (*api.InstanceInMethod)(m.Method),
+		Name: m.Name, Image: m.Image, Method: (*api.InstanceInMethod)(m.Method),
+		View: m.View, Kernel: m.Kernel, Initrd: m.Initrd, KernelArguments: m.KernelArguments,
 		UserData: m.UserData, UserDataBase64: m.UserDataBase64, SshKeys: given(m.SSHKeys), PublicKeys: given(m.PublicKeys),
 		Flavor: m.Flavor, Zone: m.Zone, Node: m.Node, NodeTags: &m.NodeTags, Networks: given(m.Networks), Addresses: given(m.Reserved),
 		FillBytesPerSecond: m.FillRate, Encrypt: m.Encrypted, RequireTrust: m.RequireTrust, Tags: &m.Tags,
@@ -148,6 +157,10 @@ func readInstance(ctx context.Context, s api.Session, m *instance) error {
 		m.Image = found.Image
 	} else if version := valueOf(found.ImageVersion); m.ImageID != nil && (*m.ImageID != valueOf(found.ImageId) || !allowsVersion(*m.Image, version)) {
 		m.Image = new(fmt.Sprintf("%s@%d", *found.Image, version))
+	}
+	m.View, m.Kernel, m.Initrd = cmp.Or(m.View, found.View), found.Kernel, found.Initrd
+	if found.KernelArguments != "" {
+		m.KernelArguments = &found.KernelArguments
 	}
 	// These say where it was placed. An operator who relabels a node must not get it replaced.
 	m.Flavor, m.Zone, m.Node = cmp.Or(m.Flavor, found.Flavor), cmp.Or(m.Zone, found.Zone), cmp.Or(m.Node, found.Node)

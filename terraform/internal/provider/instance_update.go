@@ -36,7 +36,7 @@ func planInstance(ctx context.Context, s api.Session, change *Change[instance]) 
 			"Add or remove them in the guest too. They reach its config drive at the next reinstall.")
 	}
 	changed := change.Differing(installed...)
-	if len(changed) != 0 && prior.Image == nil && !slices.Contains(changed, "image") {
+	if len(changed) != 0 && planned.View == nil && prior.Image == nil && !slices.Contains(changed, "image") {
 		return errors.New("it was adopted with its own OS, so a change of " + strings.Join(changed, " and ") + " needs an image too")
 	}
 	if !planned.ReinstallOnChange {

@@ -37,9 +37,11 @@ function wishOf(form: Entries): Wish {
 async function create(project: string, form: Entries): Promise<string> {
   const group = form.optional("spread.group");
   const keys = form.list("ssh_keys");
+  const view = form.optional("view");
   const body = {
     name: form.text("name"),
-    image: chosenImage(form) ?? "",
+    image: view ? undefined : (chosenImage(form) ?? ""),
+    view,
     flavor: form.optional("flavor"),
     ssh_keys: keys.length ? keys : undefined,
     networks: form.list("networks"),
@@ -73,6 +75,7 @@ export function InstanceCreate() {
   const { home: project, can } = useSession();
   const [, navigate] = useLocation();
   const [wish, setWish] = useState<Wish>({ count: 1 });
+  const [hasView, setHasView] = useState(false);
   return (
     <Page title="Create an instance" under="Instances">
       <div className="with-aside">
@@ -81,13 +84,16 @@ export function InstanceCreate() {
             submit="Create"
             run={(form) => create(project, form)}
             after={(path) => navigate(path)}
-            changed={(form) => setWish(wishOf(form))}
+            changed={(form) => {
+              setWish(wishOf(form));
+              setHasView(form.text("view") !== "");
+            }}
           >
             <div className="pair">
               <Input name="name" label="Name" required />
               <Input name="count" label="How many" type="number" min={1} defaultValue={1} />
             </div>
-            <ImageChoice project={project} />
+            {!hasView && <ImageChoice project={project} />}
             <FlavorChoice project={project} />
             <KeyChoice project={project} hint="With none ticked, all." />
             <NetworkChoice project={project} />
@@ -115,6 +121,7 @@ export function InstanceCreate() {
                 <Select name="method" label="Method" choices={METHODS} />
                 <FillRate />
               </div>
+              <Input name="view" label="Root view" hint="In place of an image. It uses no disk." />
               <Input name="addresses" label="Reserved addresses" />
               <Input name="tags" label="Tags" />
               <Check name="protected" label="Protect it from delete and reinstall" />

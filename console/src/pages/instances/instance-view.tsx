@@ -112,6 +112,7 @@ function Details({ instance }: { instance: Instance }) {
             Image: instance.image_id && (
               <Link href={`/images/${instance.image_id}`}>{imageOf(instance)}</Link>
             ),
+            "Root view": instance.view,
             Capture: instance.capture && captured(instance.capture),
             Method: instance.method && `${words(instance.method)}. ${instance.method_reason}`,
             Node: node && can("operator") ? <Link href={`/nodes/${node}`}>{node}</Link> : node,
