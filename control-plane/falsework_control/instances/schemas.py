@@ -32,27 +32,45 @@ _UNREAD_OF_NODE = [
     for column in Node._meta.fields
     if column.name not in ("id", "name", "mac", "power", "zone", "rack")
 ]
+_UNREAD_OF_DEPLOYMENT = [
+    f"deployment__{column}"
+    for column in (
+        *("created_at", "updated_at", "asked_at", "sampled_at", "powered_on_at"),
+        *("export_id", "orders", "disk", "failure"),
+    )
+]
 
 
 class _Listing(QuerySet[Instance]):
-    """Fetches a whole page's addresses in one query."""
+    """Fetches what a whole page refers to, in one query for each kind."""
 
     def __iter__(self) -> Iterator[Instance]:
         rows = list(super().__iter__())
+        _share(rows, "project")
+        _share(rows, "flavor")
+        _share(rows, "image_version", "image")
+        _share(rows, "capture", "job__version")
+        _share(rows, "mount", "view")
         found = attachments.addresses_of([row.id for row in rows])
         for row in rows:
             vars(row)["addresses"] = found[row.id]
         return iter(rows)
 
 
+def _share(rows: list[Instance], name: str, *joined: str) -> None:
+    """Few distinct rows stand behind these keys. A join, or a prefetch, pays for every instance."""
+    key: Any = Instance._meta.get_field(name)
+    if ids := {getattr(row, key.attname) for row in rows} - {None}:
+        related = key.related_model._base_manager
+        found = (related.select_related(*joined) if joined else related).in_bulk(ids)
+        for row in rows:
+            key.set_cached_value(row, found.get(getattr(row, key.attname)))
+
+
 def shown() -> QuerySet[Instance]:
     """Instances, with all that `InstanceOut` reads."""
     rows = _Listing(Instance).select_related("deployment__conversion", "node")
-    rows = rows.defer("user_data", "deployment__orders", *_UNREAD_OF_NODE)
-    # Few distinct rows stand behind these, so a query each is cheaper than a join.
-    return rows.prefetch_related(
-        "project", "flavor", "image_version__image", "capture__job__version", "mount__view"
-    )
+    return rows.defer("user_data", *_UNREAD_OF_DEPLOYMENT, *_UNREAD_OF_NODE)
 
 
 class InstanceFailureOut(BaseModel):

@@ -118,7 +118,7 @@ def addresses_of(instance_ids: Iterable[UUID]) -> dict[UUID, list[InstanceAddres
     columns = ("attachment__instance_id", "address", "subnet__network__name", "kind")
     for instance_id, address, network, kind in held_by(list(found)).values_list(*columns):
         found[instance_id].append(
-            InstanceAddress.model_construct(
+            InstanceAddress(
                 address=address,
                 network=network,
                 version=6 if ":" in address else 4,

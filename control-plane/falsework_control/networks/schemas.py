@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.conf import settings
 from ninja import Field, Schema
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from falsework_control.frame.schemas import Description, In, Name, Out, Reference
 from falsework_control.networks.links import BondMode, PortRole
@@ -152,7 +152,7 @@ class AddressOut(Out):
     actions: list[Literal["attach", "detach", "delete"]]
 
 
-class InstanceAddress(Schema):
+class InstanceAddress(BaseModel):
     address: str
     network: str
     version: Literal[4, 6]
