@@ -201,7 +201,8 @@ def test_rescue_is_refused_until_the_disk_needs_no_vmm(cloud, server):
     cloud.settle()
 
     cloud.act("rescue", **PASSWORD)
-    assert (cloud.reach("rescued")["actions"], server.boots) == (["unrescue", "delete"], "rescue")
+    assert cloud.reach("rescued")["actions"] == ["unrescue", "capture", "delete"]
+    assert server.boots == "rescue"
 
     cloud.act("unrescue")
     assert (cloud.reach("running")["phase"], server.boots) == ("bare-metal", "disk")
