@@ -2,15 +2,27 @@
 
 import importlib
 import pkgutil
+import sys
 
 from falsework import commands
 from falsework.shell import Noun
 
-app = Noun("falsework", "Run servers on bare metal.")
 
-for found in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{found.name}").app)
+def app(first_word: str = "") -> Noun:
+    """With only the noun that is asked for, if there is one: loading all doubles the start."""
+    modules = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    likely = (_noun(module) for module in modules if module == first_word.replace("-", "_"))
+    asked = [noun for noun in likely if noun.info.name == first_word]
+    top = Noun("falsework", "Run servers on bare metal.")
+    for noun in asked or map(_noun, modules):
+        top.add_typer(noun)
+    return top
+
+
+def _noun(module: str) -> Noun:
+    noun: Noun = importlib.import_module(f"{commands.__name__}.{module}").app
+    return noun
 
 
 def main() -> None:
-    app()
+    app(*sys.argv[1:2])()

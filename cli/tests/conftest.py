@@ -114,7 +114,7 @@ class Converting:
 
     def recover(self, *options, status=0):
         words = [str(word) for word in ("recover", self.path, "--kit", self.kit, *options)]
-        result = CliRunner().invoke(app, words, catch_exceptions=False)
+        result = CliRunner().invoke(app(*words[:1]), words, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result.output
 

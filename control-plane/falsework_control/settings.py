@@ -54,6 +54,8 @@ PASSWORD_HASHERS = ["django.contrib.auth.hashers.Argon2PasswordHasher"]
 ALLOWED_HOSTS = ["*"]
 # Each route states its own limit, which `server.manners` enforces.
 DATA_UPLOAD_MAX_MEMORY_SIZE = None
+# A larger body is spooled to a file. The pieces that `branch import` sends have this size.
+FILE_UPLOAD_MAX_MEMORY_SIZE = 4 << 20
 LOG_LEVEL = env.choice("LOG_LEVEL", "info", "debug", "warning", "error")
 LOGGING = {
     "version": 1,

@@ -164,7 +164,9 @@ def falsework(live_url, operator, tmp_path):
             "FALSEWORK_CONFIG": str(tmp_path / "config.toml"),
         }
         words = [str(argument) for argument in arguments]
-        result = CliRunner().invoke(app, words, env=env, input=input, catch_exceptions=False)
+        result = CliRunner().invoke(
+            app(*words[:1]), words, env=env, input=input, catch_exceptions=False
+        )
         assert result.exit_code == status, result.output
         return json.loads(result.stdout) if "--json" in words and status == 0 else result
 

@@ -82,8 +82,10 @@ def send(api: Client, place: Place, blocks: Iterable[bytes], wish: Json) -> Json
     route = (*branch, "imports", job["id"])
     try:
         job = _upload(api, route, chain([(first, is_all)], pieces))
+        uploaded_at = time.monotonic()
         while job["state"] == "importing":
-            time.sleep(POLL_SECONDS)
+            # Waits an eighth as long as the import has taken, so that a small one ends promptly.
+            time.sleep(min(POLL_SECONDS, max(POLL_SECONDS, time.monotonic() - uploaded_at) / 8))
             job = api.get(*route)
     except BaseException:
         with suppress(FalseworkError):
