@@ -52,9 +52,14 @@ def show_token(shell: Shell, name: str) -> None:
 
 
 @app.command("revoke")
-def revoke_token(shell: Shell, name: str) -> None:
-    """Make a token stop working, at once."""
-    shell.done(shell.api.delete("tokens", name), f"Revoked token {name}.")
+def revoke_token(
+    shell: Shell,
+    name: str,
+    keep_mounts: Annotated[bool, Option("--keep-mounts", help="Let its mounts go on.")] = False,
+) -> None:
+    """Make a token, and the mounts that it made, stop working at once."""
+    shell.api.delete("tokens", name, keep_mounts=keep_mounts or None)
+    shell.done(None, f"Revoked token {name}.")
 
 
 def _seconds(text: str) -> int | None:

@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from falsework_control.accounts.models import Project, ProjectResource, User
+from falsework_control.accounts.models import Project, ProjectResource, Token, User
 from falsework_control.branches.access import Person
 from falsework_control.branches.models import Branch, Family
 from falsework_control.frame.encryption import EncryptedTextField
@@ -113,6 +113,8 @@ class Mount(ProjectResource):
     view = models.ForeignKey(View, models.PROTECT, related_name="mounts")
     host = models.ForeignKey(FileHost, models.PROTECT, related_name="mounts")
     mandate = models.ForeignKey(Mandate, models.SET_NULL, null=True, related_name="+")
+    token = models.ForeignKey(Token, models.SET_NULL, null=True, related_name="+")
+    """The one that asked for it, and whose revocation ends it. An instance's mount has none."""
     key = EncryptedTextField()
     protocol = models.CharField(max_length=16, choices=MountProtocol)
     clients = ArrayField(models.CharField(max_length=64))

@@ -3,7 +3,7 @@
 import secrets
 
 from falsework_control.accounts.callers import Caller
-from falsework_control.accounts.models import Project
+from falsework_control.accounts.models import Project, Token
 from falsework_control.branches import trees
 from falsework_control.branches.access import Person
 from falsework_control.events.timeline import record
@@ -15,7 +15,7 @@ from falsework_control.views.quotas import MOUNTS
 from falsework_control.views.schemas import MountChange, MountIn
 
 
-def create(caller: Caller, wish: MountIn) -> Mount:
+def create(caller: Caller, wish: MountIn, token: Token | None = None) -> Mount:
     project, person = caller.project(), Person.of(caller)
     view = _view(caller, project, wish.view)
     _check_clients(wish.protocol, wish.clients)
@@ -27,6 +27,7 @@ def create(caller: Caller, wish: MountIn) -> Mount:
         view=view,
         host=host,
         mandate=Mandate.of(person),
+        token=token,
         key=secrets.token_hex(16),
         empty_root=_empty_root(person),
         **wish.model_dump(exclude={"view", "host"}),
@@ -55,6 +56,13 @@ def delete(mount: Mount) -> None:
     """What its host has yet to send of its branches still lands."""
     record(mount, "deleted", "It was deleted.")
     mount.delete()
+
+
+def end_with(sender: Token, **_: object) -> None:
+    """The mounts stay, with nobody's rights. What their hosts have yet to send still lands."""
+    for mount in Mount.objects.filter(token=sender).order_by("id"):
+        mount.update(mandate=None)
+        record(mount, "updated", "It lost its rights, since the token that made it was revoked.")
 
 
 def _view(caller: Caller, project: Project, reference: str) -> View:

@@ -115,6 +115,21 @@ def test_a_mount_loses_what_its_maker_loses(terry, sally, host):
     assert served() == ["none", "none"]
 
 
+def test_revoking_a_token_ends_its_mounts_unless_they_are_kept(terry, project, host):
+    view(terry, "tmp", "none / volatile")
+    made = {"other": mount(terry, "other", view="tmp")}
+    for name, query in (("ended", ""), ("kept", "?keep_mounts=true")):
+        token, secret = issue_token(terry.user, Role.MEMBER, project)
+        made[name] = mount(Api(secret), name, view="tmp")
+        Api(secret).delete(f"/tokens/{token.id}{query}", expect=204)
+
+    host.sync()
+
+    served = {name: host.attached(one)["/"]["access"] for name, one in made.items()}
+    assert served == {"other": "write", "ended": "none", "kept": "write"}
+    terry.delete("/mounts/ended", expect=204)
+
+
 def test_a_mount_goes_to_the_least_loaded_host_that_answers(terry, operator):
     view(terry, "vm", "none / volatile")
     assert mount(terry, "vm", expect=409)["code"] == "no-host"

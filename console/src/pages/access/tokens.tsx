@@ -74,7 +74,7 @@ export function TokenList() {
               of={name}
               run={() => api.DELETE("/tokens/{token}", { params: { path: { token: id } } })}
             >
-              <p>Whatever uses it loses its access at once.</p>
+              <p>Whatever uses it, and each mount that it made, loses its access at once.</p>
             </Action>
           ),
         }}

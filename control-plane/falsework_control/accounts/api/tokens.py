@@ -9,6 +9,7 @@ from falsework_control.accounts.models import Project, Token, User
 from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import Router
 from falsework_control.accounts.schemas import TokenIn, TokenOut, TokenWithSecret
+from falsework_control.accounts.signals import revoking
 from falsework_control.frame.pages import matching
 from falsework_control.frame.problems import Conflict, Forbidden, NotFound
 
@@ -75,5 +76,9 @@ def show_token(request: Request, token: str) -> Token:
 
 
 @router.delete("/tokens/{token}", response={204: None})
-def revoke_token(request: Request, token: str) -> None:
-    request.caller.find(_tokens(request.caller), token).delete()
+def revoke_token(request: Request, token: str, keep_mounts: bool = False) -> None:
+    """The mounts that it made lose all their rights, unless `keep_mounts` is set."""
+    found = request.caller.find(_tokens(request.caller), token)
+    if not keep_mounts:
+        revoking.send(found)
+    found.delete()

@@ -1,6 +1,7 @@
 from django.db.models import QuerySet
 
 from falsework_control.accounts.callers import Request
+from falsework_control.accounts.models import Token
 from falsework_control.accounts.routing import Router
 from falsework_control.views import access, mounts
 from falsework_control.views.models import FileHost, Mount, View
@@ -24,7 +25,9 @@ def list_mounts(
 @router.post("/mounts", response={201: MountOut})
 def create_mount(request: Request, body: MountIn) -> Mount:
     """It has your rights, as far as this credential's roles reach and while you hold them."""
-    return mounts.create(request.caller, body)
+    credential = request.caller.credential
+    token = credential if isinstance(credential, Token) else None
+    return mounts.create(request.caller, body, token)
 
 
 @router.get("/mounts/{mount}", response=MountOut)
