@@ -43,7 +43,7 @@ def fetch_view_boot(
     if part == "script":
         # The OS may have installed a kernel just before it restarted.
         attached = seen.mount.view.attachments.exclude(branch=None)
-        flushing.flush(attached.values_list("branch", flat=True), force=True)
+        flushing.flush(list(attached.values_list("branch", flat=True)), force=True)
     try:
         kernel, initrd = BootFiles(seen.mount).find(seen.kernel_path, seen.initrd_path)
         if part == "script":

@@ -16,7 +16,8 @@ from falsework_control.views.schemas import MountIn
 
 def mount(caller: Caller, instance: Instance, view: str) -> Mount:
     """For an instance that is about to be saved. Call `confine` in the same transaction."""
-    made = mounts.create(caller, MountIn(name=f"root-{instance.id}", view=view))
+    wish = MountIn(name=f"root-{instance.id}", view=view, host=None, hoard=False)
+    made = mounts.create(caller, wish)
     if not made.host.reachable:
         raise Conflict(f"The file host {made.host} is silent.", code="host-silent")
     server_address(made)
