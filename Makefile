@@ -25,12 +25,12 @@ IRONIC := build/ironic/bin
 PLUGIN := control-plane/ironic-plugin
 PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-serial falsework-worker
 
-.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe views vmm ramdisk
+.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe views host vmm ramdisk
 
 build: services
 
 # All that a lab runs.
-services: machine python store aoe views vmm console
+services: machine python store aoe views host vmm console
 
 lab: services
 	@$(BIN)/falsework-lab demo
@@ -101,6 +101,9 @@ aoe:
 
 views:
 	@scripts/build-rust $(BIN)/falsework-views agent/views image-store/{tree,client,files}
+
+host:
+	@scripts/build-rust $(BIN)/falsework-host agent/host image-store/{tree,client}
 
 vmm:
 	@scripts/build-rust $(BIN)/falsework-vmm.efi agent/vmm-image agent/aoe/wire image-store/tree

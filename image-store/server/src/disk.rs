@@ -8,7 +8,7 @@ use falsework_disk_tree::{self as tree, HOLE, Hash, ROOT_LEVEL, Root};
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::objects::{Objects, Stored};
+use crate::objects::{Objects, Stored, Transaction};
 
 /// A run of bytes that are not all holes.
 #[derive(Serialize)]
@@ -118,6 +118,31 @@ impl Disk {
         (index * fanout..self.root.object_count(below))
             .take(fanout as usize)
             .try_for_each(|child| self.each_name_from(below, child, visit))
+    }
+
+    /// Checks that a host has sent all that this disk has beyond `base`, and holds that against a
+    /// collection that has begun.
+    pub fn adopt(&mut self, base: &mut Self) -> Result<()> {
+        let objects = self.objects.clone();
+        let writer = objects.writer();
+        let mut transaction = Transaction::begin(&objects, &writer)?;
+        let mut unvisited = vec![(ROOT_LEVEL, 0), (self.root.height(), 0)];
+        while let Some((level, index)) = unvisited.pop() {
+            let name = self.name_at(level, index)?;
+            let is_in_base = index < base.root.object_count(level);
+            if name == HOLE || (is_in_base && base.name_at(level, index)? == name) {
+                continue;
+            }
+            // Putting an object that is there stores it again only if its pack is about to go.
+            transaction.put(&name, &self.object(level, index)?.bytes)?;
+            if !matches!(level, 0 | ROOT_LEVEL) {
+                let fanout = u64::from(self.root.fanout);
+                let children =
+                    (index * fanout..self.root.object_count(level - 1)).take(fanout as usize);
+                unvisited.extend(children.map(|child| (level - 1, child)));
+            }
+        }
+        Ok(transaction.commit().map(drop)?)
     }
 
     /// The hash at an address that the tree has.

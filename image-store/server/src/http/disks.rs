@@ -15,7 +15,7 @@ use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Store, bearer, blocking, range};
+use super::{Owner, Store, bearer, blocking, range};
 use crate::disk::Disk;
 use crate::error::{Error, Result};
 
@@ -185,4 +185,27 @@ pub async fn objects(
             Ok(body)
         })
         .await
+}
+
+#[derive(Deserialize)]
+pub struct Adoption {
+    #[serde(with = "hex")]
+    base: Hash,
+}
+
+pub async fn adopt(
+    _: Owner,
+    disk: Granted,
+    Json(Adoption { base }): Json<Adoption>,
+) -> Result<StatusCode> {
+    blocking(move || {
+        let objects = &disk.store.objects;
+        disk.store.folder.require_space()?;
+        let mut base = Disk::open(objects.clone(), base)?;
+        match Disk::open(objects.clone(), disk.root).and_then(|mut it| it.adopt(&mut base)) {
+            Err(Error::NotFound(_) | Error::DamagedObject(_)) => Err(Error::IncompleteTree),
+            outcome => outcome.map(|()| StatusCode::NO_CONTENT),
+        }
+    })
+    .await
 }

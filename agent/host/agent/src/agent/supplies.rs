@@ -1,0 +1,72 @@
+//! Fetches the files that orders only name: each machine's seed, and the services' images.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use sha2::{Digest, Sha256};
+
+use super::control_plane::ControlPlane;
+use crate::documents::{self, Watched};
+use crate::folders::{self, Folders};
+use crate::machine::seed::Seed;
+use crate::orders::{Machine, Orders};
+use crate::{TICK, say};
+
+/// A release's digest is the SHA-256 of these, one after another.
+const RELEASE_FILES: [&str; 3] = ["kernel", "initramfs", "client.img"];
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub fn keep_fetching(folders: Folders, control_plane: Arc<ControlPlane>) {
+    let mut orders = Watched::<Orders>::new(folders.orders());
+    loop {
+        let orders = orders.latest();
+        let seeds = orders
+            .machines
+            .iter()
+            .map(|it| seed(&folders, &control_plane, it));
+        let releases =
+            (orders.services.iter()).map(|it| release(&folders, &control_plane, &it.release));
+        let failures = seeds.chain(releases).filter_map(Result::err);
+        let failures = failures.inspect(|error| say!("{error}")).count();
+        thread::sleep(if failures > 0 { RETRY_AFTER } else { TICK });
+    }
+}
+
+fn seed(folders: &Folders, control_plane: &ControlPlane, machine: &Machine) -> io::Result<()> {
+    let (folder, home) = (
+        folders.seed(machine.id, machine.seed),
+        folders.machine(machine.id),
+    );
+    if folder.exists() || !home.exists() {
+        return Ok(());
+    }
+    let answer = control_plane.get(&format!("seeds/{}", machine.seed))?;
+    documents::parse::<Seed>(serde_json::from_slice(&answer)?)?.unpack(&folder)?;
+    // Those of the installations before.
+    let others = fs::read_dir(home)?.flatten().map(|entry| entry.path());
+    others
+        .filter(|it| it.is_dir() && *it != folder)
+        .try_for_each(fs::remove_dir_all)
+}
+
+fn release(folders: &Folders, control_plane: &ControlPlane, digest: &str) -> io::Result<()> {
+    let folder = folders.release(digest);
+    if folder.exists() {
+        return Ok(());
+    }
+    let parent = folders.release("");
+    let (draft, mut hasher) = (tempfile::tempdir_in(&parent)?, Sha256::new());
+    for name in RELEASE_FILES {
+        let bytes = control_plane.get(&format!("service-image/{name}"))?;
+        hasher.update(&bytes);
+        documents::store(&draft.path().join(name), &bytes)?;
+    }
+    if hex::encode(hasher.finalize()) != digest {
+        return Err(io::Error::other(format!(
+            "the service image is no longer {digest}"
+        )));
+    }
+    fs::rename(draft.path(), folder)?;
+    folders::sync(&parent)
+}
