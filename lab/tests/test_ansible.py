@@ -206,6 +206,17 @@ def test_instances_their_rollout_and_their_inventory(site, ansible, tmp_path):
     converge(ansible, [("rollout", rollout | absent), ("instance", instance | absent)])
 
 
+@pytest.mark.long
+def test_an_instance_gets_a_view_as_its_root_once(site, ansible):
+    wish = belongings.diskless_wish(site)
+    site.stop("worker")
+
+    made = converge(ansible, [("instance", wish)])["instance"]
+
+    assert (made["view"], made["kernel_arguments"]) == (wish["view"], "a=1")
+    site.lab.api.delete("instances", made["id"])
+
+
 def test_an_adopted_server_is_asked_once_to_encrypt(site, ansible):
     lab, name = site.lab, belongings.unique_name()
     node = lab.rack(small(tpm=True))

@@ -237,6 +237,20 @@ def test_branches_acls_views_and_mounts_and_no_fork_is_lost(site, tmp_path, tool
     assert first.plan().keys() == each("create", *kinds).keys() | others
 
 
+def test_an_instance_has_a_view_as_its_root(site, tmp_path):
+    lab, wish = site.lab, belongings.diskless_wish(site)
+    site.stop("worker")
+    terraform = Terraform("terraform", lab, tmp_path, CONFIGURATIONS / "instance", **wish)
+
+    terraform.apply()
+
+    made = lab.instance(wish["name"])
+    assert (made["view"], made["kernel_arguments"], made["image"]) == (wish["view"], "a=1", None)
+    assert terraform.plan() == {}
+    assert terraform.plan(kernel_arguments=None) == each("replace", "instance")
+    lab.api.delete("instances", made["id"])
+
+
 def test_a_tenants_instance_outlives_renames_new_addresses_and_a_wrong_token(site, tmp_path):
     lab, api, name = site.lab, site.lab.api, belongings.unique_name()
     api.post("projects", json={"name": name})

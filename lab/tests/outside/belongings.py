@@ -47,6 +47,19 @@ def zone_of(site, count, hardware=None):
     return zone
 
 
+def diskless_wish(site):
+    """For an instance whose root is a view. It gets a node, and could not boot."""
+    api, name, zone = site.lab.api, unique_name(), zone_of(site, 1)
+    node = site.nodes[-1]
+    site.lab.falsework("port", "set", node.name, node.mac(1), "--role", "data")
+    api.post("branches", json={"name": name})
+    for path in ("/vmlinuz", "/initrd.img"):
+        put_file(api, name, path, "not one")
+    attachment = {"branch": name, "at": "/", "mode": "read-only"}
+    api.post("views", json={"name": name, "attachments": [attachment]})
+    return {"name": name, "view": name, "zone": zone, "kernel_arguments": "a=1", "wait_for": "none"}
+
+
 def node_file(folder, rows):
     lines = [",".join(rows[0]), *(",".join(row.values()) for row in rows)]
     (folder / "rack.csv").write_text("\n".join(lines))

@@ -5,8 +5,10 @@ terraform {
 }
 
 variable "name" {}
-variable "image" {}
 variable "zone" {}
+variable "image" { default = null }
+variable "view" { default = null }
+variable "kernel_arguments" { default = null }
 variable "wait_for" { default = null }
 variable "user_data" { default = null }
 variable "tags" { default = null }
@@ -20,6 +22,8 @@ variable "timeout" { default = "10m" }
 resource "falsework_instance" "it" {
   name                  = var.name
   image                 = var.image
+  view                  = var.view
+  kernel_arguments      = var.kernel_arguments
   zone                  = var.zone
   wait_for              = var.wait_for
   user_data             = var.user_data
