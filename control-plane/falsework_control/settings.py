@@ -40,6 +40,8 @@ INSTALLED_APPS = [
     "falsework_control.keys",
     "falsework_control.trust",
     "falsework_control.networks",
+    "falsework_control.hosts",
+    "falsework_control.services",
     "falsework_control.instances",
     "falsework_control.rollouts",
     "falsework_control.serial",
@@ -97,6 +99,9 @@ OIDC_GROUPS_CLAIM = env.text("OIDC_GROUPS_CLAIM", "groups")
 OIDC_ROLES = checked_rules(env.items("OIDC_ROLES"))
 
 AGENT_TOKEN = env.text("AGENT_TOKEN")
+AGENT_URL = env.text("AGENT_URL", PUBLIC_URL).rstrip("/")
+HOST_PROGRAMS_DIR = env.text("HOST_PROGRAMS_DIR")
+SERVICE_IMAGE_DIR = env.text("SERVICE_IMAGE_DIR")
 AOE_PUBLIC_KEY = env.text("AOE_PUBLIC_KEY")
 
 STORE_URL = env.text("STORE_URL")

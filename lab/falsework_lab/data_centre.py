@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 from typing import Literal
 
-from falsework_lab import network, services
+from falsework_lab import network, services, vm_hosts
 from falsework_lab.errors import LabError
 from falsework_lab.keeper import Keeper
 from falsework_lab.node.firmware import Override
@@ -65,6 +65,15 @@ class DataCentre:
             self._machines[node.name] = Machine(node)
         return node
 
+    def rack_host(self, number: int, token: str) -> None:
+        """Starts a VM host's agent, as a service of the host's name."""
+        name = vm_hosts.name(number)
+        network.plug_host(name)
+        env = {name: self._env[name] for name in ("PATH", "FALSEWORK_URL")}
+        service = services.Service(name, vm_hosts.command(self._plan, number))
+        self._keepers[name] = Keeper(self._plan, service, env | {"FALSEWORK_HOST_TOKEN": token}, ())
+        self._keepers[name].start()
+
     def nodes(self) -> list[Node]:
         return [machine.node for machine in list(self._machines.values())]
 
@@ -98,7 +107,9 @@ class DataCentre:
         self._machine(name).medium = medium
 
     def limit_link(self, name: str, bits_per_second: int | None) -> None:
-        network.limit(self.node(name), bits_per_second)
+        """What the provisioning network delivers to a node, or what a VM host can send."""
+        is_host = name in self._keepers
+        network.limit(f"{name}-nic" if is_host else self.node(name).tap(0), bits_per_second)
 
     def lose_frames(self, percent: float) -> None:
         network.lose(percent)

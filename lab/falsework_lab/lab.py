@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from falsework.client import Client, Json
 from falsework_lab import control, network, programs, services, supervisor
+from falsework_lab import vm_hosts as hosts
 from falsework_lab.errors import LabError
 from falsework_lab.node.hardware import BMC_USERNAME, Hardware, Node
 from falsework_lab.plan import CONTENTS, PLAN_FILE, Plan
@@ -37,6 +38,7 @@ class Lab:
         folder: Path,
         nodes: Sequence[Hardware] = (),
         *,
+        vm_hosts: int = 0,
         link: int | None = None,
         port: int = 0,
         settings: Mapping[str, str] | None = None,
@@ -71,6 +73,7 @@ class Lab:
             lab.wait_for_services(report)
             report("Enrolling the nodes")
             lab._create_network()
+            lab.join_hosts(vm_hosts)
             lab.enrol(*racked, inspect=inspect)
         except BaseException:
             down(folder)
@@ -171,6 +174,20 @@ class Lab:
         if nodes:
             wait_for("the nodes to become available", all_available, BOOT_TIMEOUT)
 
+    def join_hosts(self, count: int) -> None:
+        for number in range(1, count + 1):
+            host = self.api.post("hosts", json={"name": hosts.name(number)})
+            self.centre.rack_host(number, host["token"])
+
+        def all_ready() -> bool:
+            records = list(self.api.list("hosts"))
+            if troubled := next((record for record in records if record["trouble"]), None):
+                raise LabError(f"{troubled['name']} cannot run VMs: {troubled['trouble']}")
+            return all(record["state"] == "ready" for record in records)
+
+        if count:
+            wait_for("the VM hosts to join", all_ready, timeout=120)
+
     def instance(self, reference: str) -> Json:
         """An instance of any project, by name or id."""
         found = [i for i in self.api.list("instances") if reference in (i["name"], i["id"])]
@@ -195,6 +212,11 @@ class Lab:
         return self.centre.node(wait_for(f"{reference} to get a node", placed, BOOT_TIMEOUT))
 
     def shell(self, reference: str) -> Shell:
+        is_node = any(node.name == reference for node in self.centre.nodes())
+        if not is_node and (instance := self.instance(reference))["vm"]:
+            return Shell(
+                hosts.run_folder(self.plan, instance["vm"]["host"]) / instance["id"] / "com4"
+            )
         return Shell(self.node_of(reference).shell_socket)
 
     def inside(self, *command: str) -> list[str]:

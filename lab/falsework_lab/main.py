@@ -29,6 +29,7 @@ from falsework_lab.node.hardware import (
     parse_size,
 )
 from falsework_lab.plan import default_folder
+from falsework_lab.vm_hosts import MOST_HOSTS
 
 app = typer.Typer(
     help="An emulated data centre. FALSEWORK_LAB_DIR names its folder.",
@@ -59,6 +60,7 @@ def up(
     iommu: Annotated[bool, Option(help="Whether nodes have an AMD IOMMU.")] = False,
     tpm: Annotated[bool, Option(help="A TPM 2.0, enrolled by one boot of the node.")] = True,
     bmc: Annotated[BmcProtocol, Option(help="What the nodes are enrolled by.")] = "redfish",
+    vm_hosts: Annotated[int, Option(min=0, max=MOST_HOSTS, help="Named host1 and so on.")] = 0,
     link: Annotated[str, Option(metavar="RATE", help="Such as 100mbit.")] = "unlimited",
     port: Annotated[int, Option(min=0, max=65535, help="The API's; 0 takes any.")] = 0,
     setting: Annotated[
@@ -86,6 +88,7 @@ def up(
         lab = Lab.up(
             default_folder(),
             [hardware] * nodes,
+            vm_hosts=vm_hosts,
             link=rate,
             port=port,
             settings=settings,

@@ -60,14 +60,28 @@ def plug(node: Node) -> None:
     _ip(commands)
 
 
-def limit(node: Node, bits_per_second: int | None) -> None:
-    """Sets the speed at which the provisioning network delivers to a node."""
+def plug_host(name: str) -> None:
+    """A VM host's own bridge, with its agent's tap and a cable to the tenants' switch."""
+    _ip(
+        [
+            f"link add {name}-br mtu {MTU} up type bridge forward_delay 0 mcast_snooping 0",
+            f"tuntap add {name} mode tap user 0",
+            f"link set {name} mtu {MTU} master {name}-br up",
+            f"link add {name}-nic mtu {MTU} master {name}-br up type veth"
+            f" peer name {name}-port mtu {MTU}",
+            f"link set {name}-port master {TENANT} up",
+        ]
+    )
+
+
+def limit(device: str, bits_per_second: int | None) -> None:
+    """Sets the speed at which a device sends."""
     if bits_per_second is None:
         queue = "pfifo limit 1000"
     else:
         burst = max(2 * MTU, bits_per_second // 8 // 100)
         queue = f"tbf rate {bits_per_second}bit burst {burst} limit {max(1 << 20, 10 * burst)}"
-    programs.run("tc", "qdisc", "replace", "dev", node.tap(0), "root", *queue.split())
+    programs.run("tc", "qdisc", "replace", "dev", device, "root", *queue.split())
 
 
 def lose(percent: float) -> None:

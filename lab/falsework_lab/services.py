@@ -28,6 +28,7 @@ AS_POSTGRES = ("unshare", "--map-user=1", "--map-group=1")
 POSTGRES_OPTIONS = ("unix_socket_directories=", "dynamic_shared_memory_type=sysv")
 # All that branches, views and mounts need.
 FOR_FILES = ("postgres", "redis", "store", "api", "worker", "views")
+FOR_VMS = ("postgres", "redis", "store", "api", "worker")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def environment(plan: Plan) -> dict[str, str]:
         "BOOT_URL": BOOT_URL,
         "CONSOLE_DIR": programs.REPOSITORY / "build" / "console",
         "DATABASE_URL": "postgresql://postgres@127.0.0.1/postgres",
+        "HOST_PROGRAMS_DIR": programs.PRODUCT,
         "IRONIC_DIR": plan.state("ironic"),
         "IRONIC_LISTEN": f"0.0.0.0:{IRONIC_PORT}",
         "IRONIC_SECRET": f"ironic-{plan.secret}",
@@ -62,6 +64,7 @@ def environment(plan: Plan) -> dict[str, str]:
         "PUBLIC_URL": plan.url,
         "REDIS_URL": f"redis://127.0.0.1:{REDIS_PORT}/0",
         "SECRET_KEY": f"django-{plan.secret}",
+        "SERVICE_IMAGE_DIR": programs.REPOSITORY / "build" / "services",
         "STORE_DIR": plan.state("store"),
         "STORE_LISTEN": f"0.0.0.0:{STORE_PORT}",
         "STORE_SECRET": f"store-{plan.secret}",

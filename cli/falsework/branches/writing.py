@@ -1,5 +1,6 @@
 """The commands that change a branch's files. Each makes one version."""
 
+import base64
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -135,6 +136,15 @@ def change_owner(
 ) -> None:
     """Set a file's owner and group, by number."""
     _edit(shell, file, message, expect, op="set", **parse_owner(owner))
+
+
+@app.command("label")
+def set_label(
+    shell: Shell, label: str, file: File, message: Message = None, expect: Expect = None
+) -> None:
+    """Label a file, or a directory and all below it, for a policy. '' removes the label."""
+    value = base64.b64encode(label.encode()).decode() if label else None
+    _edit(shell, file, message, expect, op="set", xattrs={"trusted.falsework.label": value})
 
 
 @app.command("imports")

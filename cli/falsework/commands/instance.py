@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from falsework.client import Json, given
-from falsework.instances import capture, encryption, seed
+from falsework.instances import capture, encryption, seed, vm
 from falsework.instances.goals import Goal
 from falsework.instances.outcome import (
     Force,
@@ -14,19 +14,22 @@ from falsework.instances.outcome import (
     Wait,
     addresses_of,
     finish,
+    place_of,
     summary,
     wait_for,
 )
 from falsework.quantities import parse_rate
 from falsework.shell import Noun, Shell
 
-app = Noun("instance", "Servers with an OS on them.")
+app = Noun("instance", "Servers and VMs, with an OS on them.")
 app.add_typer(capture.app)
 app.add_typer(encryption.app)
+app.add_typer(vm.app)
 
 
 class Kind(StrEnum):
     METAL = "metal"
+    VM = "vm"
 
 
 class Method(StrEnum):
@@ -72,6 +75,11 @@ def create(
     initrd: Annotated[str | None, Option(metavar="PATH", help="The view's initrd.")] = None,
     kernel_arguments: Annotated[str | None, Option(help="More, for the view's kernel.")] = None,
     kind: Kind = Kind.METAL,
+    snapshot: Annotated[str | None, Option(help="Clone this, in place of an image.")] = None,
+    attached: vm.Views = None,
+    network_service: vm.NetworkService = None,
+    host: vm.Host = None,
+    disk_host: vm.DiskHost = None,
     count: Annotated[int | None, Option(help="Create NAME-1 to NAME-count, or none.")] = None,
     flavor: Flavor = None,
     zone: Zone = None,
@@ -93,7 +101,7 @@ def create(
     wait: Annotated[bool, Option("--wait", help="Show progress until the OS runs.")] = False,
     timeout: Timeout = None,
 ) -> None:
-    """Start an OS on a free node. Without --ssh-key it gets all of the project's keys."""
+    """Start an OS on a free node, or as a VM. Without --ssh-key it gets all the project's keys."""
     body = _seed(shell, ssh_keys, user_data) | given(
         name=name,
         image=image,
@@ -102,6 +110,11 @@ def create(
         initrd=initrd,
         kernel_arguments=kernel_arguments,
         kind=kind,
+        snapshot=snapshot,
+        views=vm.views(attached),
+        network_service=network_service,
+        host=host,
+        disk_host=disk_host,
         count=count,
         flavor=flavor,
         zone=zone,
@@ -152,6 +165,8 @@ def disown(shell: Shell, name: str) -> None:
 @app.command("list")
 def list_instances(
     shell: Shell,
+    kind: Kind | None = None,
+    host: str | None = None,
     state: str | None = None,
     phase: str | None = None,
     image: str | None = None,
@@ -166,8 +181,8 @@ def list_instances(
     """List instances."""
     where = given(node=node, zone=zone, tag=tag, spread_group=spread_group, search=search)
     what = given(state=state, phase=phase, image=image, flavor=flavor, attention=attention)
-    found = shell.api.list("instances", **what, **where)
-    columns = ("name", "project", "state", "phase", ("filled", _filled), "node", "image")
+    found = shell.api.list("instances", **what, **where, kind=kind, host=host)
+    columns = ("name", "project", "state", "phase", ("filled", _filled), ("on", place_of), "image")
     shell.table(found, *columns, ("addresses", addresses_of))
 
 
@@ -287,14 +302,15 @@ def timeline(shell: Shell, name: str) -> None:
 @app.command()
 def capacity(
     shell: Shell,
+    kind: Kind = Kind.METAL,
     flavor: Flavor = None,
     image: Annotated[str | None, Option(help="Count only the disks that hold it.")] = None,
     zone: Zone = None,
     node_tags: NodeTags = None,
 ) -> None:
-    """Count the nodes that a new instance could get, filter by filter."""
+    """Count the nodes or hosts that a new instance could get, filter by filter."""
     found = shell.api.get(
-        "capacity", flavor=flavor, image=image, zone=zone, node_tag=node_tags or None
+        "capacity", kind=kind, flavor=flavor, image=image, zone=zone, node_tag=node_tags or None
     )
     lines = (f"{step['nodes']:>6}  {step['description']}" for step in found["filters"])
     shell.done(found, "\n".join(lines))

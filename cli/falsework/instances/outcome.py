@@ -29,10 +29,16 @@ def finish(shell: Shell, instance: Json, goal: Goal | None, timeout: float | Non
 
 
 def summary(instance: Json) -> str:
-    where = f" on node {instance['node']}" if instance["node"] else ""
-    phase = "" if instance["phase"] == "initializing" else f" ({instance['phase']})"
+    place = place_of(instance)
+    where = f" on {'host' if instance['vm'] else 'node'} {place}" if place else ""
+    phase = "" if instance["phase"] in ("initializing", "virtual") else f" ({instance['phase']})"
     addresses = f", at {', '.join(addresses_of(instance))}" if instance["addresses"] else ""
     return f"{instance['name']} is {instance['state']}{phase}{where}{addresses}."
+
+
+def place_of(instance: Json) -> str | None:
+    name: str | None = instance["vm"]["host"] if instance["vm"] else instance["node"]
+    return name
 
 
 def addresses_of(instance: Json) -> list[str]:

@@ -34,6 +34,8 @@ Name = Annotated[
 ]
 Reference = Annotated[str, Field(min_length=1, max_length=255, description="A name or an id.")]
 Description = Annotated[str, Field(max_length=1000)]
+Label = Annotated[str, Field(min_length=1, max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
+Labels = Annotated[list[Label], Field(max_length=50), AfterValidator(lambda all: sorted(set(all)))]
 
 
 class In(BaseModel):

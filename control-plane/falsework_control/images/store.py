@@ -127,6 +127,14 @@ def extents(root: str, offset: int) -> tuple[list[dict[str, int]], int | None]:
         return page["extents"], page["next"]
 
 
+def adopt_disk(root: str, base: str) -> bool:
+    """Whether the store has all of a disk that a host has built from `base`."""
+    options = {"json": {"base": base}, "timeout": _COLLECTION_TIMEOUT}
+    with _call("POST", f"/disks/{root}/adopt", httpx.codes.CONFLICT, **options) as response:
+        response.read()
+        return response.is_success
+
+
 def look_inside(root: str, verb: Literal["list", "diff", "search"], **wish: Any) -> dict[str, Any]:
     """Asks about the files in a disk's partitions."""
     with _call("POST", f"/disks/{root}/files/{verb}", json=wish) as response:

@@ -8,10 +8,10 @@ from falsework_control.accounts.callers import Request
 from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import Router
 from falsework_control.events import timeline
+from falsework_control.frame.capacity import take_turn
 from falsework_control.frame.problems import Conflict
-from falsework_control.frame.schemas import In, Name, Reference
-from falsework_control.instances import intents, scheduler
-from falsework_control.instances.inputs import Labels
+from falsework_control.frame.schemas import In, Labels, Name, Reference
+from falsework_control.instances import intents
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.schemas import InstanceOut
 from falsework_control.instances.states import InstanceState
@@ -36,7 +36,7 @@ class AdoptionIn(In):
 def adopt_instance(request: Request, body: AdoptionIn) -> Instance:
     """The instance is protected, because deleting it erases the server like any other."""
     project, now = request.caller.project(), timezone.now()
-    scheduler.take_turn()
+    take_turn()
     chosen = request.caller.refer(Node, body.node, "node")
     node = Node.objects.select_for_update(no_key=True).get(id=chosen.id)
     intents.check_names(project, [body.name])

@@ -4,24 +4,30 @@ from django.db.models import Q, QuerySet
 from ninja import Query
 
 from falsework_control.accounts.callers import Request
-from falsework_control.accounts.models import Project, SshKey
 from falsework_control.accounts.routing import Router, policy
 from falsework_control.events import timeline
 from falsework_control.events.models import Event
 from falsework_control.events.schemas import EventOut
 from falsework_control.frame.pages import matching
-from falsework_control.frame.problems import Conflict, Forbidden, Invalid
+from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.frame.records import parse_id
 from falsework_control.frame.schemas import NAME_LENGTH, Moment
+from falsework_control.hosts import placement
 from falsework_control.images import catalog
-from falsework_control.instances import capturing, inputs, intents, moves, scheduler, statistics
-from falsework_control.instances.diskless import roots
+from falsework_control.instances import (
+    capturing,
+    inputs,
+    intents,
+    moves,
+    requests,
+    scheduler,
+    statistics,
+)
 from falsework_control.instances.models import (
     IN_PHASE,
     NEEDS_ATTENTION,
-    DeployMethod,
-    Flavor,
     Instance,
+    InstanceKind,
     Sample,
 )
 from falsework_control.instances.schemas import (
@@ -32,7 +38,8 @@ from falsework_control.instances.schemas import (
     shown,
 )
 from falsework_control.instances.states import InstancePhase, InstanceState
-from falsework_control.nodes.models import Node
+from falsework_control.instances.vms import placing
+from falsework_control.services.models import Link
 
 router = Router(tags=["instances"])
 
@@ -40,6 +47,8 @@ router = Router(tags=["instances"])
 @router.get("/instances", response=list[InstanceOut])
 def list_instances(
     request: Request,
+    kind: InstanceKind | None = None,
+    host: str | None = None,
     state: InstanceState | None = None,
     phase: InstancePhase | None = None,
     image: str | None = None,
@@ -51,19 +60,21 @@ def list_instances(
     attention: bool = False,
     sort: Literal["name", "-name", "state", "-state", "created_at", "-created_at"] = "name",
 ) -> QuerySet[Instance]:
-    """`image`, `flavor` and `node` each take a name or an id.
+    """`image`, `flavor`, `node` and `host` each take a name or an id.
 
     `attention` keeps those that have failed or carry a warning.
     """
     lookups = {
         "state": state,
-        "node__zone": zone,
+        "kind": kind,
         "tags__contains": tag and [tag],
         "spread_group": spread_group,
     }
-    for path, reference in (("image_version__image", image), ("flavor", flavor), ("node", node)):
+    named = {"image_version__image": image, "flavor": flavor, "node": node, "machine__host": host}
+    for path, reference in named.items():
         lookups[path + ("" if parse_id(reference or "") else "__name")] = reference
     rows = shown().filter(**{lookup: value for lookup, value in lookups.items() if value})
+    rows = rows.filter(Q(node__zone=zone) | Q(machine__host__zone=zone) if zone else Q())
     rows = rows.filter(IN_PHASE[phase] if phase else Q(), NEEDS_ATTENTION if attention else Q())
     return request.caller.visible(rows).order_by(sort)
 
@@ -71,8 +82,8 @@ def list_instances(
 @router.post("/instances", response={201: InstanceOut})
 @policy(max_body_bytes=inputs.MAX_BODY_BYTES)
 def create_instance(request: Request, body: inputs.InstanceIn) -> Instance:
-    """Chooses a node and returns. With no node to be had, a 409 `no-capacity` says why."""
-    return _create(request, body, [body.name])[0]
+    """Chooses a node or a host, and returns. With none to be had, a 409 `no-capacity` says why."""
+    return requests.create(request.caller, body, [body.name])[0]
 
 
 @router.post("/instance-batches", response={201: InstanceBatchOut})
@@ -82,7 +93,7 @@ def create_instance_batch(request: Request, body: inputs.InstanceBatchIn) -> dic
     names = [f"{body.name}-{number}" for number in range(1, body.count + 1)]
     if len(names[-1]) > NAME_LENGTH:
         raise Invalid(f"{names[-1]} has more than {NAME_LENGTH} characters.", field="name")
-    return {"instances": _create(request, body, names)}
+    return {"instances": requests.create(request.caller, body, names)}
 
 
 @router.get("/instances/{instance}", response=InstanceOut)
@@ -95,6 +106,7 @@ def update_instance(request: Request, instance: str, body: inputs.InstanceChange
     found = request.caller.find(Instance, instance)
     if changes := {key: new for key, new in body.changes().items() if getattr(found, key) != new}:
         found.update(**changes)
+        Link.objects.filter(machine=found.id).update(client_name=found.name)
         timeline.record(found, "updated", f"Changed: {', '.join(sorted(changes))}.", **changes)
     return found
 
@@ -135,10 +147,10 @@ def reinstall_instance(
     found = request.caller.find(Instance, instance)
     body = body or inputs.ReinstallIn.model_validate({})
     columns: dict[str, Any] = {"force": body.force}
-    if body.method:
-        columns["requested_method"] = _requested_method(body.method)
+    if body.method and not (found.is_vm and body.method == "auto"):
+        columns["requested_method"] = requests.requested_method(body.method)
     if body.ssh_keys is not None or body.public_keys is not None:
-        columns["ssh_keys"] = _ssh_keys(request, found.project, body)
+        columns["ssh_keys"] = requests.ssh_keys(request.caller, found.project, body)
     if (user_data := body.user_data_bytes()) is not None:
         columns["user_data"] = user_data or None
     version = catalog.pin(found.project, body.image) if body.image else found.image_version
@@ -196,83 +208,27 @@ def show_capacity(
     request: Request,
     flavor: str | None = None,
     image: str | None = None,
+    kind: InstanceKind = InstanceKind.METAL,
     zone: str = "",
     node_tag: Query[list[str]] = (),  # type: ignore[assignment]
 ) -> dict[str, Any]:
-    """How many more instances of this sort there are nodes for."""
-    sample = Instance(flavor=_flavor(request, flavor), zone=zone, node_tags=list(node_tag))
+    """How many more instances of this sort there are nodes for, or hosts that could take one."""
+    sample = Instance(
+        flavor=requests.flavor(request.caller, flavor), zone=zone, node_tags=list(node_tag)
+    )
     if image:
         sample.image_version = catalog.pin(request.caller.project(), image)
-    steps = scheduler.explain(sample)
+    if kind == InstanceKind.VM:
+        size = placing.size(
+            sample.flavor, sample.image_version.size_bytes if sample.image_version else 0
+        )
+        steps = placement.explain(placing.wish(sample, size))
+    else:
+        steps = scheduler.explain(sample)
     return {"free_nodes": steps[-1].nodes, "filters": [vars(step) for step in steps]}
-
-
-def _create(request: Request, body: inputs.InstanceIn, names: list[str]) -> list[Instance]:
-    project = request.caller.project()
-    body.check_root()
-    if body.node and not request.caller.is_operator:
-        raise Forbidden("Only an operator may choose the node.", field="node")
-    if body.addresses and len(names) > 1:
-        raise Invalid("Several instances cannot share an address.", field="addresses")
-    columns = {
-        "project": project,
-        **_root(request, project, body),
-        "flavor": _flavor(request, body.flavor, use_default=not body.node),
-        "requested_node_id": body.node and request.caller.refer(Node, body.node, "node").id,
-        "zone": body.zone or "",
-        **body.model_dump(include={"node_tags", "fill_bytes_per_second", "tags", "protected"}),
-        **body.model_dump(include={"encrypt", "require_trust"}),
-        **(body.spread.columns() if body.spread else {}),
-    }
-    instances = [Instance(name=name, **columns) for name in names]
-    if body.view:
-        for instance in instances:
-            instance.mount = roots.mount(request.caller, instance, body.view)
-    intents.create(instances, networks=body.networks, addresses=body.addresses)
-    return instances
-
-
-def _root(request: Request, project: Project, body: inputs.InstanceIn) -> dict[str, Any]:
-    if body.image is None:
-        return {
-            "requested_method": DeployMethod.VIEW,
-            "kernel_path": body.kernel or "",
-            "initrd_path": body.initrd or "",
-            "kernel_arguments": body.kernel_arguments,
-        }
-    return {
-        "image_version": catalog.pin(project, body.image),
-        "requested_method": _requested_method(body.method),
-        "ssh_keys": _ssh_keys(request, project, body),
-        "user_data": body.user_data_bytes() or None,
-    }
 
 
 def _act(request: Request, reference: str, action: str, **columns: Any) -> Instance:
     found = request.caller.find(Instance, reference)
     intents.act(found, action, **columns)
     return found
-
-
-def _flavor(request: Request, reference: str | None, *, use_default: bool = True) -> Flavor | None:
-    if reference:
-        return request.caller.refer(Flavor, reference, "flavor")
-    return Flavor.objects.filter(default=True).first() if use_default else None
-
-
-def _requested_method(choice: str) -> str:
-    return "" if choice == "auto" else choice
-
-
-def _ssh_keys(request: Request, project: Project, body: inputs.SeedIn) -> dict[str, str]:
-    held = SshKey.objects.filter(project=project)
-    if body.ssh_keys is None and body.public_keys is None:
-        chosen = list(held[: inputs.MAX_SSH_KEYS + 1])
-        if len(chosen) > inputs.MAX_SSH_KEYS:
-            message = f"The project has over {inputs.MAX_SSH_KEYS} SSH keys; name those to use."
-            raise Invalid(message, field="ssh_keys")
-    else:
-        chosen = [request.caller.refer(held, name, "ssh_keys") for name in body.ssh_keys or ()]
-    # No name holds a colon, so these collide with none of the project's.
-    given = {f"given:{number}": key for number, key in enumerate(body.public_keys or (), 1)}
-    return {key.name: key.public_key for key in chosen} | given

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from falsework_control.accounts import usage
 from falsework_control.events import timeline
+from falsework_control.frame.capacity import NoCapacity
 from falsework_control.instances import disks, moves, scheduler
 from falsework_control.instances.failures import Failure, Remedy, remedy
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
@@ -68,7 +69,7 @@ def schedule(seen: Instance) -> float | None:
     with moves.unchanged(seen) as instance:
         try:
             assign(instance)
-        except scheduler.NoCapacity as refusal:
+        except NoCapacity as refusal:
             cause = f"{instance.error['message']} " if instance.error else ""
             moves.fail(instance, Failure(refusal.code, cause + refusal.detail))
     return ERASE_POLL_SECONDS

@@ -100,6 +100,12 @@ def config_drive(instance: Instance, deployment: Deployment, node: Node) -> over
         network_data = wiring.network_data(node, instance.id, uses_vmm=deployment.streams)
     except wiring.WiringError as error:
         raise UnfitError(Failure("wrong-ports", str(error))) from error
+    return seed(instance, deployment, network_data, node.zone)
+
+
+def seed(
+    instance: Instance, deployment: Deployment, network_data: dict[str, Any], zone: str
+) -> overlay.ConfigDrive:
     return overlay.ConfigDrive(
         instance_id=instance.id,
         hostname=instance.hostname,
@@ -107,7 +113,7 @@ def config_drive(instance: Instance, deployment: Deployment, node: Node) -> over
         user_data=instance.user_data,
         network_data=network_data,
         project_id=instance.project_id,
-        zone=node.zone,
+        zone=zone,
         meta={"falsework_ready_url": readiness.url(deployment)},
     )
 

@@ -8,8 +8,7 @@ from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import Router
 from falsework_control.events import timeline
 from falsework_control.frame.locks import lock_until_commit
-from falsework_control.frame.schemas import Description, In, Name, Out
-from falsework_control.instances.inputs import Labels
+from falsework_control.frame.schemas import Description, In, Labels, Name, Out
 from falsework_control.instances.models import Flavor
 
 router = Router(tags=["flavors"], write=Role.OPERATOR)

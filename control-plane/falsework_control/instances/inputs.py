@@ -8,15 +8,18 @@ from pydantic import AfterValidator, Field, StrictBool, ValidationInfo, field_va
 
 from falsework_control.accounts import public_keys
 from falsework_control.frame.problems import Invalid
-from falsework_control.frame.schemas import In, Name, Reference
-from falsework_control.instances.models import SpreadBy, SpreadPolicy
+from falsework_control.frame.schemas import In, Label, Labels, Name, Reference
+from falsework_control.instances.models import InstanceKind, SpreadBy, SpreadPolicy
 from falsework_control.instances.overlay import MAX_USER_DATA_BYTES
+from falsework_control.instances.vms.schemas import VmViews
 from falsework_control.views.schemas import PlainPath
 
 MAX_BATCH = 100
 MAX_SSH_KEYS = 50
 MAX_BODY_BYTES = 4 * MAX_USER_DATA_BYTES
 
+_ONLY_FOR_VMS = ("snapshot", "views", "network_service", "host", "disk_host")
+_ONLY_FOR_SERVERS = ("view", "node", "method", "encrypt", "require_trust", "fill_bytes_per_second")
 _ONLY_FOR_VIEWS = ("kernel", "initrd", "kernel_arguments")
 _ONLY_FOR_DISKS = (
     *("method", "encrypt", "fill_bytes_per_second"),
@@ -46,8 +49,6 @@ def _fits_config_drive(to_bytes: Callable[[str], bytes]) -> AfterValidator:
 
 UserText = Annotated[str, _fits_config_drive(str.encode)]
 UserBytes = Annotated[str, _fits_config_drive(_decoded)]
-Label = Annotated[str, Field(min_length=1, max_length=63, pattern=r"^[^\x00-\x1f\x7f]+$")]
-Labels = Annotated[list[Label], Field(max_length=50), AfterValidator(lambda all: sorted(set(all)))]
 PublicKey = Annotated[str, Field(max_length=4096), AfterValidator(_public_key)]
 MethodChoice = Annotated[
     Literal["auto", "stream", "direct"],
@@ -114,7 +115,14 @@ class InstanceIn(SeedIn):
     kernel: PlainPath | None = Field(None, description="In the view. Else `/vmlinuz`.")
     initrd: PlainPath | None = Field(None, description="In the view. Else the kernel's own.")
     kernel_arguments: KernelArguments = ""
-    kind: Literal["metal"] = "metal"
+    kind: InstanceKind = InstanceKind.METAL
+    snapshot: Reference | None = Field(None, description="In place of `image`, for a VM: a clone.")
+    views: VmViews | None = Field(
+        None, description="For a VM. A clone's default is its snapshot's."
+    )
+    network_service: Reference | None = Field(None, description="For a VM, which then has no card.")
+    host: Reference | None = Field(None, description="For a VM: this host. For operators.")
+    disk_host: Reference | None = Field(None, description="For a VM's disk. For operators.")
     flavor: Reference | None = Field(None, description="Else the default flavor, else any node.")
     zone: Label | None = None
     node_tags: Labels = Field([], description="The node must have them all.")
@@ -130,13 +138,21 @@ class InstanceIn(SeedIn):
     protected: StrictBool = Field(False, description="Refuse to delete or reinstall it.")
 
     def check_root(self) -> None:
-        """Refuses what does not go with the kind of root that is asked for."""
-        if (self.image is None) == (self.view is None):
-            raise Invalid("Give either an image or a view.", field="image")
-        for name in _ONLY_FOR_DISKS if self.view else _ONLY_FOR_VIEWS:
+        """Refuses what does not go with the kind of instance, and of root, that is asked for."""
+        is_vm = self.kind == InstanceKind.VM
+        self._refuse(_ONLY_FOR_SERVERS if is_vm else _ONLY_FOR_VMS, f"the kind {self.kind}")
+        if (self.image is None) == ((self.snapshot if is_vm else self.view) is None):
+            other = "snapshot" if is_vm else "view"
+            raise Invalid(f"Give either an image or a {other}.", field="image")
+        if self.view:
+            self._refuse(_ONLY_FOR_DISKS, "a view, which has no disk or config drive")
+        else:
+            self._refuse(_ONLY_FOR_VIEWS, "an image")
+
+    def _refuse(self, names: tuple[str, ...], other: str) -> None:
+        for name in names:
             if getattr(self, name) not in (None, False, "", [], "auto"):
-                root = "a view, which has no disk or config drive" if self.view else "an image"
-                raise Invalid(f"{name} does not go with {root}.", field=name)
+                raise Invalid(f"{name} does not go with {other}.", field=name)
 
 
 class InstanceBatchIn(InstanceIn):

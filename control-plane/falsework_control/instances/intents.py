@@ -1,6 +1,6 @@
 """What callers ask for. Each function records the wish, and leaves the work to the reconciler."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,11 +10,12 @@ from falsework_control.accounts import usage
 from falsework_control.accounts.models import Project
 from falsework_control.accounts.quotas import Quota
 from falsework_control.events import timeline
+from falsework_control.frame.capacity import NoCapacity, take_turn
 from falsework_control.frame.problems import Conflict, Invalid
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.images.models import ImageVersion
 from falsework_control.images.store import StoreUnavailableError
-from falsework_control.instances import capturing, deploying, disks, moves, scheduler
+from falsework_control.instances import capturing, deploying, disks, moves
 from falsework_control.instances.diskless import roots
 from falsework_control.instances.models import Deployment, DeployMethod, Instance
 from falsework_control.instances.overlay import (
@@ -23,6 +24,7 @@ from falsework_control.instances.overlay import (
     disk_bytes_needed,
 )
 from falsework_control.instances.states import InstanceState
+from falsework_control.instances.vms import errands
 from falsework_control.keys import master
 from falsework_control.networks import attachments, wiring
 from falsework_control.nodes.models import Node, Trust
@@ -36,7 +38,11 @@ QUOTA = Quota("instances", used=_count)
 
 
 def create(
-    instances: Sequence[Instance], *, networks: Sequence[str], addresses: Sequence[str]
+    instances: Sequence[Instance],
+    *,
+    networks: Sequence[str],
+    addresses: Sequence[str],
+    place: Callable[[Instance], None] = deploying.assign,
 ) -> None:
     """Saves and places instances that differ only in name: all of them, or none."""
     first = instances[0]
@@ -44,7 +50,7 @@ def create(
         check_image(first.image_version, _method(first, first.requested_method))
     if first.encrypt:
         master.require()
-    scheduler.take_turn()
+    take_turn()
     check_names(first.project, [instance.name for instance in instances])
     _check_group(first)
     QUOTA.claim(first.project, len(instances))
@@ -55,12 +61,13 @@ def create(
         if instance.mount:
             roots.confine(instance)
         try:
-            deploying.assign(instance)
-        except scheduler.NoCapacity as refusal:
+            place(instance)
+        except NoCapacity as refusal:
             if not placed:
                 raise
-            preface = f"There are nodes for only {placed} of {len(instances)}, so none was created."
-            raise scheduler.NoCapacity(refusal.steps, preface) from None
+            places, count = refusal.counted.lower(), len(instances)
+            preface = f"There are {places} for only {placed} of {count}, so none was created."
+            raise NoCapacity(refusal.steps, preface, refusal.counted) from None
         if instance.awaited_node:
             nudge(instance)
 
@@ -98,9 +105,12 @@ def delete(instance: Instance) -> None:
         moves.move(instance, "delete", "Asked to delete.", awaited_node=None)
         usage.stop(instance)
         capturing.abandon(instance)
+        errands.abandon_snapshot(instance, "Its instance was deleted.")
 
 
 def _method(instance: Instance, requested: str) -> str:
+    if instance.is_vm and requested != DeployMethod.VM:
+        raise Invalid("A VM has no choice of method.", field="method")
     if instance.encrypt and requested == DeployMethod.DIRECT:
         raise Invalid("Only the VMM encrypts, so the image must be streamed.", field="method")
     return DeployMethod.STREAM if instance.encrypt else requested
@@ -158,7 +168,7 @@ def check_image(version: ImageVersion, method: str) -> None:
     if method == DeployMethod.STREAM and not version.streamable:
         message = f"The image cannot be streamed: {version.unstreamable_reason}"
         raise Invalid(message, code="image-cannot-stream", field="image")
-    if version.streamable and method != DeployMethod.DIRECT:
+    if version.streamable and method not in (DeployMethod.DIRECT, DeployMethod.VM):
         try:
             # With the store away, the deployment waits for it and finds the same fault later.
             with suppress(StoreUnavailableError):

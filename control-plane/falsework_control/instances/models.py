@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
@@ -12,11 +13,18 @@ from falsework_control.accounts.models import ProjectResource
 from falsework_control.frame.encryption import EncryptedBytesField, EncryptedTextField
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
+from falsework_control.hosts.models import Machine
 from falsework_control.images.models import ImageImport, ImageVersion
 from falsework_control.instances.states import TIME_ALLOWED, InstancePhase, InstanceState
 from falsework_control.keys.models import VolumeKey
 from falsework_control.nodes.models import Node
-from falsework_control.views.models import Mount
+from falsework_control.services.models import Service
+from falsework_control.views.models import Mount, View
+
+
+class InstanceKind(models.TextChoices):
+    METAL = "metal"
+    VM = "vm"
 
 
 class DeployMethod(models.TextChoices):
@@ -24,6 +32,7 @@ class DeployMethod(models.TextChoices):
     DIRECT = "direct"
     ADOPTED = "adopted"
     VIEW = "view"
+    VM = "vm"
 
 
 class ConversionAction(models.TextChoices):
@@ -76,6 +85,7 @@ class InstanceManager(models.Manager["Instance"]):
 
 class Instance(ProjectResource):
     # What was asked for. An adopted server has no image.
+    kind = models.CharField(max_length=16, choices=InstanceKind, default=InstanceKind.METAL)
     image_version = models.ForeignKey(ImageVersion, models.PROTECT, null=True, related_name="+")
     # In place of an image, a view. An empty path means the usual one.
     mount = models.OneToOneField(Mount, models.PROTECT, null=True, related_name="+")
@@ -108,6 +118,7 @@ class Instance(ProjectResource):
 
     # Where it is.
     node = models.OneToOneField(Node, models.PROTECT, null=True, related_name="+")
+    machine = models.OneToOneField(Machine, models.PROTECT, null=True, related_name="+")
     # A node that is being erased, and is promised to this instance.
     awaited_node = models.OneToOneField(Node, models.SET_NULL, null=True, related_name="+")
     abandoned_node_ids = ArrayField(models.UUIDField(), default=list)
@@ -124,6 +135,8 @@ class Instance(ProjectResource):
     force = models.BooleanField(default=False)
     rescue_password = EncryptedTextField(null=True)
     error = models.JSONField(null=True)
+    # How far a VM's snapshot, roll-back or move has come.
+    errand = models.JSONField(default=dict)
     # The latest, for as long as its import is remembered.
     capture = models.OneToOneField("Capture", models.SET_NULL, null=True, related_name="+")
 
@@ -146,6 +159,24 @@ class Instance(ProjectResource):
         return getattr(self, "deployment", None)
 
     @property
+    def is_vm(self) -> bool:
+        return self.kind == InstanceKind.VM
+
+    @property
+    def vm(self) -> Machine:
+        """A VM has its machine from its creation until it is being deleted."""
+        assert self.machine
+        return self.machine
+
+    def group_places(self) -> Counter[str]:
+        """How many others of its group each rack or zone holds. Those without one count as one."""
+        others = Instance.objects.filter(project=self.project_id, spread_group=self.spread_group)
+        others = others.exclude(id=self.id).exclude(state=InstanceState.DELETING)
+        paths = ("node", "awaited_node", "machine__host", "machine__next_host")
+        rows = others.values_list(*(f"{path}__{self.spread_by}" for path in paths))
+        return Counter(place for row in rows for place in set(row) if place is not None)
+
+    @property
     def hostname(self) -> str:
         return self.name.lower().replace("_", "-").rstrip(".-")
 
@@ -161,7 +192,8 @@ class Instance(ProjectResource):
 
 
 _REPLACED = Q(state=InstanceState.REINSTALLING)
-_SETTLED = ~_REPLACED & Q(deployment__conversion=None)
+_VM = Q(kind=InstanceKind.VM)
+_SETTLED = ~_REPLACED & ~_VM & Q(deployment__conversion=None)
 _PLAIN, _KEYED = (_SETTLED & Q(deployment__key__isnull=plain) for plain in (True, False))
 IN_PHASE = {
     InstancePhase.INITIALIZING: Q(deployment__started_at=None) | _REPLACED,
@@ -182,6 +214,7 @@ IN_PHASE = {
     InstancePhase.ENCRYPTED: _KEYED & Q(deployment__filled_at__isnull=False),
     InstancePhase.DECRYPTING: ~_REPLACED
     & Q(deployment__conversion__action=ConversionAction.DECRYPT),
+    InstancePhase.VIRTUAL: ~_REPLACED & _VM & Q(deployment__started_at__isnull=False),
 }
 NEEDS_ATTENTION = Q(state=InstanceState.FAILED) | Q(deployment__warning__isnull=False)
 
@@ -268,7 +301,9 @@ class Deployment(Record):
             InstancePhase.DEVIRTUALIZING: self.filled_at,
             InstancePhase.BARE_METAL: self.bare_metal_at,
         }
-        if self.converting and not self.ends_encrypted:
+        if self.method == DeployMethod.VM:
+            times = {InstancePhase.VIRTUAL: self.started_at}
+        elif self.converting and not self.ends_encrypted:
             times = {InstancePhase.DECRYPTING: self.conversion_asked_at}
         elif self.has_cipher:
             times = {
@@ -309,6 +344,36 @@ class Capture(Record):
     # Of the first `counted_bytes`, those that the instance's own image does not have there.
     counted_bytes = models.BigIntegerField(default=0)
     new_bytes = models.BigIntegerField(default=0)
+
+
+class SnapshotState(models.TextChoices):
+    TAKING = "taking"
+    READY = "ready"
+    FAILED = "failed"
+
+
+class Snapshot(ProjectResource):
+    """A VM's disk and views at one instant. It outlasts the VM."""
+
+    description = models.TextField(default="")
+    instance_id = models.UUIDField(db_index=True)
+    instance = models.CharField(max_length=NAME_LENGTH)
+    image_version = models.ForeignKey(ImageVersion, models.PROTECT, related_name="+")
+    size_bytes = models.PositiveBigIntegerField()
+    state = models.CharField(max_length=16, choices=SnapshotState, default=SnapshotState.TAKING)
+    root = models.CharField(max_length=64, default="")
+    error = models.TextField(default="")
+
+
+class SnapshotView(models.Model):
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, related_name="views")
+    tag = models.CharField(max_length=36)
+    view = models.OneToOneField(View, models.PROTECT, related_name="+")
+    service = models.ForeignKey(Service, models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        ordering = ["tag"]
+        verbose_name_plural = "snapshots"
 
 
 class Sample(models.Model):

@@ -15,6 +15,8 @@ from falsework_control.instances.models import ConversionAction, Deployment, Dep
 from falsework_control.instances.states import MACHINE, InstanceState
 
 _CONVERSIONS = frozenset(ConversionAction.values)
+_ONLY_FOR_SERVERS = _CONVERSIONS | {"rescue", "unrescue", "capture"}
+_ONLY_FOR_VMS = frozenset(("snapshot", "roll-back", "resize", "equip", "move"))
 
 
 class OvertakenError(Exception):
@@ -64,7 +66,7 @@ def require(instance: Instance, action: str) -> None:
     if action == "capture" and instance.state == InstanceState.RUNNING:
         # Nobody should stop a server, only to learn that it cannot be captured even then.
         found = found or ("wrong-state", "it is running; stop or rescue it first")
-    elif not MACHINE.allows(instance.state, action):
+    elif not (MACHINE.allows(instance.state, action) or (found and found[0] == "wrong-kind")):
         found = "wrong-state", f"it is {instance.state}"
     if found:
         code, reason = found
@@ -76,7 +78,9 @@ def require(instance: Instance, action: str) -> None:
 def obstacle(instance: Instance, action: str) -> tuple[str, str] | None:
     """What forbids an action that the state alone would allow: a code and a reason."""
     deployment = instance.current
-    if action in ("delete", "reinstall") and instance.protected:
+    if action in (_ONLY_FOR_SERVERS if instance.is_vm else _ONLY_FOR_VMS):
+        return "wrong-kind", "it is a VM" if instance.is_vm else "it is not a VM"
+    if action in ("delete", "reinstall", "roll-back") and instance.protected:
         return "protected", "it is protected; take the protection off first"
     if action == "delete":
         return None

@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from falsework_control.frame.reconcilers import periodic, reconciler
+from falsework_control.hosts.models import MachineState
 from falsework_control.instances import (
     capturing,
     deploying,
@@ -18,8 +19,11 @@ from falsework_control.instances import (
 from falsework_control.instances.encryption import conversions
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Instance
-from falsework_control.instances.states import TIME_ALLOWED, InstanceState
+from falsework_control.instances.states import ERRANDS, TIME_ALLOWED, InstanceState
 from falsework_control.instances.streams import NO_KEY
+from falsework_control.instances.vms import errands, moving
+from falsework_control.instances.vms import power as vm_power
+from falsework_control.instances.vms.work import WORK as _VM_WORK
 from falsework_control.keys.master import MasterKeyError
 from falsework_control.networks.switch import SwitchHookError
 from falsework_control.nodes.steps import NodeFault
@@ -50,7 +54,7 @@ def _pending() -> QuerySet[Instance]:
 @reconciler(Instance, pending=_pending)
 def step(instance: Instance) -> float | None:
     try:
-        delays = [_finish(instance), _work(instance) if instance.state in _WORK else None]
+        delays = [_finish(instance), _work(instance) if instance.state in TIME_ALLOWED else None]
     except moves.OvertakenError:
         return 0
     return min((delay for delay in delays if delay is not None), default=None)
@@ -58,10 +62,15 @@ def step(instance: Instance) -> float | None:
 
 periodic(seconds=30)(finishing.notice_silence)
 periodic(seconds=60)(finishing.notice_lapsed_boots)
+periodic(seconds=5)(moving.drain)
 periodic(seconds=15)(stranding.restart_stranded)
 
 
 def _finish(instance: Instance) -> float | None:
+    if instance.is_vm:
+        if instance.state == S.RUNNING and instance.vm.state == MachineState.OFF:
+            vm_power.notice_halt(instance)
+        return None
     deployment = instance.current
     if deployment is None or deployment.fresh or instance.state == S.DELETING:
         return None
@@ -72,7 +81,7 @@ def _finish(instance: Instance) -> float | None:
 
 
 def _work(instance: Instance) -> float | None:
-    work, undone = _WORK[instance.state]
+    work, undone = (_VM_WORK if instance.is_vm else _WORK)[instance.state]
     if instance.work_began_at is None:
         instance.work_began_at = timezone.now()
         same = Instance.objects.filter(id=instance.id, state_changed_at=instance.state_changed_at)
@@ -97,7 +106,10 @@ def _work(instance: Instance) -> float | None:
         if instance.state == S.DELETING or timezone.now() < instance.deadline:
             return delay
         failure = _lateness(instance, undone)
-    if instance.state == S.DEPLOYING:
+    if instance.state in ERRANDS:
+        with moves.unchanged(instance) as current:
+            errands.give_up(current, failure)
+    elif instance.state == S.DEPLOYING and not instance.is_vm:
         deploying.recover(instance, failure)
     else:
         with moves.unchanged(instance) as current:

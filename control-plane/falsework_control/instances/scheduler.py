@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 from django.db.models import Case, Count, Q, QuerySet, Value, When
 
-from falsework_control.frame.locks import lock_until_commit
-from falsework_control.frame.problems import Conflict
+from falsework_control.frame.capacity import NoCapacity, Remaining, take_turn
 from falsework_control.instances.diskless import roots
 from falsework_control.instances.models import DeployMethod, Flavor, Instance, SpreadPolicy
 from falsework_control.instances.overlay import MAX_ENCRYPTED_FILL_BYTES, disk_bytes_needed
-from falsework_control.instances.states import InstanceState
 from falsework_control.networks import wiring
 from falsework_control.nodes import allocation, hardware
 from falsework_control.nodes.models import BootMethod, Node, Trust
@@ -27,30 +25,6 @@ class Filter:
     name: str
     description: str
     condition: Q
-
-
-@dataclass(frozen=True)
-class Remaining:
-    """The nodes that passed a filter and all before it."""
-
-    filter: str
-    description: str
-    nodes: int
-
-
-class NoCapacity(Conflict):
-    code = "no-capacity"
-
-    def __init__(self, steps: list[Remaining], preface: str = "No node can take it.") -> None:
-        last = next((index for index, step in enumerate(steps) if not step.nodes), len(steps) - 1)
-        self.steps = steps[: last + 1]
-        chain = "; ".join(f"{step.description}: {step.nodes}" for step in self.steps)
-        super().__init__(f"{preface} Nodes {chain}.", filters=[vars(step) for step in self.steps])
-
-
-def take_turn() -> None:
-    """One placement at a time: spread groups hold, and a refusal is never a lost race."""
-    lock_until_commit("scheduler")
 
 
 def place(instance: Instance) -> bool:
@@ -163,18 +137,10 @@ def _filters(instance: Instance) -> Iterator[Filter]:
         yield Filter(
             "spread",
             f"in a {instance.spread_by} that group {instance.spread_group} does not use yet",
-            ~Q(**{f"{instance.spread_by}__in": list(_group_places(instance))}),
+            ~Q(**{f"{instance.spread_by}__in": list(instance.group_places())}),
         )
     if instance.abandoned_node_ids:
         yield Filter("untried", "not tried yet", ~Q(id__in=instance.abandoned_node_ids))
-
-
-def _group_places(instance: Instance) -> Counter[str]:
-    """How many others of the group each rack or zone holds. Nodes without one count as one."""
-    others = Instance.objects.filter(project=instance.project_id).exclude(id=instance.id)
-    others = others.filter(spread_group=instance.spread_group).exclude(state=InstanceState.DELETING)
-    rows = others.values_list(f"node__{instance.spread_by}", f"awaited_node__{instance.spread_by}")
-    return Counter(place for row in rows for place in row if place is not None)
 
 
 def _candidates(instance: Instance, nodes: QuerySet[Node], misfits: Counter[str]) -> Iterator[Node]:
@@ -190,7 +156,7 @@ def _candidates(instance: Instance, nodes: QuerySet[Node], misfits: Counter[str]
 
 
 def _preferences(instance: Instance) -> Iterator[Case | str]:
-    if instance.spread_group and (crowding := _group_places(instance)):
+    if instance.spread_group and (crowding := instance.group_places()):
         whens = (When(Q(**{instance.spread_by: place}), Value(n)) for place, n in crowding.items())
         yield Case(*whens, default=Value(0))
     if instance.awaited_node_id:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -11,18 +11,22 @@ from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
 from falsework_control.accounts.callers import Caller
 from falsework_control.accounts.roles import Role
+from falsework_control.hosts.models import Machine, MachinePower, MachineState
 from falsework_control.images.schemas import ImageImportFailure, ImageImportOut
 from falsework_control.images.states import ImportState
 from falsework_control.instances import moves
 from falsework_control.instances.encryption.schemas import ConversionLimitsOut, EncryptionOut
+from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import (
     Capture,
     DeployMethod,
     Instance,
+    InstanceKind,
     SpreadBy,
     SpreadPolicy,
 )
 from falsework_control.instances.states import Action, InstancePhase, InstanceState
+from falsework_control.instances.vms.schemas import VmOut
 from falsework_control.networks import attachments
 from falsework_control.networks.schemas import InstanceAddress
 from falsework_control.nodes.models import Node, Power
@@ -51,6 +55,7 @@ class _Listing(QuerySet[Instance]):
         _share(rows, "image_version", "image")
         _share(rows, "capture", "job__version")
         _share(rows, "mount", "view")
+        _share_machines(rows)
         found = attachments.addresses_of([row.id for row in rows])
         for row in rows:
             vars(row)["addresses"] = found[row.id]
@@ -65,6 +70,15 @@ def _share(rows: list[Instance], name: str, *joined: str) -> None:
         found = (related.select_related(*joined) if joined else related).in_bulk(ids)
         for row in rows:
             key.set_cached_value(row, found.get(getattr(row, key.attname)))
+
+
+def _share_machines(rows: list[Instance]) -> None:
+    machines = Machine.objects.select_related("host", "volume__host").defer("key", "volume__key")
+    machines = machines.prefetch_related("views__mount__view", "links__service")
+    found = machines.in_bulk([row.machine_id for row in rows if row.machine_id])
+    for row in rows:
+        if row.machine_id:
+            row.machine = found.get(row.machine_id)
 
 
 def shown() -> QuerySet[Instance]:
@@ -141,7 +155,8 @@ class InstanceOut(BaseModel):
     name: str
     project: str
     project_id: UUID
-    kind: Literal["metal"]
+    kind: InstanceKind
+    vm: VmOut | None
     state: InstanceState = Field(description="`running` once its OS has been started.")
     state_changed_at: datetime
     deadline: datetime | None = Field(description="When the present wait will be given up.")
@@ -226,13 +241,17 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
     addresses = vars(instance).get("addresses")
     if addresses is None:
         addresses = attachments.addresses_of([instance.id])[instance.id]
+    machine = instance.machine
+    place = machine.host if machine else node
     spread = {"by": instance.spread_by, "policy": instance.spread_policy}
     return {
         **{column: getattr(instance, column) for column in _PLAIN_COLUMNS},
         "project": instance.project.name,
-        "kind": "metal",
+        "vm": machine and VmOut.of(machine),
         "error": failure(instance.error),
-        "warning": failure(deployment.warning if deployment else None),
+        "warning": failure(
+            _trouble(machine) if machine else deployment.warning if deployment else None
+        ),
         "actions": moves.actions(instance) if caller.may(Role.MEMBER, instance.project_id) else [],
         "phase": list(phases)[-1],
         "phases": [{"phase": phase, "began_at": time} for phase, time in phases.items()],
@@ -244,9 +263,9 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
         "method": deployment and deployment.method,
         "method_reason": deployment and deployment.method_reason,
         "node": node and node.name,
-        "power": node and node.power,
-        "zone": (node.zone if node else instance.zone) or None,
-        "rack": (node and node.rack) or None,
+        "power": _power(machine) if machine else node and node.power,
+        "zone": (place.zone if place else instance.zone) or None,
+        "rack": (place and place.rack) or None,
         "image": version and version.image.name,
         "image_id": version and version.image_id,
         "image_version": version and version.number,
@@ -270,6 +289,25 @@ def _describe(instance: Instance, caller: Caller) -> dict[str, Any]:
     }
 
 
+def _power(machine: Machine) -> str:
+    return "on" if machine.state in (MachineState.RUNNING, MachineState.PAUSED) else "off"
+
+
+def _trouble(machine: Machine) -> dict[str, str] | None:
+    for host in (machine.host, machine.disk.host):
+        if not host.reachable:
+            return Failure("host-silent", f"Host {host} has stopped reporting.").to_json()
+    if machine.disk.trouble:
+        return Failure(
+            "disk-trouble", "Its disk's host is in trouble.", machine.disk.trouble
+        ).to_json()
+    if machine.state == MachineState.FAILED and machine.power != MachinePower.OFF:
+        return Failure(
+            "vm-crashed", "It has crashed, and is being restarted.", machine.trouble
+        ).to_json()
+    return None
+
+
 def _describe_capture(capture: Capture) -> dict[str, Any]:
     job = capture.job
     return {
@@ -285,7 +323,7 @@ def _describe_capture(capture: Capture) -> dict[str, Any]:
 
 
 _PLAIN_COLUMNS = (
-    *("id", "name", "project_id", "created_at", "updated_at"),
+    *("id", "name", "kind", "project_id", "created_at", "updated_at"),
     *("state", "state_changed_at", "deadline"),
     *("mount_id", "kernel_arguments"),
     *("node_tags", "fill_bytes_per_second", "tags", "protected", "require_trust"),

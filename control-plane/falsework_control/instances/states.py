@@ -21,6 +21,9 @@ class InstanceState(TextChoices):
     RESCUED = "rescued"
     UNRESCUING = "unrescuing"
     CAPTURING = "capturing"
+    SNAPSHOTTING = "snapshotting"
+    ROLLING_BACK = "rolling-back"
+    MOVING = "moving"
     FAILED = "failed"
     DELETING = "deleting"
 
@@ -35,6 +38,7 @@ class InstancePhase(TextChoices):
     ENCRYPTING = "encrypting"
     ENCRYPTED = "encrypted"
     DECRYPTING = "decrypting"
+    VIRTUAL = "virtual"
 
 
 Action = Literal[
@@ -48,10 +52,17 @@ Action = Literal[
     "encrypt",
     "decrypt",
     "rekey",
+    "snapshot",
+    "roll-back",
+    "resize",
+    "equip",
+    "move",
     "delete",
 ]
 
 S = InstanceState
+ERRANDS = {S.SNAPSHOTTING, S.ROLLING_BACK, S.MOVING}
+"""Each leaves a VM running or stopped, as it was, even if it fails."""
 
 MACHINE = Machine(
     "instance",
@@ -64,12 +75,18 @@ MACHINE = Machine(
         "unrescue": Move({S.RESCUING, S.RESCUED, S.FAILED}, S.UNRESCUING),
         "capture": Move({S.STOPPED, S.RESCUED}, S.CAPTURING),
         **{name: Move({S.RUNNING}, S.REBOOTING) for name in ("encrypt", "decrypt", "rekey")},
+        "snapshot": Move({S.RUNNING, S.STOPPED}, S.SNAPSHOTTING),
+        "roll-back": Move({S.STOPPED}, S.ROLLING_BACK),
+        **{name: Move({S.STOPPED}, S.STOPPED) for name in ("resize", "equip")},
+        "move": Move({S.RUNNING, S.STOPPED}, S.MOVING),
         "delete": Move(set(S), S.DELETING),
         "schedule": Move({S.DEPLOYING, S.REINSTALLING}, S.SCHEDULING, internal=True),
         "deploy": Move({S.SCHEDULING, S.DEPLOYING, S.REINSTALLING}, S.DEPLOYING, internal=True),
-        "run": Move({S.DEPLOYING, S.STARTING, S.UNRESCUING, S.FAILED}, S.RUNNING, internal=True),
-        "halt": Move({S.STOPPING, S.CAPTURING}, S.STOPPED, internal=True),
-        "restart": Move({S.REBOOTING}, S.STARTING, internal=True),
+        "run": Move(
+            {S.DEPLOYING, S.STARTING, S.UNRESCUING, S.FAILED, *ERRANDS}, S.RUNNING, internal=True
+        ),
+        "halt": Move({S.STOPPING, S.CAPTURING, S.RUNNING, *ERRANDS}, S.STOPPED, internal=True),
+        "restart": Move({S.REBOOTING, S.MOVING}, S.STARTING, internal=True),
         "enter-rescue": Move({S.RESCUING, S.CAPTURING}, S.RESCUED, internal=True),
         "fail": Move(set(S) - {S.STOPPED, S.RESCUED, S.DELETING}, S.FAILED, internal=True),
     },
@@ -85,6 +102,9 @@ TIME_ALLOWED: dict[str, timedelta] = {
     S.RESCUING: timedelta(hours=1),
     S.UNRESCUING: timedelta(minutes=30),
     S.CAPTURING: timedelta(hours=36),
+    S.SNAPSHOTTING: timedelta(hours=4),
+    S.ROLLING_BACK: timedelta(minutes=15),
+    S.MOVING: timedelta(hours=4),
     S.DELETING: timedelta(minutes=30),
 }
 """The states that a reconciler works in. In the others an instance is at rest."""

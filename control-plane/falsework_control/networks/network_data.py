@@ -48,10 +48,10 @@ def build(links: Sequence[Link], assignments: Sequence[Assignment]) -> Document:
     ]
     routed: set[IPNetwork] = set()
     for index, assignment in enumerate(assignments):
-        routes = [route for route in _routes(assignment) if route[0] not in routed]
-        routed.update(destination for destination, _ in routes)
+        new = [route for route in routes(assignment) if route[0] not in routed]
+        routed.update(destination for destination, _ in new)
         earlier = [each for each in assignments[:index] if each.network_id == assignment.network_id]
-        static = _static(index, assignment, link_of[assignment.network_id], routes)
+        static = _static(index, assignment, link_of[assignment.network_id], new)
         networks.append(static | _resolver(assignment, earlier))
 
     servers = dict.fromkeys(server for each in assignments for server in each.dns_servers)
@@ -109,7 +109,7 @@ def _bond(link: Link, mtu: int) -> Document:
     return bond
 
 
-def _routes(assignment: Assignment) -> Iterator[tuple[IPNetwork, IPAddress]]:
+def routes(assignment: Assignment) -> Iterator[tuple[IPNetwork, IPAddress]]:
     if assignment.gateway is not None:
         yield _EVERYWHERE[assignment.cidr.version], assignment.gateway
     yield from assignment.routes

@@ -27,8 +27,11 @@ def unfit_reason(node: Node, instance_id: UUID, *, uses_vmm: bool) -> str | None
 
 def network_data(node: Node, instance_id: UUID, *, uses_vmm: bool) -> document.Document:
     """The config drive's `network_data.json`."""
-    assignments = [_assignment(address) for address in attachments.held_by([instance_id])]
-    return document.build(plan(node, instance_id, uses_vmm=uses_vmm), assignments)
+    return document.build(plan(node, instance_id, uses_vmm=uses_vmm), assignments(instance_id))
+
+
+def assignments(instance_id: UUID) -> list[document.Assignment]:
+    return [_assignment(address) for address in attachments.held_by([instance_id])]
 
 
 def _assignment(address: Address) -> document.Assignment:

@@ -136,11 +136,14 @@ def _select(project: Project, wish: SelectionIn) -> list[Instance]:
     lookups = {
         "id__in": wish.instances and _ids(project, wish.instances),
         "tags__contains": wish.tags,
-        "node__zone": wish.zone,
-        "node__rack": wish.rack,
         "spread_group": wish.spread_group,
         f"flavor__{'id' if parse_id(wish.flavor or '') else 'name'}": wish.flavor,
     }
+    for place in ("zone", "rack"):
+        if name := getattr(wish, place):
+            rows = rows.filter(
+                Q(**{f"node__{place}": name}) | Q(**{f"machine__host__{place}": name})
+            )
     if wish.image:
         rows = rows.filter(_has_image(wish.image))
     rows = rows.filter(**{lookup: value for lookup, value in lookups.items() if value})
@@ -190,7 +193,8 @@ def _check_callers(instances: list[Instance]) -> None:
 
 
 def _rack(instance: Instance) -> str:
-    return instance.node.rack if instance.node else ""
+    place = instance.machine.host if instance.machine else instance.node
+    return place.rack if place else ""
 
 
 def _target(instance: Instance, **columns: object) -> Target:

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from falsework_control.accounts.callers import Request
 from falsework_control.accounts.roles import Role
-from falsework_control.frame.schemas import In, Name, Out, Reference
-from falsework_control.instances.inputs import Force, Label, Labels, UserDataIn
+from falsework_control.frame.schemas import In, Label, Labels, Name, Out, Reference
+from falsework_control.instances.inputs import Force, UserDataIn
 from falsework_control.rollouts.gates import HealthGate
 from falsework_control.rollouts.models import PauseAfter, Rollout
 from falsework_control.rollouts.states import (

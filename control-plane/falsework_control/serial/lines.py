@@ -38,9 +38,9 @@ def wanted() -> QuerySet[Instance]:
     # Any other BMC may have IPMI turned off, and each try would hold Ironic's node for a minute.
     speaks_ipmi = Q(node__bmc_address__startswith="ipmi:") | ~Q(node__console_address="")
     reasons = Q(serial_line__wanted_until__gt=now) | (
-        speaks_ipmi & Q(state_changed_at__gt=now - LINGER)
+        (speaks_ipmi | Q(machine__isnull=False)) & Q(state_changed_at__gt=now - LINGER)
     )
-    held = Instance.objects.filter(node__isnull=False, has_run=True)
+    held = Instance.objects.filter(Q(node__isnull=False) | Q(machine__isnull=False), has_run=True)
     return held.filter(reasons).exclude(state=InstanceState.DELETING)
 
 

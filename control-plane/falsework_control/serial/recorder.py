@@ -6,14 +6,17 @@ from contextlib import closing, suppress
 from uuid import UUID
 
 from django.db import Error
+from django.db.models.functions import Coalesce
 
 from falsework_control.frame import heartbeat
+from falsework_control.hosts.models import Machine
+from falsework_control.instances.models import Instance
 from falsework_control.nodes import steps
 from falsework_control.nodes.models import Node
 from falsework_control.serial import lines
 from falsework_control.serial.bridges import listen, query
-from falsework_control.serial.models import SerialLine, SerialState
-from falsework_control.serial.session import Session, SessionError
+from falsework_control.serial.models import SerialState
+from falsework_control.serial.session import HostSession, Session, SessionError
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ CALLS_TO_IRONIC = 3
 """Each holds a thread and a database connection for as long as a BMC takes."""
 
 Line = tuple[UUID, UUID]
-"""An instance, and the node that it has."""
+"""An instance, and its node or its host."""
 
 
 class Recorder:
@@ -74,7 +77,7 @@ class Recorder:
         pause = FIRST_PAUSE_SECONDS
         while True:
             try:
-                with closing(await Session.open(*await self._open(node_id))) as session:
+                with closing(await self._open(instance_id, node_id)) as session:
                     pause = FIRST_PAUSE_SECONDS
                     await self._copy(instance_id, session)
             except (SessionError, steps.NodeFault) as error:
@@ -82,12 +85,15 @@ class Recorder:
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
-    async def _open(self, node_id: UUID) -> tuple[str, int]:
+    async def _open(self, instance_id: UUID, node_id: UUID) -> Session:
+        if machine := await query(_machine, instance_id):
+            return await HostSession.greet(machine)
         while True:
             async with self._ironic:
                 if address := await query(lambda: steps.open_console(Node.objects.get(id=node_id))):
-                    return address
+                    break
             await asyncio.sleep(TICK_SECONDS)
+        return await Session.open(*address)
 
     async def _copy(self, instance_id: UUID, session: Session) -> None:
         channel = f"{lines.INPUT_CHANNELS}{instance_id}"
@@ -102,10 +108,11 @@ class Recorder:
 
     async def _close(self, instance_id: UUID, node_id: UUID) -> None:
         """Ironic does this by itself when it takes a node back."""
-        async with self._ironic:
-            with suppress(steps.NodeFault):
-                if not await query(lambda: steps.close_console(Node.objects.get(id=node_id))):
-                    return
+        if node := await query(Node.objects.filter(id=node_id).first):
+            async with self._ironic:
+                with suppress(steps.NodeFault):
+                    if not await query(steps.close_console, node):
+                        return
         await query(lines.set_state, instance_id, SerialState.OFF)
 
     async def _pass_input(self) -> None:
@@ -116,6 +123,11 @@ class Recorder:
 
 def _survey() -> tuple[set[Line], set[Line]]:
     """The lines that are wanted, and those that are open and no longer are."""
-    wanted = set(lines.wanted().values_list("id", "node_id"))
-    used = SerialLine.objects.exclude(state=SerialState.OFF).filter(instance__node__isnull=False)
-    return wanted, set(used.values_list("instance_id", "instance__node_id")) - wanted
+    place = Coalesce("node_id", "machine__host_id")
+    wanted = set(lines.wanted().values_list("id", place))
+    used = Instance.objects.filter(serial_line__state__in=set(SerialState) - {SerialState.OFF})
+    return wanted, {line for line in used.values_list("id", place) if line[1]} - wanted
+
+
+def _machine(instance_id: UUID) -> Machine | None:
+    return Machine.objects.select_related("host").filter(id=instance_id).first()

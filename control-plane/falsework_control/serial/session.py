@@ -1,8 +1,10 @@
-"""One serial-over-LAN session: `ipmitool sol activate`, behind the TCP port that Ironic opens."""
+"""One connection to a serial port: a server's through Ironic, or a VM's through its host."""
 
 import asyncio
 import re
 from typing import Self
+
+from falsework_control.hosts.models import Machine
 
 GREETING = b"[SOL Session operational.  Use ~? for help]"
 CONNECT_SECONDS = 60
@@ -15,6 +17,10 @@ class SessionError(Exception):
 
 
 class Session:
+    """`ipmitool sol activate`, behind the TCP port that Ironic opens."""
+
+    peer = "BMC"
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
         self._last_typed = b"\r"
@@ -46,13 +52,36 @@ class Session:
                 return data
         except OSError:
             pass
-        raise SessionError("The BMC ended the session.")
+        raise SessionError(f"The {self.peer} ended the session.")
 
     def type(self, keys: bytes) -> None:
-        """ipmitool takes a tilde at the start of a line for a command, unless it is doubled."""
         if keys and self._writer.transport.get_write_buffer_size() < MOST_UNSENT_BYTES:
-            self._writer.write(re.sub(rb"(?<=[\r\n])~", b"~~", self._last_typed + keys)[1:])
+            self._writer.write(self._escaped(keys))
             self._last_typed = keys[-1:]
+
+    def _escaped(self, keys: bytes) -> bytes:
+        """ipmitool takes a tilde at the start of a line for a command, unless it is doubled."""
+        return re.sub(rb"(?<=[\r\n])~", b"~~", self._last_typed + keys)[1:]
 
     def close(self) -> None:
         self._writer.close()
+
+
+class HostSession(Session):
+    peer = "host"
+
+    @classmethod
+    async def greet(cls, machine: Machine) -> Self:
+        host = machine.host
+        try:
+            opening = asyncio.open_connection(host.address, host.port + 1)
+            reader, writer = await asyncio.wait_for(opening, CONNECT_SECONDS)
+        except OSError as error:
+            raise SessionError(
+                f"Host {host} cannot be reached: {error or 'it timed out'}"
+            ) from None
+        writer.write(f"falsework-host 1 {machine.id} {machine.key}\n".encode())
+        return cls(reader, writer)
+
+    def _escaped(self, keys: bytes) -> bytes:
+        return keys

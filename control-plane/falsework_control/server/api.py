@@ -10,9 +10,11 @@ from ninja.errors import HttpError, ValidationError
 from ninja.operation import Operation
 
 from falsework_control.frame.problems import Unauthenticated
+from falsework_control.hosts import joining
 from falsework_control.server import failures
 from falsework_control.server.limits import StrictJson
 from falsework_control.server.manners import Route
+from falsework_control.views.models import FileHost
 
 ROUTERS = [
     "falsework_control.server.status.router",
@@ -38,7 +40,12 @@ ROUTERS = [
     "falsework_control.keys.api.router",
     "falsework_control.trust.api.router",
     "falsework_control.networks.api.router",
+    "falsework_control.hosts.api.router",
+    "falsework_control.services.api.services.router",
+    "falsework_control.services.api.policies.router",
     "falsework_control.instances.api.router",
+    "falsework_control.instances.vms.api.router",
+    "falsework_control.instances.vms.installing.router",
     "falsework_control.instances.adoption.router",
     "falsework_control.instances.encryption.api.router",
     "falsework_control.instances.flavors_api.router",
@@ -51,6 +58,7 @@ AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",
     "falsework_control.instances.diskless.agent_api.router",
     "falsework_control.views.api.agent.router",
+    "falsework_control.instances.vms.agent_api.router",
 ]
 
 
@@ -72,6 +80,12 @@ def _agent(request: HttpRequest) -> bool:
         sent, f"Bearer {settings.AGENT_TOKEN}".encode()
     ):
         return True
+    # A host manager on a VM host has a token of its own, which opens its own sync and no more.
+    route = request.resolver_match
+    if route and route.url_name == "sync_file_host":
+        own = FileHost.objects.filter(name=route.kwargs["name"].replace("\0", ""))
+        if own.filter(token_sha256=joining.presented(request)).exists():
+            return True
     raise Unauthenticated("This API takes the agents' token.")
 
 

@@ -20,10 +20,14 @@ def counted() -> QuerySet[FileHost]:
 
 
 def least_loaded() -> FileHost:
-    hosts = list(counted().order_by("mount_count", "name"))
+    hosts = list(counted().filter(token_sha256="").order_by("mount_count", "name"))
     if not hosts:
         raise Conflict("No file host has reported yet. Run falsework-views.", code="no-host")
     return next((host for host in hosts if host.reachable), hosts[0])
+
+
+def reserve(name: str, token_sha256: str) -> FileHost:
+    return FileHost.objects.create(name=name, token_sha256=token_sha256, address="", port=0)
 
 
 @transaction.atomic

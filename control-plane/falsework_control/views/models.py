@@ -32,6 +32,7 @@ TRANSIENT = (AttachmentMode.NON_PERSISTENT, AttachmentMode.VOLATILE)
 class MountProtocol(models.TextChoices):
     NFS = "nfs"
     VIRTIO_FS = "virtio-fs"
+    LINK = "link"
 
 
 class MountState(models.TextChoices):
@@ -72,6 +73,8 @@ class FileHost(Record):
     address = models.CharField(max_length=255)
     port = models.PositiveIntegerField()
     trouble = models.TextField(default="")
+    token_sha256 = models.CharField(max_length=64, default="")
+    """Only one that belongs to a VM host or a file service has this. It serves only their VMs."""
     seen_at = models.DateTimeField(default=timezone.now)
     flush = models.BigIntegerField(default=0)
     """Raised to make it send all its work now."""

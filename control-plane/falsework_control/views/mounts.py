@@ -16,10 +16,23 @@ from falsework_control.views.schemas import MountChange, MountIn
 
 
 def create(caller: Caller, wish: MountIn, token: Token | None = None) -> Mount:
-    project, person = caller.project(), Person.of(caller)
-    view = _view(caller, project, wish.view)
+    view = _view(caller, caller.project(), wish.view)
     _check_clients(wish.protocol, wish.clients)
-    host = caller.refer(FileHost, wish.host, "host") if wish.host else hosts.least_loaded()
+    if wish.protocol == MountProtocol.LINK:
+        raise Invalid("Only a VM's view is served over a link.", field="protocol")
+    host = _host(caller, wish.host) if wish.host else hosts.least_loaded()
+    return _add(caller, view, host, wish, token)
+
+
+def for_machine(
+    caller: Caller, name: str, view: View, host: FileHost, protocol: MountProtocol
+) -> Mount:
+    wish = MountIn(name=name, view=str(view.id), protocol=protocol)
+    return _add(caller, _view(caller, view.project, wish.view), host, wish, None)
+
+
+def _add(caller: Caller, view: View, host: FileHost, wish: MountIn, token: Token | None) -> Mount:
+    project, person = view.project, Person.of(caller)
     collection.hold_off()
     MOUNTS.claim(project)
     mount = Mount.objects.create(
@@ -42,7 +55,9 @@ def update(caller: Caller, mount: Mount, wish: MountChange) -> Mount:
     if wish.view:
         values["view"] = _view(caller, mount.project, wish.view)
     if wish.host:
-        values["host"] = caller.refer(FileHost, wish.host, "host")
+        if mount.host.token_sha256:
+            raise Conflict(f"{mount} is a VM's, and moves with that.", field="host")
+        values["host"] = _host(caller, wish.host)
     if any(value != getattr(mount, name) for name, value in values.items() if name != "name"):
         if not (caller.is_operator or access.is_makers(caller, mount)):
             raise Forbidden(f"{mount} has its maker's rights, so others may only rename it.")
@@ -74,6 +89,10 @@ def _view(caller: Caller, project: Project, reference: str) -> View:
         if access.through(attachment, Person.of(caller)) == "none":
             raise Forbidden(f"You may not read the branch at {attachment.at!r}.", field="view")
     return view
+
+
+def _host(caller: Caller, reference: str) -> FileHost:
+    return caller.refer(FileHost.objects.filter(token_sha256=""), reference, "host")
 
 
 def _check_clients(protocol: str, clients: list[str]) -> None:

@@ -26,6 +26,7 @@ OTHER_MODULES = (
     *("e1000e", "virtio_net", "aoe", "bonding", "8021q"),
     *("efivarfs", "vfat", "nls_cp437", "nls_ascii", "nls_utf8", "isofs", "button", "evdev"),
     *("dm_crypt", "aesni_intel", "xts", "algif_skcipher", "msr"),
+    *("virtiofs", "fuse", "virtio_console", "tun"),
 )
 FILES = Path(__file__).with_name("tiny-files")
 LAYOUT = disk.Layout(name="tiny", esp_mib=20, size_mib=120)

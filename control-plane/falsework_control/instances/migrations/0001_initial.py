@@ -13,13 +13,47 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("accounts", "0001_initial"),
+        ("hosts", "0001_initial"),
         ("images", "0001_initial"),
         ("keys", "0001_initial"),
         ("nodes", "0001_initial"),
+        ("services", "0001_initial"),
         ("views", "0001_initial"),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Capture",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(
+                        db_index=True, default=django.utils.timezone.now, editable=False
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                ("was_rescued", models.BooleanField()),
+                ("counted_bytes", models.BigIntegerField(default=0)),
+                ("new_bytes", models.BigIntegerField(default=0)),
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="images.imageimport",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
         migrations.CreateModel(
             name="Deployment",
             fields=[
@@ -45,6 +79,7 @@ class Migration(migrations.Migration):
                             ("direct", "Direct"),
                             ("adopted", "Adopted"),
                             ("view", "View"),
+                            ("vm", "Vm"),
                         ],
                         max_length=16,
                     ),
@@ -204,18 +239,15 @@ class Migration(migrations.Migration):
                 ),
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 ("name", models.CharField(max_length=63)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("metal", "Metal"), ("vm", "Vm")], default="metal", max_length=16
+                    ),
+                ),
                 ("kernel_path", models.TextField(default="")),
                 ("initrd_path", models.TextField(default="")),
                 ("kernel_arguments", models.TextField(default="")),
-                (
-                    "mount",
-                    models.OneToOneField(
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="views.mount",
-                    ),
-                ),
                 ("zone", models.TextField(default="")),
                 (
                     "node_tags",
@@ -232,6 +264,7 @@ class Migration(migrations.Migration):
                             ("direct", "Direct"),
                             ("adopted", "Adopted"),
                             ("view", "View"),
+                            ("vm", "Vm"),
                         ],
                         default="",
                         max_length=16,
@@ -291,6 +324,9 @@ class Migration(migrations.Migration):
                             ("rescued", "Rescued"),
                             ("unrescuing", "Unrescuing"),
                             ("capturing", "Capturing"),
+                            ("snapshotting", "Snapshotting"),
+                            ("rolling-back", "Rolling Back"),
+                            ("moving", "Moving"),
                             ("failed", "Failed"),
                             ("deleting", "Deleting"),
                         ],
@@ -307,6 +343,7 @@ class Migration(migrations.Migration):
                     falsework_control.frame.encryption.EncryptedTextField(null=True),
                 ),
                 ("error", models.JSONField(null=True)),
+                ("errand", models.JSONField(default=dict)),
                 (
                     "awaited_node",
                     models.OneToOneField(
@@ -314,6 +351,15 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.SET_NULL,
                         related_name="+",
                         to="nodes.node",
+                    ),
+                ),
+                (
+                    "capture",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="instances.capture",
                     ),
                 ),
                 (
@@ -332,6 +378,24 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="images.imageversion",
+                    ),
+                ),
+                (
+                    "machine",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="hosts.machine",
+                    ),
+                ),
+                (
+                    "mount",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="views.mount",
                     ),
                 ),
                 (
@@ -366,48 +430,6 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
-            name="Capture",
-            fields=[
-                (
-                    "id",
-                    models.UUIDField(
-                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
-                    ),
-                ),
-                (
-                    "created_at",
-                    models.DateTimeField(
-                        db_index=True, default=django.utils.timezone.now, editable=False
-                    ),
-                ),
-                ("updated_at", models.DateTimeField(auto_now=True)),
-                ("was_rescued", models.BooleanField()),
-                ("counted_bytes", models.BigIntegerField(default=0)),
-                ("new_bytes", models.BigIntegerField(default=0)),
-                (
-                    "job",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="images.imageimport",
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
-            },
-        ),
-        migrations.AddField(
-            model_name="instance",
-            name="capture",
-            field=models.OneToOneField(
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="+",
-                to="instances.capture",
-            ),
-        ),
-        migrations.CreateModel(
             name="Sample",
             fields=[
                 (
@@ -431,6 +453,99 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Snapshot",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(
+                        db_index=True, default=django.utils.timezone.now, editable=False
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                ("name", models.CharField(max_length=63)),
+                ("description", models.TextField(default="")),
+                ("instance_id", models.UUIDField(db_index=True)),
+                ("instance", models.CharField(max_length=63)),
+                ("size_bytes", models.PositiveBigIntegerField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("taking", "Taking"), ("ready", "Ready"), ("failed", "Failed")],
+                        default="taking",
+                        max_length=16,
+                    ),
+                ),
+                ("root", models.CharField(default="", max_length=64)),
+                ("error", models.TextField(default="")),
+                (
+                    "image_version",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="images.imageversion",
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="accounts.project",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="SnapshotView",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("tag", models.CharField(max_length=36)),
+                (
+                    "service",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="services.service",
+                    ),
+                ),
+                (
+                    "snapshot",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="views",
+                        to="instances.snapshot",
+                    ),
+                ),
+                (
+                    "view",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="views.view",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "snapshots",
+                "ordering": ["tag"],
+            },
+        ),
         migrations.AddIndex(
             model_name="instance",
             index=models.Index(
@@ -453,6 +568,12 @@ class Migration(migrations.Migration):
             model_name="instance",
             constraint=models.UniqueConstraint(
                 fields=("name", "project"), name="instances_instance_name"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="snapshot",
+            constraint=models.UniqueConstraint(
+                fields=("name", "project"), name="instances_snapshot_name"
             ),
         ),
     ]

@@ -3,6 +3,7 @@ from django.db.models import QuerySet
 from falsework_control.accounts.callers import Request
 from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import Router, policy
+from falsework_control.frame.problems import Conflict
 from falsework_control.views import flushing, hosts
 from falsework_control.views.models import FileHost
 from falsework_control.views.schemas import FileHostOut
@@ -12,7 +13,8 @@ router = Router(tags=["views"], write=Role.OPERATOR)
 
 @router.get("/file-hosts", response=list[FileHostOut])
 def list_file_hosts(request: Request) -> QuerySet[FileHost]:
-    return request.caller.visible(hosts.counted()).order_by("name")
+    """Without those of VM hosts and file services."""
+    return request.caller.visible(hosts.counted()).filter(token_sha256="").order_by("name")
 
 
 @router.get("/file-hosts/{file_host}", response=FileHostOut)
@@ -30,4 +32,7 @@ def flush_file_host(request: Request, file_host: str) -> None:
 @router.delete("/file-hosts/{file_host}", response={204: None})
 def delete_file_host(request: Request, file_host: str) -> None:
     """Forgets a host that has no mounts. Writes that it has yet to send may never land."""
-    hosts.forget(request.caller.find(FileHost, file_host))
+    found = request.caller.find(FileHost, file_host)
+    if found.token_sha256:
+        raise Conflict(f"{found} goes with its VM host or its service.", code="in-use")
+    hosts.forget(found)

@@ -182,6 +182,8 @@ impl Server {
     fn step(&self, slot: &mut Option<Arc<Volume>>, order: &orders::Volume) -> Result<()> {
         let volume = match slot {
             Some(volume) => volume,
+            // The agent is about to make its folder.
+            None if order.is_new && !self.folders.volume(order.id).exists() => return Ok(()),
             None => {
                 let (folder, objects) = (self.folders.volume(order.id), self.objects.clone());
                 let volume = Arc::new(Volume::open(folder, self.boot, objects, order)?);

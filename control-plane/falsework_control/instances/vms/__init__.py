@@ -1,0 +1,1 @@
+"""What is different about an instance that is a VM."""

@@ -1,0 +1,44 @@
+"""What a snapshot, a roll-back and a move share: each leaves the VM in the state that it found."""
+
+from typing import Any
+
+from falsework_control.hosts.models import MachinePower
+from falsework_control.instances import moves
+from falsework_control.instances.failures import Failure
+from falsework_control.instances.models import Instance, Snapshot, SnapshotState
+from falsework_control.instances.states import InstanceState
+
+
+def begin(instance: Instance, action: str, message: str, **facts: Any) -> None:
+    errand = {"was_running": instance.state == InstanceState.RUNNING, **facts}
+    moves.move(instance, action, message, errand=errand, error=None)
+
+
+def note(instance: Instance, **facts: Any) -> None:
+    instance.update(errand=instance.errand | facts)
+
+
+def end(instance: Instance, message: str, failure: Failure | None = None) -> None:
+    machine, columns = instance.vm, {"errand": {}, "error": failure and failure.to_json()}
+    if machine.power == MachinePower.PAUSED:
+        machine.update(power=MachinePower.ON)
+    if not instance.errand["was_running"]:
+        moves.move(instance, "halt", message, **columns)
+    elif machine.power == MachinePower.ON:
+        moves.move(instance, "run", message, **columns)
+    else:
+        moves.move(instance, "restart", message, **columns)
+
+
+def give_up(instance: Instance, failure: Failure) -> None:
+    """The disk is still whole where it was, so the VM goes on with that."""
+    instance.vm.update(next_host=None, next_disk_host=None)
+    instance.vm.disk.update(closed=False)
+    abandon_snapshot(instance, failure.message)
+    end(instance, failure.message, failure)
+
+
+def abandon_snapshot(instance: Instance, cause: str) -> None:
+    unfinished = Snapshot.objects.filter(instance_id=instance.id, state=SnapshotState.TAKING)
+    for snapshot in unfinished:
+        snapshot.update(state=SnapshotState.FAILED, error=cause)

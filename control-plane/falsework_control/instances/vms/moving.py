@@ -1,0 +1,140 @@
+"""Moves a VM, its disk or both to other hosts.
+
+A disk goes by way of the store. It is sealed while it is still in use, and then closed and sealed
+again, so that the guest waits only for what it wrote in between. The old volume is given up only
+once that last seal has landed.
+"""
+
+from django.db import transaction
+from django.db.models import Q
+
+from falsework_control.events import timeline
+from falsework_control.frame.capacity import take_turn
+from falsework_control.frame.problems import Conflict
+from falsework_control.hosts import placement, volumes
+from falsework_control.hosts.models import Host, Machine, MachinePower, new_key
+from falsework_control.instances import moves
+from falsework_control.instances.models import Instance
+from falsework_control.instances.states import InstanceState
+from falsework_control.instances.vms import equipment, errands, placing, power
+from falsework_control.views import flushing
+
+POLL_SECONDS = 0.3
+MOVES_AT_ONCE = 2
+"""Away from one host that is being drained."""
+
+
+def request(instance: Instance, host: Host | None, disk_host: Host | None, *, force: bool) -> None:
+    """With no host at all, the scheduler chooses another. With `disk_host` alone, the VM stays."""
+    moves.require(instance, "move")
+    take_turn()
+    machine = instance.vm
+    if host or not disk_host:
+        host = _next_host(instance, host, with_disk=not disk_host)
+    host = host or machine.host
+    disk_host = disk_host or host
+    if disk_host != machine.disk.host:
+        load = placement.load_of(machine, compute=False)
+        placement.choose(placement.Wish(load, [placement.only(disk_host)], without=machine.id))
+    ways = {"it": (machine.host, host), "its disk": (machine.disk.host, disk_host)}
+    ways = {what: way for what, way in ways.items() if way[0] != way[1]}
+    if not ways:
+        raise Conflict(f"{instance} and its disk are there already.", code="already-there")
+    if silent := next((old for old, _ in ways.values() if not old.reachable), None):
+        raise Conflict(
+            f"Host {silent} is silent, and may hold the newest writes.", code="host-silent"
+        )
+    machine.update(next_host=host, next_disk_host=disk_host)
+    told = " and ".join(f"{what} from host {old} to {new}" for what, (old, new) in ways.items())
+    instance.update(force=force)
+    errands.begin(instance, "move", f"Moving {told}.")
+
+
+def _next_host(instance: Instance, host: Host | None, *, with_disk: bool) -> Host:
+    machine = instance.vm
+    if host == machine.host:
+        return machine.host
+    if link := machine.links.first():
+        message = f"{instance} uses the service {link.service}, which stays on its host."
+        raise Conflict(message, code="uses-service")
+    other = placement.Rule("other", "other than its own", lambda it: it != machine.host)
+    load = placement.load_of(machine, disk=with_disk)
+    return placement.choose(placing.wish(instance, load, [placement.only(host) if host else other]))
+
+
+def move(seen: Instance) -> float | None:
+    if seen.errand.get("is_off") and not _views_have_landed(seen.vm):
+        return POLL_SECONDS
+    with moves.unchanged(seen) as instance:
+        machine, errand = instance.vm, instance.errand
+        volume, leaves = machine.disk, machine.next_host != machine.host
+        disk_leaves = machine.next_disk_host != volume.host
+        if disk_leaves and "seal" not in errand:
+            errands.note(instance, seal=volumes.seal(volume))
+        elif disk_leaves and volume.landed < errand["seal"]:
+            pass
+        elif leaves and not errand.get("is_off"):
+            # The time for shutting down counts from here.
+            if machine.power == MachinePower.ON:
+                instance.update(work_began_at=None)
+                machine.update(power=MachinePower.SHUTTING_DOWN)
+            elif power.shut_down(instance, force=instance.force):
+                errands.note(instance, is_off=True)
+        elif disk_leaves and not volume.closed:
+            errands.note(instance, seal=volumes.seal(volume, closed=True))
+        else:
+            _arrive(machine)
+            errands.end(
+                instance, f"It is on host {machine.host}, and its disk on {machine.disk.host}."
+            )
+            return None
+    return POLL_SECONDS
+
+
+def _views_have_landed(machine: Machine) -> bool:
+    if machine.host.file_host and machine.views.exists():
+        try:
+            flushing.flush_host(machine.host.file_host)
+        except Conflict:
+            return False
+    return True
+
+
+def _arrive(machine: Machine) -> None:
+    host, disk_host, volume = machine.next_host, machine.next_disk_host, machine.disk
+    assert host
+    assert disk_host
+    if disk_host != volume.host:
+        volumes.replace(machine, disk_host, volume.root, volume.size_bytes)
+    if host != machine.host:
+        volumes.leave(machine.host_id, machine.id)
+        machine.update(host=host, key=new_key())
+        machine.disk.update(key=new_key())
+        for view in machine.views.select_related("mount"):
+            view.mount.update(host=equipment.file_host_of(host), served=False, socket="")
+    machine.update(next_host=None, next_disk_host=None)
+
+
+def drain() -> None:
+    """What cannot move yet says why on its timeline, and is tried again."""
+    for host in Host.objects.filter(draining=True):
+        here = Instance.objects.filter(Q(machine__host=host) | Q(machine__volume__host=host))
+        for instance_id in here.order_by("created_at").values_list("id", flat=True):
+            if here.filter(state=InstanceState.MOVING).count() >= MOVES_AT_ONCE:
+                break
+            with transaction.atomic():
+                instance = moves.lock(id=instance_id)
+                if instance and "move" in moves.actions(instance):
+                    _evict(instance, host)
+
+
+def _evict(instance: Instance, host: Host) -> None:
+    own = instance.vm.host
+    try:
+        with transaction.atomic():
+            request(instance, None, None if own == host else own, force=False)
+    except Conflict as refusal:
+        message = f"It cannot leave host {host}, which is being drained. {refusal.detail}"
+        last = timeline.timeline(instance).last()
+        if last is None or last.message != message:
+            timeline.record(instance, "stays", message)

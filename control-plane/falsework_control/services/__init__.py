@@ -1,0 +1,1 @@
+"""Service VMs, their clients, and the policies by which a file service judges those."""
