@@ -3,6 +3,7 @@
 use std::io;
 
 use falsework_files::{self as files, Hash};
+use falsework_link::wire::control::Use;
 pub use rustix::io::Errno;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -12,6 +13,13 @@ pub enum Error {
     /// The client is told this.
     #[error(transparent)]
     Refused(#[from] Errno),
+    /// The client is told that it has no permission, and a file service audits it.
+    #[error("the client's trust is not enough for the label {label}")]
+    Denied {
+        node: u64,
+        label: String,
+        access: Use,
+    },
     /// Nothing is fetched under a lock. The operation is undone, and tried again with these at hand.
     #[error("an object is not in the cache")]
     Missing(Vec<Hash>),
@@ -28,6 +36,7 @@ impl Error {
     pub fn errno(&self) -> Option<Errno> {
         match self {
             Self::Refused(errno) => Some(*errno),
+            Self::Denied { .. } => Some(Errno::ACCESS),
             Self::Missing(_) | Self::Away(_) => None,
             Self::Broken(cause) => {
                 say!("a client got an I/O error: {cause}");

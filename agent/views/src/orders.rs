@@ -115,6 +115,7 @@ pub struct Mount {
 pub enum Protocol {
     Nfs,
     VirtioFs,
+    Link,
 }
 
 #[derive(Deserialize)]

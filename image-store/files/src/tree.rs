@@ -129,6 +129,23 @@ impl<'a> Tree<'a> {
         })
     }
 
+    /// The directories that name a file, however many names it has in each.
+    pub fn directories(&self, number: Number) -> Result<Vec<Number>> {
+        let (prefix, mut found) = (Part::Name.key(number, &[]), Vec::new());
+        let mut next = Some(0);
+        while let Some(from) = next
+            && let Some((key, _)) = self
+                .map
+                .scan(&prefix, &name_key(number, from, &[]), 1)?
+                .pop()
+        {
+            let (directory, _) = split_number(&key[prefix.len()..])?;
+            found.push(directory);
+            next = directory.checked_add(1);
+        }
+        Ok(found)
+    }
+
     /// Each of a file's paths.
     pub fn paths(&self, number: Number) -> Result<Vec<Path>> {
         let mut paths = Vec::from_iter((number == ROOT).then(Path::default));
@@ -180,6 +197,11 @@ impl<'a> Tree<'a> {
     /// A file's extended attributes.
     pub fn xattrs(&self, number: Number) -> Result<Xattrs> {
         self.all(Part::Attribute, number).collect()
+    }
+
+    /// One of them.
+    pub fn xattr(&self, number: Number, name: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.map.get(&Part::Attribute.key(number, name))
     }
 
     /// Replaces all of a file's extended attributes.

@@ -99,24 +99,24 @@ impl<S> Relay<S> {
         }
     }
 
+    /// The number that the next offer gets.
+    pub fn next_stream(&mut self) -> Stream {
+        while self.flows.contains_key(&self.next) {
+            self.next = self.next.wrapping_add(2);
+        }
+        self.next
+    }
+
     /// Asks the peer to connect for a socket, which is given back if there are too many.
     pub fn offer(&mut self, socket: S, from: SocketAddr, to: SocketAddr) -> Result<Stream, S> {
         if self.flows.len() >= MAX_STREAMS || self.outbox.len() >= MAX_STREAMS {
             return Err(socket);
         }
-        while self.flows.contains_key(&self.next) {
-            self.next = self.next.wrapping_add(2);
-        }
-        let stream = self.next;
+        let stream = self.next_stream();
         self.next = stream.wrapping_add(2);
         self.flows.insert(stream, Flow::new(socket, Phase::Offered));
         self.outbox.push_back(Message::Connect { stream, from, to });
         Ok(stream)
-    }
-
-    /// A stream's socket.
-    pub fn socket(&self, stream: Stream) -> Option<&S> {
-        Some(&self.flows.get(&stream)?.socket)
     }
 
     /// Something has happened to a stream's socket.
@@ -292,8 +292,8 @@ impl<S> Relay<S> {
         }
         if flow.held.is_empty() {
             flow.held = VecDeque::new();
-            if flow.has_peer_ended && !std::mem::replace(&mut flow.is_shut_down, true) {
-                stack.shut_down(&flow.socket)?;
+            if flow.has_peer_ended && !flow.is_shut_down {
+                flow.is_shut_down = unless_blocked(stack.shut_down(&flow.socket))?.is_some();
             }
         }
         Ok(flow.is_shut_down && flow.has_socket_ended)
@@ -323,7 +323,7 @@ impl<S> Flow<S> {
     }
 }
 
-fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
+fn unless_blocked<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == WouldBlock => Ok(None),
         outcome => outcome.map(Some),

@@ -6,6 +6,7 @@ mod notes;
 mod objects;
 mod trees;
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
@@ -21,11 +22,23 @@ use self::objects::{Far, Near};
 pub use self::objects::{Remote, Store};
 pub use self::trees::{Held, Trees};
 use crate::error::{Error, Result};
-use crate::log::Log;
+use crate::log::{Log, Tail};
 use crate::orders::{Keep, Key, Mount};
 use crate::view::View;
 
 const MAX_SEGMENT_BYTES: u64 = 64 << 20;
+
+thread_local! {
+    static MAY_FETCH: Cell<bool> = const { Cell::new(true) };
+}
+
+/// For a thread that serves many clients: an operation that would fetch fails with [`Error::Missing`].
+pub fn without_fetching<T>(work: impl FnOnce() -> T) -> T {
+    MAY_FETCH.set(false);
+    let outcome = work();
+    MAY_FETCH.set(true);
+    outcome
+}
 
 pub struct Host {
     pub log: Arc<Log>,
@@ -58,10 +71,19 @@ impl Mounts {
 impl Host {
     /// Takes up where the last process stopped. That needs no server.
     pub fn open(folder: &Path, cache_bytes: u64, remote: Arc<dyn Remote>) -> io::Result<Arc<Self>> {
+        Self::open_with(folder, cache_bytes, remote, None)
+    }
+
+    pub fn open_with(
+        folder: &Path,
+        cache_bytes: u64,
+        remote: Arc<dyn Remote>,
+        tail: Option<Arc<Tail>>,
+    ) -> io::Result<Arc<Self>> {
         let near = Arc::new(Near::default());
         let (mut trees, mut mounts) = (Trees::new(near.clone()), String::from("[]"));
         let segment_bytes = MAX_SEGMENT_BYTES.min(cache_bytes / 8);
-        let log = Log::open(&folder.join("log"), segment_bytes, &mut |note| {
+        let log = Log::open(&folder.join("log"), segment_bytes, tail, &mut |note| {
             match postcard::from_bytes(note).map_err(io::Error::other)? {
                 Note::Mounts(text) => text.clone_into(&mut mounts),
                 note => trees.apply(note)?,
@@ -95,6 +117,7 @@ impl Host {
             let mounts = Mounts::parse(text)?;
             let noted = Note::Mounts(&mounts.text).write(&self.log);
             *self.mounts.write() = mounts;
+            self.trees.write().epoch += 1;
             if self.log.is_cramped() {
                 // A hoard may have ended, and the next eviction will tell.
                 *self.pinned_bytes.lock() = 0;
@@ -174,7 +197,7 @@ impl Host {
     fn fetching<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
             match attempt() {
-                Err(Error::Missing(names)) => self.far.fetch(&names)?,
+                Err(Error::Missing(names)) if MAY_FETCH.get() => self.far.fetch(&names)?,
                 outcome => return outcome,
             }
         }

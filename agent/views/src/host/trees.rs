@@ -18,7 +18,7 @@ const BUFFERED_BYTES: usize = 8 << 20;
 pub struct Trees {
     objects: Source<'static>,
     pub held: HashMap<Uuid, Held>,
-    /// Changes whenever a directory may have moved, or got another ACL.
+    /// Changes whenever a directory may have moved, or got another ACL or label, and with the mounts.
     pub epoch: u64,
 }
 

@@ -4,6 +4,7 @@
 //! some first part of it is left, which includes all that came before the last [`Log::sync`].
 
 mod segment;
+mod tail;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{DirBuilder, File};
@@ -18,6 +19,7 @@ use parking_lot::{Mutex, RwLock};
 use rustix::fs::{FlockOperation, flock, fstatvfs};
 
 use self::segment::{EMPTY_BYTES, Entry, Kind, Segment, Span};
+pub use self::tail::Tail;
 use crate::error::say;
 
 pub const RESERVE_BYTES: u64 = 1 << 30;
@@ -31,6 +33,7 @@ pub struct Log {
     /// The segment and the offset up to which all is durable.
     synced: Mutex<(u64, u64)>,
     marked: Mutex<(u64, u64)>,
+    tail: Option<Arc<Tail>>,
 }
 
 #[derive(Default)]
@@ -54,6 +57,7 @@ impl Log {
     pub fn open(
         path: &Path,
         segment_bytes: u64,
+        tail: Option<Arc<Tail>>,
         replay: &mut dyn FnMut(&[u8]) -> io::Result<()>,
     ) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
@@ -64,6 +68,9 @@ impl Log {
         flock(&folder, FlockOperation::NonBlockingLockExclusive)
             .map_err(|_| io::Error::other("another process is using it"))?;
         let (numbers, mut contents) = (Segment::numbers(path)?, Contents::default());
+        if let Some((tail, &last)) = tail.as_ref().zip(numbers.last()) {
+            tail.restore(path, last)?;
+        }
         for &number in &numbers {
             let is_last = Some(&number) == numbers.last();
             let (segment, end) = Segment::open(path, number, is_last, &mut |entry| match entry {
@@ -79,7 +86,9 @@ impl Log {
             let first = Segment::create(path, 0)?;
             contents.segments.insert(0, (first.into(), EMPTY_BYTES));
         }
+        tail.iter().for_each(|tail| tail.resume(contents.last().1));
         Ok(Self {
+            tail,
             path: path.into(),
             folder,
             segment_bytes,
@@ -241,10 +250,14 @@ impl Log {
             self.roll(contents)?;
         }
         let mut last = contents.segments.last_entry().expect("there is always one");
+        let number = *last.key();
         let (segment, end) = last.get_mut();
-        let span = segment.append(*end, kind, name, body)?;
+        let span = match &self.tail {
+            Some(tail) => tail.append(segment, (number, *end), kind, name, body)?,
+            None => segment.append(*end, kind, name, body)?,
+        };
         *end = span.end();
-        Ok((*last.key(), span))
+        Ok((number, span))
     }
 
     fn roll(&self, contents: &mut Contents) -> io::Result<()> {

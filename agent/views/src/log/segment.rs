@@ -45,6 +45,14 @@ pub enum Entry<'a> {
     Note(&'a [u8]),
 }
 
+/// What comes before an entry's body.
+pub fn head(kind: Kind, name: &Hash, length: u32) -> [u8; HEAD_BYTES] {
+    let mut head = [kind as u8; HEAD_BYTES];
+    head[1..5].copy_from_slice(&length.to_le_bytes());
+    head[5..].copy_from_slice(name);
+    head
+}
+
 pub struct Segment {
     file: File,
     path: PathBuf,
@@ -150,7 +158,7 @@ impl Segment {
 
     pub fn append(&self, end: u64, kind: Kind, name: &Hash, body: &[u8]) -> io::Result<Span> {
         let length = u32::try_from(body.len()).map_err(io::Error::other)?;
-        let entry = [&[kind as u8][..], &length.to_le_bytes(), name, body].concat();
+        let entry = [&head(kind, name, length)[..], body].concat();
         self.file.write_all_at(&entry, end).inspect_err(|_| {
             // What was left of a guest's data could later pass for entries.
             self.trim(end);
@@ -163,6 +171,11 @@ impl Segment {
             (self.padded).store(span.end() + PADDING_BYTES as u64, Relaxed);
         }
         Ok(span)
+    }
+
+    /// Puts back whole entries that a crash took from the end.
+    pub fn restore(&self, end: u64, entries: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(entries, end)
     }
 
     /// Drops all that follows the last entry.

@@ -141,6 +141,7 @@ fn the_guests_own_permissions_bind_too() {
         gid: 5,
         groups: vec![0],
         is_checked: false,
+        trust: None,
     };
     let user = Session {
         caller,

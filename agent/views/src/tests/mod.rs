@@ -4,6 +4,7 @@ mod access;
 mod cloud;
 mod files;
 mod landing;
+mod link;
 mod model;
 mod nfs;
 mod rig;

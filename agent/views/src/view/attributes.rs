@@ -1,8 +1,10 @@
 //! A file's mode, owner, size, times and extended attributes.
 
 use falsework_files::{Inode, Kind, Number, Rights, Time, Tree, Xattrs};
+use falsework_link::wire::control::Use;
 
 use super::content::MAX_FILE_BYTES;
+use super::labels::LABEL;
 use super::permissions::drop_set_ids;
 use super::{Changed, Node, Session, WRITE};
 use crate::error::{Errno, Error, Result, ensure};
@@ -107,7 +109,7 @@ impl Session<'_> {
     pub fn xattrs(&self, node: Node) -> Result<Xattrs> {
         // A file that may only be written must look as if it had none, or the guest will not write it.
         self.with(node, |found, trees| match found.site {
-            Some(site) if found.may(Rights::READ) => {
+            Some(site) if found.may(Rights::READ) && self.is_cleared(&found, Use::Read) => {
                 Ok(trees.tree_of(site)?.xattrs(site.number)?)
             }
             _ => Ok(Xattrs::new()),
@@ -126,6 +128,7 @@ impl Session<'_> {
             value.is_none() || !name.starts_with(POSIX_ACLS),
             Errno::OPNOTSUPP,
         )?;
+        ensure(name != LABEL, Errno::PERM)?;
         self.host.write(|trees| {
             let found = self.view.locate(trees, node)?;
             ensure(!found.is_revoked, Errno::ACCESS)?;

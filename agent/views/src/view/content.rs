@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::io::{self, Read};
 use std::ops::Range;
 
-use falsework_files::{Kind, Number, Rights, Time, Tree};
+use falsework_files::{Kind, Number, Time, Tree};
 
 use super::attributes::drop_capabilities;
 use super::permissions::drop_set_ids;
@@ -21,7 +21,7 @@ impl Session<'_> {
         self.with(node, |found, _| {
             let site = found.require_file()?;
             if wanted & READ != 0 {
-                found.require(Rights::READ)?;
+                self.require_readable(&found)?;
             }
             if wanted & WRITE != 0 {
                 self.writable(&found)?;
@@ -34,7 +34,7 @@ impl Session<'_> {
     pub fn read(&self, node: Node, offset: u64, length: u32) -> Result<(Stat, Vec<u8>)> {
         self.with(node, |found, trees| {
             let site = found.require_file()?;
-            found.require(Rights::READ)?;
+            self.require_readable(&found)?;
             (self.caller).require_any_or_ownership(&found.inode, READ | EXECUTE)?;
             let size = found.inode.size;
             let range = offset.min(size)..offset.saturating_add(length.into()).min(size);
@@ -60,7 +60,7 @@ impl Session<'_> {
 
     pub fn read_link(&self, node: Node) -> Result<(Stat, Vec<u8>)> {
         self.with(node, |found, _| {
-            found.require(Rights::READ)?;
+            self.require_readable(&found)?;
             match &found.inode.kind {
                 Kind::Symlink { target } => Ok((found.stat(), target.clone())),
                 _ => Err(Errno::INVAL.into()),
@@ -72,7 +72,7 @@ impl Session<'_> {
     pub fn seek(&self, node: Node, offset: u64, wants_hole: bool) -> Result<u64> {
         self.with(node, |found, trees| {
             let site = found.require_file()?;
-            found.require(Rights::READ)?;
+            self.require_readable(&found)?;
             ensure(offset < found.inode.size, Errno::NXIO)?;
             let extents = trees.tree_of(site)?.extents(site.number)?;
             match (extents.iter().find(|it| it.end > offset), wants_hole) {

@@ -3,6 +3,7 @@
 use falsework_files::{Inode, Kind, MAX_DEPTH, MAX_PATH_BYTES, Number, Rights, Time, Tree};
 use uuid::Uuid;
 
+use super::labels::Label;
 use super::{Changed, Node, Stat};
 use crate::error::{Errno, Result, ensure};
 use crate::host::Trees;
@@ -21,6 +22,7 @@ pub struct Site {
 pub struct Reach {
     pub rights: Rights,
     pub length: Length,
+    pub label: Label,
     /// The joint that stands where it is, if one does.
     pub joint: Option<Node>,
 }

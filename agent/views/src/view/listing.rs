@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use falsework_files::{Entries, Rights};
+use falsework_files::Entries;
 
 use super::found::Found;
 use super::skeleton::number_of;
@@ -62,7 +62,7 @@ impl Session<'_> {
     pub fn list(&self, node: Node, cookie: u64, limit: usize) -> Result<(Stat, Vec<Listed>)> {
         self.with(node, |directory, trees| {
             ensure(directory.inode.is_directory(), Errno::NOTDIR)?;
-            directory.require(Rights::READ)?;
+            self.require_readable(&directory)?;
             self.caller.require(&directory.inode, READ)?;
             let mut listed = Vec::new();
             for (own, name) in (1..).zip(DOTS).filter(|(own, _)| *own > cookie) {

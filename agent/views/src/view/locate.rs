@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use falsework_files::{Inode, Kind, MAX_NAME_BYTES, Number, Path, ROOT, Rights, Tree};
 
 use super::found::{Found, Length, Reach, Site};
+use super::labels::Label;
 use super::skeleton::{Joint, node_of};
 use super::{Node, ROOT_NODE, View};
 use crate::error::{Errno, Error, Result, ensure};
@@ -77,7 +78,8 @@ impl View {
             ..directory.site.ok_or(Errno::STALE)?
         };
         let inode = tree.inode(number)?;
-        Ok(self.found(site, self.step(directory.reach, name, &inode), inode))
+        let reach = self.step(tree, directory.reach, (name, number), &inode)?;
+        Ok(self.found(site, reach, inode))
     }
 
     /// A directory's parent.
@@ -143,6 +145,7 @@ impl View {
             reach: Reach {
                 rights,
                 length,
+                label: Label::NONE,
                 joint: Some(node),
             },
             is_revoked: false,
@@ -172,6 +175,7 @@ impl View {
         let mut reach = Reach {
             rights: self.mount.actor.rights(Rights::ALL, &inode),
             length: Length::default(),
+            label: Label::NONE.below(tree, ROOT)?,
             joint: None,
         };
         for name in path.names() {
@@ -180,7 +184,7 @@ impl View {
                 return Ok(None);
             };
             (number, inode) = (below, tree.inode(below)?);
-            reach = self.step(reach, name, &inode);
+            reach = self.step(tree, reach, (name, number), &inode)?;
         }
         Ok(Some((number, reach, inode)))
     }
@@ -211,7 +215,7 @@ impl View {
         Ok(reach.map(|reach| self.found(site, reach, inode)))
     }
 
-    /// A file with several names has the rights of all those within the attachment.
+    /// A file with several names has the rights of all those within the attachment, and their labels.
     fn ascend(
         &self,
         tree: &Tree,
@@ -224,7 +228,7 @@ impl View {
         for named in tree.names(number) {
             let (directory, name) = named?;
             if let Some(above) = self.directory(tree, reaches, attachment, directory)? {
-                let mut reach = self.step(above, &name, inode);
+                let mut reach = self.step(tree, above, (&name, number), inode)?;
                 let cover = reach
                     .joint
                     .and_then(|it| self.skeleton.joints[&it].backing.as_ref());
@@ -234,6 +238,16 @@ impl View {
                 reach.rights = best.map_or(reach.rights, |it| it.rights.with(reach.rights));
                 if best.insert(reach).rights == Rights::ALL {
                     break;
+                }
+            }
+        }
+        if let Some(reach) = best
+            .as_mut()
+            .filter(|_| inode.links > 1 && !inode.is_directory())
+        {
+            for directory in tree.directories(number)? {
+                if let Some(above) = self.directory(tree, reaches, attachment, directory)? {
+                    reach.label = reach.label.also_below(above.label);
                 }
             }
         }
@@ -263,12 +277,19 @@ impl View {
         Ok(reach)
     }
 
-    fn step(&self, above: Reach, name: &[u8], inode: &Inode) -> Reach {
-        Reach {
+    fn step(
+        &self,
+        tree: &Tree,
+        above: Reach,
+        (name, number): (&[u8], Number),
+        inode: &Inode,
+    ) -> Result<Reach> {
+        Ok(Reach {
+            label: above.label.below(tree, number)?,
             rights: self.mount.actor.rights(above.rights, inode),
             length: above.length.with(name),
             joint: (above.joint).and_then(|it| self.skeleton.joints[&it].below.get(name).copied()),
-        }
+        })
     }
 
     fn found(&self, site: Site, reach: Reach, inode: Inode) -> Found {

@@ -1,8 +1,10 @@
-//! A view as one file system. Both front ends are thin layers over [`Session`].
+//! A view as one file system. The front ends are thin layers over [`Session`].
 
+mod aliases;
 mod attributes;
 mod content;
 mod found;
+mod labels;
 mod listing;
 mod locate;
 mod names;
@@ -13,8 +15,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use falsework_files::{Inode, Number, Rights, Time, Tree};
+use falsework_link::wire::control::Use;
 use parking_lot::Mutex;
 
+pub use self::aliases::Identity;
 pub use self::attributes::{Settings, When};
 pub use self::content::MAX_FILE_BYTES;
 use self::found::{Found, Site};
@@ -97,7 +101,15 @@ impl Session<'_> {
                     WRITE,
                     is_special || (is_writable && found.may(Rights::WRITE)),
                 );
-            let granted = self.caller.granted(&stat.inode) & open;
+            let closed = |bits, access| {
+                if self.is_cleared(&found, access) {
+                    0
+                } else {
+                    bits
+                }
+            };
+            let closed = closed(READ, Use::Read) | closed(WRITE, Use::Write);
+            let granted = self.caller.granted(&stat.inode) & open & !closed;
             Ok((stat, granted))
         })
     }
@@ -111,12 +123,18 @@ impl Session<'_> {
         self.view.mount.attachments[site.attachment].access == Access::Write
     }
 
-    /// Where a file may be changed, as far as the view and the ACLs go.
+    /// Where a file may be changed, as far as the view, the ACLs and its label go.
     fn writable(&self, found: &Found) -> Result<Site> {
         let site = found.site.filter(|site| self.is_writable(*site));
         let site = site.ok_or(Errno::ROFS)?;
         found.require(Rights::WRITE)?;
+        self.require_clearance(found, Use::Write)?;
         Ok(site)
+    }
+
+    fn require_readable(&self, found: &Found) -> Result<()> {
+        found.require(Rights::READ)?;
+        self.require_clearance(found, Use::Read)
     }
 
     fn require_room(&self, trees: &Trees, site: Site) -> Result<()> {

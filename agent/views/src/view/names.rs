@@ -1,6 +1,7 @@
 //! Making, linking, moving and removing files.
 
 use falsework_files::{Entries, Inode, Kind, Number, Rights, Time, Tree};
+use falsework_link::wire::control::Use;
 
 use super::found::{Found, Length, Site};
 use super::{Changed, EXECUTE, Node, Session, Settings, Stat, WRITE};
@@ -70,7 +71,7 @@ impl Session<'_> {
             );
             ensure(!file.inode.is_directory(), Errno::PERM)?;
             ensure(file.inode.links < MAX_LINKS, Errno::MLINK)?;
-            let number = slot.admit(&file)?;
+            let number = self.admit(&slot, &file)?;
             self.change(trees, slot.site, |tree| {
                 tree.link(slot.site.number, name, number)?;
                 note_names(tree, number)?;
@@ -107,7 +108,7 @@ impl Session<'_> {
                 self.slot(trees, to.0, to.1)?,
             );
             let file = from.file.as_ref().ok_or(Errno::NOENT)?;
-            let (number, is_directory) = (to.admit(file)?, file.inode.is_directory());
+            let (number, is_directory) = (self.admit(&to, file)?, file.inode.is_directory());
             ensure(
                 to.file.is_none() || if_taken == IfTaken::Replace,
                 Errno::EXIST,
@@ -170,6 +171,16 @@ impl Session<'_> {
             name,
             file,
         })
+    }
+
+    /// A new name must neither give a file a label nor take one from it, or from the name.
+    fn admit(&self, slot: &Slot, file: &Found) -> Result<Number> {
+        let (number, label) = (slot.admit(file)?, file.reach.label);
+        self.require_clearance(file, Use::Write)?;
+        ensure(label.stays_below(slot.directory.reach.label), Errno::XDEV)?;
+        let replaced = slot.file.as_ref().map(|it| it.reach.label);
+        ensure(replaced.is_none_or(|it| it.is_kept_by(label)), Errno::PERM)?;
+        Ok(number)
     }
 
     /// That a name is taken is said before any other refusal, as `mkdir -p` expects.

@@ -1,6 +1,9 @@
 //! The guest's own permissions, as POSIX has them. The guest says who calls, and is believed.
 
+use std::sync::Arc;
+
 use falsework_files::{Inode, Kind};
+use falsework_link::wire::control::Trust;
 
 use crate::error::{Errno, Result, ensure};
 
@@ -19,6 +22,8 @@ pub struct Caller {
     pub groups: Vec<u32>,
     /// The guest's kernel has checked already, and knows more than it tells.
     pub is_checked: bool,
+    /// A client that does not attest has none, and so may use no labelled file.
+    pub trust: Option<Arc<Trust>>,
 }
 
 impl Caller {

@@ -50,6 +50,7 @@ impl Client {
                     gid: context.gid,
                     groups: Vec::new(),
                     is_checked: true,
+                    trust: None,
                 },
             };
             match work(&session).map_err(|error| error.errno()) {

@@ -4,7 +4,7 @@ mod client;
 mod device;
 mod fuse;
 pub mod syncfs;
-mod wire;
+pub mod wire;
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder};
