@@ -25,12 +25,12 @@ IRONIC := build/ironic/bin
 PLUGIN := control-plane/ironic-plugin
 PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-serial falsework-worker
 
-.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe views host vmm ramdisk
+.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe views host service-image vmm ramdisk
 
 build: services
 
 # All that a lab runs.
-services: machine python store aoe views host vmm console
+services: machine python store aoe views host service-image vmm console
 
 lab: services
 	@$(BIN)/falsework-lab demo
@@ -100,10 +100,16 @@ aoe:
 	@scripts/build-rust $(BIN)/falsework-aoe agent/aoe image-store/{tree,client}
 
 views:
-	@scripts/build-rust $(BIN)/falsework-views agent/views image-store/{tree,client,files}
+	@scripts/build-rust $(BIN)/falsework-views agent/views agent/host/link image-store/{tree,client,files}
 
 host:
-	@scripts/build-rust $(BIN)/falsework-host agent/host image-store/{tree,client}
+	@scripts/build-rust $(BIN)/falsework-host agent/host/{agent,link} image-store/{tree,client}
+
+# What service VMs run, and the client that tenants install.
+service-image: | machine
+	@scripts/build-rust build/guest/falsework-service agent/host/{link,service} agent/views image-store/{tree,client,files}
+	@scripts/build-rust build/guest/falsework-link agent/host/{client,link}
+	@agent/host/service/build-image build/guest build/services
 
 vmm:
 	@scripts/build-rust $(BIN)/falsework-vmm.efi agent/vmm-image agent/aoe/wire image-store/tree

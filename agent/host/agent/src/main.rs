@@ -13,6 +13,7 @@ mod orders;
 mod qemu;
 mod qos;
 mod report;
+mod service;
 mod switch;
 
 use std::net::SocketAddr;
@@ -45,6 +46,12 @@ enum Role {
     #[command(hide = true)]
     Machine { id: Uuid },
     #[command(hide = true)]
+    Service {
+        id: Uuid,
+        #[arg(env = "FALSEWORK_URL")]
+        url: String,
+    },
+    #[command(hide = true)]
     Disks { listen: SocketAddr, cache_mib: u64 },
     #[command(hide = true)]
     Switch { uplink: Option<String> },
@@ -61,6 +68,7 @@ fn main() -> ExitCode {
     let outcome = match role {
         Role::Run(settings) => agent::run(folders, settings),
         Role::Machine { id } => machine::keep(&folders, id),
+        Role::Service { id, url } => service::keep(&folders, id, &url),
         Role::Disks { listen, cache_mib } => disks::serve(folders, listen, cache_mib << 20),
         Role::Switch { uplink } => switch::run(&folders, uplink.as_deref()),
     };

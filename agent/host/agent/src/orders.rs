@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use falsework_disk_tree::Hash;
+pub use falsework_link::wire::control::{FirewallRule, LabelRule, Route, View};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -62,6 +63,7 @@ pub struct Machine {
     pub key: String,
     pub disk: DiskPlace,
     pub ports: Vec<Port>,
+    /// Mounts of the host's own host manager, by virtio-fs.
     pub views: Vec<View>,
     pub links: Vec<Link>,
 }
@@ -97,13 +99,6 @@ pub struct Port {
     /// All that it may send from. Null on a network whose addresses the site's DHCP gives out.
     pub addresses: Option<Vec<IpAddr>>,
     pub share: Share,
-}
-
-/// A mount of the host's own host manager, by virtio-fs.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct View {
-    pub tag: String,
-    pub mount: Uuid,
 }
 
 /// A machine's shared memory with one service.
@@ -155,29 +150,6 @@ pub struct TrustedBoot {
     pub level: u8,
 }
 
-/// The least level that may read, and that may write. Null for nobody.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct LabelRule {
-    pub label: String,
-    pub read: Option<u8>,
-    pub write: Option<u8>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct FirewallRule {
-    /// `allow` or `deny`.
-    pub action: String,
-    /// `in` or `out`.
-    pub direction: String,
-    /// `tcp`, `udp` or `any`.
-    pub protocol: String,
-    /// The other end, or null for any.
-    pub peer: Option<IpNet>,
-    /// The ports that are connected or sent to.
-    pub first_port: u16,
-    pub last_port: u16,
-}
-
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Client {
     pub link: Uuid,
@@ -195,12 +167,6 @@ pub struct Card {
     pub addresses: Vec<IpNet>,
     pub routes: Vec<Route>,
     pub dns_servers: Vec<IpAddr>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Route {
-    pub to: IpNet,
-    pub gateway: IpAddr,
 }
 
 /// A disk on this host: a root in the store, and what was written since.

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -16,6 +17,7 @@ use crate::orders::Port;
 use crate::{Context, say};
 
 pub const PROGRAM: &str = "qemu-system-x86_64";
+const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Some machines have the device, although their CPUs cannot virtualize.
 pub fn has_kvm() -> bool {
@@ -123,6 +125,20 @@ impl Qemu {
         let line = json!({"execute": command, "arguments": arguments, "id": command});
         // If it has ended, `has_ended` says so.
         let _ = self.monitor.write_all(format!("{line}\n").as_bytes());
+    }
+
+    /// Waits for the answer. The messages that come before it are lost.
+    pub fn call(&mut self, command: &str, arguments: Value) -> io::Result<()> {
+        self.send(command, arguments);
+        loop {
+            let message = (self.messages.recv_timeout(ANSWER_PATIENCE))
+                .map_err(|_| io::Error::other(format!("QEMU has not answered {command}")))?;
+            match message["error"]["desc"].as_str() {
+                _ if message["id"] != command => {}
+                Some(cause) => return Err(io::Error::other(format!("{command} failed: {cause}"))),
+                None => return Ok(()),
+            }
+        }
     }
 
     /// The answers and events since the last call.

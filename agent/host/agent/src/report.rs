@@ -1,5 +1,6 @@
 //! What a host tells the control plane. Each of its processes writes its own part.
 
+use falsework_link::wire::control::Use;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -64,8 +65,7 @@ pub struct Denial {
     pub tag: String,
     pub path: String,
     pub label: String,
-    /// `read` or `write`.
-    pub access: String,
+    pub access: Use,
     pub measurement: Option<String>,
     pub level: u8,
     /// The least level that would have done, or null if none would.

@@ -6,6 +6,7 @@ use std::{fs, io};
 use serde_json::json;
 use uuid::Uuid;
 
+use super::links;
 use super::seed::{CONFIG_DRIVE, VARIABLES};
 use super::tpm::Tpm;
 use crate::folders::{self, Folders};
@@ -42,7 +43,11 @@ pub fn serial_socket(folders: &Folders, machine: Uuid) -> PathBuf {
 
 impl Boot {
     /// What must be there first, and is not yet.
-    pub fn lacks(folders: &Folders, machine: &Machine) -> Option<&'static str> {
+    pub fn lacks(
+        folders: &Folders,
+        machine: &Machine,
+        client: Option<&Path>,
+    ) -> Option<&'static str> {
         if !folders.seed(machine.id, machine.seed).exists() {
             Some("its config drive")
         } else if !folders.disks().exists() {
@@ -53,12 +58,14 @@ impl Boot {
             .all(|view| folders.view(view.mount).exists())
         {
             Some("its views")
+        } else if client.is_some_and(|volume| !volume.exists()) {
+            Some("the service image")
         } else {
             None
         }
     }
 
-    pub fn start(folders: &Folders, machine: &Machine) -> io::Result<Self> {
+    pub fn start(folders: &Folders, machine: &Machine, client: Option<&Path>) -> io::Result<Self> {
         let (seed, running) = (
             folders.seed(machine.id, machine.seed),
             folders.running(machine.id),
@@ -90,6 +97,7 @@ impl Boot {
             )
             .add("-device", "isa-serial,index=3,chardev=spare");
         add_disks(&mut options, folders, machine, &seed);
+        links::add(&mut options, folders, machine, id, client)?;
         for port in &machine.ports {
             options.card(folders, port);
         }

@@ -2,6 +2,7 @@
 
 mod boot;
 mod console;
+pub mod links;
 pub mod seed;
 mod tpm;
 
@@ -34,7 +35,7 @@ pub fn keep(folders: &Folders, id: Uuid) -> io::Result<()> {
         }
         machine = orders.machine(id).cloned().or(machine);
         if let Some(machine) = &machine {
-            bulletin.post(&keeper.follow(machine));
+            bulletin.post(&keeper.follow(machine, &orders));
         }
         thread::sleep(TICK);
     }
@@ -62,7 +63,7 @@ impl<'f> Keeper<'f> {
         }
     }
 
-    fn follow(&mut self, machine: &Machine) -> MachineReport {
+    fn follow(&mut self, machine: &Machine, orders: &Orders) -> MachineReport {
         if machine.power == Power::Off || machine.start != self.start {
             (self.boot, self.failure, self.start) = (None, None, machine.start);
         }
@@ -79,7 +80,7 @@ impl<'f> Keeper<'f> {
         }
         let (state, trouble) = match &self.boot {
             Some(boot) => (boot.state, String::new()),
-            None => self.power_on(machine),
+            None => self.power_on(machine, orders),
         };
         MachineReport {
             id: machine.id,
@@ -91,7 +92,7 @@ impl<'f> Keeper<'f> {
         }
     }
 
-    fn power_on(&mut self, machine: &Machine) -> (MachineState, String) {
+    fn power_on(&mut self, machine: &Machine, orders: &Orders) -> (MachineState, String) {
         if machine.power != Power::On || self.halted == Some(self.start) {
             return (MachineState::Off, String::new());
         }
@@ -99,10 +100,11 @@ impl<'f> Keeper<'f> {
         if let Some((cause, _)) = &self.failure {
             return (MachineState::Failed, cause.clone());
         }
-        if let Some(lacking) = Boot::lacks(self.folders, machine) {
+        let client = links::client_volume(self.folders, machine, orders);
+        if let Some(lacking) = Boot::lacks(self.folders, machine, client.as_deref()) {
             return (MachineState::Waiting, format!("It waits for {lacking}."));
         }
-        match Boot::start(self.folders, machine) {
+        match Boot::start(self.folders, machine, client.as_deref()) {
             Ok(boot) => self.boot = Some(boot),
             Err(error) => self.failure = Some((error.to_string(), Instant::now())),
         }
