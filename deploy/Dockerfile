@@ -7,8 +7,10 @@ COPY agent agent
 COPY image-store image-store
 RUN cargo build --locked --release \
         --package falsework-store --package falsework-aoe --package falsework-views \
+        --package falsework-host \
     && install -D --target-directory /programs \
         target/release/falsework-store target/release/falsework-aoe target/release/falsework-views \
+        target/release/falsework-host \
     && agent/vmm-image/build /programs/falsework-vmm.efi
 
 
@@ -60,8 +62,10 @@ RUN install-packages cryptsetup-bin dnsmasq-base ipxe \
     libtss2-esys-3.0.2-0 libtss2-fapi1 libtss2-mu0 libtss2-rc0 libtss2-tctildr0
 COPY --from=control-build /opt/falsework /opt/falsework
 COPY --from=rust-build /programs/falsework-vmm.efi /usr/share/falsework/
+COPY --from=rust-build /programs/falsework-host /programs/falsework-views /usr/share/falsework/host/
 COPY --from=console-build /source/build/console /usr/share/falsework/console
 ENV FALSEWORK_CONSOLE_DIR=/usr/share/falsework/console
+ENV FALSEWORK_HOST_PROGRAMS_DIR=/usr/share/falsework/host
 # `boot` serves it, and `api` approves its measurement.
 ENV FALSEWORK_VMM_FILE=/usr/share/falsework/falsework-vmm.efi
 USER falsework

@@ -233,4 +233,6 @@ class Remnant(models.Model):
     former_id = models.UUIDField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["former_id", "host"], name="hosts_remnant_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["former_id", "host"], name="hosts_remnant_once")
+        ]

@@ -75,7 +75,10 @@ def sample(host: Host, meters: Collection[Meter]) -> list[tuple[Interface, QosSa
     breaches = []
     for interface in Interface.objects.filter(here, id__in=by_id):
         meter, last = by_id[interface.id], interface.meter
-        mark = meter.model_dump(exclude={"interface"}) | {"host": str(host.id), "breached": False}
+        mark: dict[str, Any] = meter.model_dump(exclude={"interface"}) | {
+            "host": str(host.id),
+            "breached": False,
+        }
         if last and last["host"] == mark["host"]:
             span, moved, busy = (mark[it] - last[it] for it in ("elapsed_ms", "bytes", "busy_ms"))
             if 0 <= span < SAMPLE_MS:

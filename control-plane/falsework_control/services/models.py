@@ -79,7 +79,9 @@ class Link(Record):
     class Meta:
         ordering = ["client_name"]
         verbose_name_plural = "clients"
-        constraints = [models.UniqueConstraint(fields=["service", "machine"], name="services_link_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["service", "machine"], name="services_link_once")
+        ]
 
 
 class Denial(ProjectRecord):

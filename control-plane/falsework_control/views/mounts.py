@@ -27,7 +27,7 @@ def create(caller: Caller, wish: MountIn, token: Token | None = None) -> Mount:
 def for_machine(
     caller: Caller, name: str, view: View, host: FileHost, protocol: MountProtocol
 ) -> Mount:
-    wish = MountIn(name=name, view=str(view.id), protocol=protocol)
+    wish = MountIn(name=name, view=str(view.id), host=None, protocol=protocol, hoard=False)
     return _add(caller, _view(caller, view.project, wish.view), host, wish, None)
 
 

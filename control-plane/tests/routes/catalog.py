@@ -208,6 +208,41 @@ viewer    GET    /instances/{instance}/timeline
 viewer    GET    /instances/{instance}/samples
 member    GET    /instances/{instance}/console-log
 viewer    GET    /instance-statistics
+member    POST   /instances/{instance}/resize
+member    POST   /instances/{instance}/equip
+operator  POST   /instances/{instance}/move
+member    POST   /instances/{instance}/roll-back
+viewer    GET    /instances/{instance}/interfaces
+viewer    GET    /instances/{instance}/interfaces/{interface}
+admin     PATCH  /instances/{instance}/interfaces/{interface}
+viewer    GET    /instances/{instance}/interfaces/{interface}/samples
+viewer    GET    /snapshots
+member    POST   /snapshots
+viewer    GET    /snapshots/{snapshot}
+member    DELETE /snapshots/{snapshot}
+
+operator  GET    /hosts
+operator  POST   /hosts
+operator  GET    /hosts/{host}
+operator  PATCH  /hosts/{host}
+operator  DELETE /hosts/{host}
+operator  POST   /hosts/{host}/token
+operator  POST   /hosts/{host}/install
+viewer    GET    /services
+admin     POST   /services
+viewer    GET    /services/{service}
+admin     PATCH  /services/{service}
+admin     DELETE /services/{service}
+admin     POST   /services/{service}/restart
+admin     POST   /services/{service}/upgrade
+viewer    GET    /policies
+admin     POST   /policies
+viewer    GET    /policies/{policy}
+admin     PATCH  /policies/{policy}
+admin     DELETE /policies/{policy}
+viewer    GET    /policies/{policy}/verdict
+admin     GET    /denials
+admin     GET    /denials/{denial}
 viewer    GET    /capacity
 viewer    GET    /flavors
 operator  POST   /flavors
@@ -278,6 +313,14 @@ BODIES = {
     "POST /instances/{instance}/rescue": {"password": "a rescue password"},
     "POST /instance-adoptions": {"name": "new", "node": "{node}"},
     "POST /flavors": {"name": "new"},
+    "POST /instances/{instance}/resize": {"flavor": "{flavor}"},
+    "POST /instances/{instance}/equip": {},
+    "POST /instances/{instance}/roll-back": {"snapshot": "{snapshot}"},
+    "POST /snapshots": {"name": "new", "instance": "{vm}"},
+    "POST /hosts": {"name": "new"},
+    "POST /hosts/{host}/install": {"node": "{node}", "image": "{image}"},
+    "POST /services": {"name": "new", "kind": "file"},
+    "POST /policies": {"name": "new"},
     "POST /rollouts": ROLLOUT,
     "POST /rollout-previews": ROLLOUT,
 }
@@ -298,6 +341,7 @@ QUERIES = {
     "PUT /branches/{branch}/imports/{branch_import}/content": {"offset": 0},
     "GET /images/{image}/versions/{number}/files/content": {"path": "/etc/motd"},
     "GET /image-search": {"path": "motd"},
+    "GET /policies/{policy}/verdict": {"label": "secret"},
 }
 
 SOCKETS = {r"/api/v1/instances/(?P<instance>[^/]+)/console": "serial/test_socket.py"}
@@ -323,6 +367,9 @@ class Call:
         return set(re.findall(r"\{(\w+)\}", f"{self.path} {self.body}"))
 
     def send(self, api, specimens, **query):
+        if "/interfaces" in self.path:
+            specimens = specimens | {"instance": specimens["vm"]}
+
         def filled(value):
             return value.format(**specimens) if isinstance(value, str) else value
 

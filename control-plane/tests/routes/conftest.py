@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from falsework_control.accounts import egress
+from harness.vms import offer_service_image
 from routes.specimens import Collection
 
 
@@ -22,7 +23,8 @@ def _no_request_reaches_out(monkeypatch, settings):
 
 
 @pytest.fixture
-def collection(fleet, store, operator, settings):
+def collection(fleet, store, operator, settings, tmp_path):
+    offer_service_image(settings, tmp_path)
     settings.RATE_LIMIT = 0
     settings.PROJECT_VLANS = "100-199"
     return Collection(fleet, operator)

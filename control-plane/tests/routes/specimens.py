@@ -9,6 +9,7 @@ from harness.cloud import Cloud
 from harness.keys import public_key
 from harness.store import add_image
 from harness.views import Host
+from harness.vms import Vms, denial
 from harness.workflows import settle
 
 HIDDEN = "hush-hush"
@@ -68,7 +69,22 @@ class Collection:
         attachments = [{"at": "/", "branch": name, "mode": "read-only"}]
         ids["view"] = create("/views", attachments=attachments)
         ids["mount"] = create("/mounts", view=name, host=host.name)
-        return ids
+        return ids | self._vm(name, create)
+
+    def _vm(self, name, create):
+        vms = Vms(self.operator, self.operator)
+        host = vms.add_host(f"vm-host-{self.count}", hardware={"cpu_count": 64})
+        ids = {"host": host.id, "policy": create("/policies")}
+        ids["service"] = create("/services", kind="file", policy=name, host=host.name)
+        wish = {"image": name, "networks": [name], "views": [{"view": name, "service": name}]}
+        ids["vm"] = vms.running(f"{name}-vm", user_data=HIDDEN, **wish)["id"]
+        ids["interface"] = self.operator.items(f"/instances/{ids['vm']}/interfaces")[0]["id"]
+        taken = self.operator.post("/snapshots", {"name": name, "instance": ids["vm"]}, expect=202)
+        ids["snapshot"] = taken.json()["id"]
+        refused = denial(host.orders["services"][0]["clients"][0]["link"], path="/specimen")
+        host.said[ids["service"]] = {"denials": [refused]}
+        vms.reach("running", ids["vm"])
+        return ids | {"denial": refused["id"]}
 
     def _branch(self, name):
         """Its ACLs grant the project all, so that roles alone tell the callers apart."""

@@ -1,6 +1,7 @@
 """The routes that only VMs have."""
 
 from dataclasses import replace
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -111,7 +112,7 @@ def update_interface(
     owner = request.caller.find(Instance, instance)
     found, guarantee = _interface(owner, interface), body.guarantee_bytes_per_second
     has_limit = "limit_bytes_per_second" in body.model_fields_set
-    terms = {
+    terms: dict[str, Any] = {
         "guarantee": found.guarantee if guarantee is None else guarantee,
         "limit": body.limit_bytes_per_second if has_limit else found.limit,
         "weight": body.weight or found.weight,

@@ -19,15 +19,12 @@ def note(instance: Instance, **facts: Any) -> None:
 
 
 def end(instance: Instance, message: str, failure: Failure | None = None) -> None:
-    machine, columns = instance.vm, {"errand": {}, "error": failure and failure.to_json()}
+    machine = instance.vm
     if machine.power == MachinePower.PAUSED:
         machine.update(power=MachinePower.ON)
-    if not instance.errand["was_running"]:
-        moves.move(instance, "halt", message, **columns)
-    elif machine.power == MachinePower.ON:
-        moves.move(instance, "run", message, **columns)
-    else:
-        moves.move(instance, "restart", message, **columns)
+    way_back = "run" if machine.power == MachinePower.ON else "restart"
+    name = way_back if instance.errand["was_running"] else "halt"
+    moves.move(instance, name, message, errand={}, error=failure and failure.to_json())
 
 
 def give_up(instance: Instance, failure: Failure) -> None:

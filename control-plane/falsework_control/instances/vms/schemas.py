@@ -36,9 +36,7 @@ class VmOut(BaseModel):
     cpu_count: int
     memory_bytes: int
     disk_bytes: int
-    unsaved_bytes: int = Field(
-        description="Written since its last snapshot or move."
-    )
+    unsaved_bytes: int = Field(description="Written since its last snapshot or move.")
     measurement: str | None = Field(description="What its TPM holds of this boot, for a policy.")
     views: list[VmViewOut]
     network_service: str | None

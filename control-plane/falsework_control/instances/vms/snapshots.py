@@ -55,6 +55,7 @@ def request(caller: Caller, instance: Instance, name: str, description: str) -> 
         if not host.reachable:
             raise Conflict(f"Host {host} is silent.", code="host-silent")
     QUOTA.claim(instance.project)
+    assert instance.deployment.image_version
     snapshot = Snapshot.objects.create(
         project=instance.project,
         name=name,
@@ -85,7 +86,8 @@ def take(seen: Instance) -> float | None:
     except Unavailable:
         raise
     except Problem as problem:
-        return _give_up(seen, "A view could not be copied.", problem)
+        _give_up(seen, "A view could not be copied.", problem)
+        return None
     with moves.unchanged(seen) as instance:
         collection.hold_off()
         machine, seal = instance.vm, instance.errand["seal"]
@@ -107,7 +109,7 @@ def _copy_views(instance: Instance, snapshot: Snapshot) -> None:
         copy = View.objects.filter(project=instance.project, name=name).first()
         if copy is None:
             view = access.views().get(id=each.mount.view_id)
-            copy = copies.snapshot(_caller(instance), view, ViewSnapshotIn(name=name))
+            copy = copies.snapshot(_caller(instance), view, ViewSnapshotIn(name=name, force=False))
         service = Service.objects.filter(file_host=each.mount.host_id).first()
         SnapshotView.objects.create(snapshot=snapshot, tag=each.tag, view=copy, service=service)
 
@@ -120,7 +122,7 @@ def fork(caller: Caller, clone: Instance, wanted: Wanted) -> View:
     """A snapshot's view, as a clone can write to it."""
     if not SnapshotView.objects.filter(view=wanted.view).exists():
         return wanted.view
-    wish = ViewForkIn(name=_name(clone.name, wanted.tag, clone.id))
+    wish = ViewForkIn(name=_name(clone.name, wanted.tag, clone.id), force=False, frozen=False)
     return copies.fork(caller, access.views().get(id=wanted.view.id), wish)
 
 
@@ -133,7 +135,7 @@ def request_roll_back(caller: Caller, instance: Instance, snapshot: Snapshot) ->
     errands.begin(instance, "roll-back", f"Going back to {snapshot}.", **_for(caller, snapshot))
 
 
-def roll_back(seen: Instance) -> float | None:
+def roll_back(seen: Instance) -> None:
     """The disk and all the branches go back in one transaction."""
     snapshot = Snapshot.objects.get(id=seen.errand["snapshot"])
     try:
@@ -150,8 +152,7 @@ def roll_back(seen: Instance) -> float | None:
     except Unavailable:
         raise
     except Problem as problem:
-        return _give_up(seen, "Nothing was rolled back.", problem)
-    return None
+        _give_up(seen, "Nothing was rolled back.", problem)
 
 
 def _restore_branches(instance: Instance, snapshot: Snapshot) -> None:
@@ -194,7 +195,7 @@ def _for(caller: Caller, snapshot: Snapshot) -> dict[str, str]:
 def _caller(instance: Instance) -> Caller:
     """Whoever asked for the errand, with the rights that they still have."""
     mandate = Mandate.objects.filter(id=instance.errand["mandate"]).first()
-    if (person := mandate and mandate.person) is None:
+    if (person := mandate.person if mandate else None) is None:
         raise Forbidden("Whoever asked for it is no longer a user.")
     session = Session(user=person.user)
     return Caller(
