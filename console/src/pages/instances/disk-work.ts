@@ -15,7 +15,7 @@ const PAUSES: Record<Pause, string> = {
 
 /** The phase `encrypting` is a fill too, if the instance was created encrypted. */
 export function isFilling({ phase, state, encryption }: Work): boolean {
-  const atRest = phase === "bare-metal" || phase === "encrypted";
+  const atRest = ["bare-metal", "encrypted", "virtual"].includes(phase);
   return state === "running" && !atRest && !encryption?.conversion;
 }
 

@@ -14,6 +14,7 @@ const MEANINGS: Record<Phase, string> = {
   encrypting: "The OS runs while its disk is encrypted",
   encrypted: "The VMM stays, and holds the key",
   decrypting: "The OS runs while its disk is decrypted",
+  virtual: "It is a VM",
 };
 
 const isFinal = (phase?: Phase) => phase === "bare-metal" || phase === "encrypted";

@@ -1,6 +1,5 @@
 import { Link, useLocation } from "wouter";
 import { api, data, type Schemas } from "../../api/client";
-import { mountProtocolValues } from "../../api/schema";
 import { useSession } from "../../shell/session";
 import { Action } from "../../ui/action";
 import { Select } from "../../ui/fields";
@@ -11,6 +10,9 @@ import { State } from "../../ui/values";
 import { isSettling, type Mount, MountFields, settings } from "./mount-fields";
 
 type Props = { view?: Schemas["ViewOut"] };
+
+/** A mount over a link comes only with a VM's view. */
+const PROTOCOLS = ["nfs", "virtio-fs"] as const;
 
 export function MountList() {
   const { can } = useSession();
@@ -68,7 +70,7 @@ export function CreateMount({ view }: Props) {
         data(
           api.POST("/mounts", {
             params: { query: { project: view?.project ?? home } },
-            body: { ...settings(form), protocol: form.choice("protocol", mountProtocolValues) },
+            body: { ...settings(form), protocol: form.choice("protocol", PROTOCOLS) },
           }),
         )
       }
@@ -76,7 +78,7 @@ export function CreateMount({ view }: Props) {
     >
       <p>Whoever mounts it has your rights to the view's branches.</p>
       <MountFields view={view?.name} />
-      <Select name="protocol" label="Protocol" choices={mountProtocolValues} />
+      <Select name="protocol" label="Protocol" choices={PROTOCOLS} />
     </Action>
   );
 }
