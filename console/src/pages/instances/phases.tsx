@@ -22,6 +22,7 @@ const isFinal = (phase?: Phase) => phase === "bare-metal" || phase === "encrypte
 /** The phases to show. A conversion may come years after the first boot, so it stands alone. */
 export function routeOf(instance: Pick<Instance, "phase" | "encrypted" | "method">): Phase[] {
   const { phase, encrypted, method } = instance;
+  if (phase === "virtual") return [phase];
   if (phase === "decrypting") return ["decrypting", "devirtualizing", "bare-metal"];
   if (phase === "encrypting" || phase === "encrypted") return ["encrypting", "encrypted"];
   if (phase === "initializing" && encrypted) return ["initializing", "encrypting", "encrypted"];
