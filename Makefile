@@ -105,10 +105,11 @@ views:
 host:
 	@scripts/build-rust $(BIN)/falsework-host agent/host/{agent,link} image-store/{tree,client}
 
-# What service VMs run, and the client that tenants install.
+# What service VMs run, the client that tenants install, and what times the link for `bench services`.
 service-image: | machine
 	@scripts/build-rust build/guest/falsework-service agent/host/{link,service} agent/views image-store/{tree,client,files}
 	@scripts/build-rust build/guest/falsework-link agent/host/{client,link}
+	@scripts/build-rust build/guest/falsework-race agent/host/link
 	@agent/host/service/build-image build/guest build/services
 
 vmm:

@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from falsework.client import Client, Json
@@ -64,7 +64,12 @@ def served(api: Client, view: str, protocol: str, *, hoard: bool = False) -> Jso
 
 @contextlib.contextmanager
 def started(
-    lab: Lab, *mounts: Json, files: Mapping[str, Path] | None = None, memory_mib: int = 256
+    lab: Lab,
+    *mounts: Json,
+    files: Mapping[str, Path] | None = None,
+    memory_mib: int = 256,
+    kernel_options: str = KERNEL_OPTIONS,
+    qemu_options: Sequence[str] = (),
 ) -> Iterator[Guest]:
     """A guest with a device for each mount that has a socket, and with `files` at their paths."""
     with (
@@ -80,12 +85,13 @@ def started(
             *("-machine", "q35,memory-backend=memory,i8042=off,sata=off,smbus=off"),
             *("-object", f"memory-backend-memfd,id=memory,size={memory_mib}M,share=on"),
             *("-kernel", str(light.folder() / "kernel"), "-initrd", str(_initramfs(files, folder))),
-            *("-append", f"{KERNEL_OPTIONS} {address}", "-serial", "stdio"),
+            *("-append", f"{kernel_options} {address}", "-serial", "stdio"),
             *("-chardev", f"socket,id=shell,path={port},server=on,wait=off"),
             *("-device", "isa-serial,index=3,chardev=shell"),
             *("-netdev", f"tap,id=nic,ifname={tap},script=no,downscript=no"),
             *("-device", f"virtio-net-pci,netdev=nic,mac=52:54:00:fb:00:{number:02x},romfile="),
             *(word for mount in mounts if mount["socket"] for word in _virtio_fs(mount)),
+            *qemu_options,
         ]
         with running(lab, f"guest-{folder.name}", lab.inside(*command), "lab-shell starts"):
             yield Guest(Shell(port))

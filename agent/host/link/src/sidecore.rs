@@ -92,7 +92,12 @@ impl Sidecore {
             let has_events =
                 now - self.glanced_at >= GLANCE && self.collect(links, Duration::ZERO, &mut tokens);
             let has_news = |link: &&mut Link| link.end.has_news() && !link.is_resting();
-            if has_events || links.iter().any(has_news) || now - began >= patience {
+            if has_events || links.iter().any(has_news) {
+                if now > began {
+                    self.pace.hit();
+                }
+                return tokens;
+            } else if now - began >= patience {
                 return tokens;
             } else if now - began >= self.pace.window {
                 break;
@@ -107,7 +112,7 @@ impl Sidecore {
             }
         }
         links.iter_mut().for_each(|link| link.end.wake());
-        self.pace.learn(began.elapsed());
+        self.pace.miss(began.elapsed());
         tokens
     }
 

@@ -42,7 +42,6 @@ pub fn ruleset(rules: &[FirewallRule]) -> String {
             chain outward {{
                 type filter hook output priority filter; policy accept;
                 oif lo accept
-                meta l4proto ipv6-icmp accept
                 ct direction reply accept
                 {outward}
             }}

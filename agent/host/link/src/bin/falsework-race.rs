@@ -1,6 +1,6 @@
 //! Times one exchange over a link or over TCP, for `falsework-lab bench services`.
 //!
-//!     race serve|ask link|ADDRESS:PORT COUNT BYTES ANSWERED_EVERY
+//!     falsework-race serve|ask link|ADDRESS:PORT COUNT BYTES ANSWERED_EVERY
 //!
 //! The asker sends COUNT messages of BYTES each, waits for a byte's answer after every so many, and
 //! prints the seconds. Both ways copy each message in once and out once.
@@ -83,7 +83,7 @@ fn open(is_server: bool, place: &str) -> Result<Box<dyn Way>, Box<dyn Error>> {
 fn main() -> Result<(), Box<dyn Error>> {
     let words = Vec::from_iter(std::env::args().skip(1));
     let [role, place, count, bytes, every] = &words[..] else {
-        return Err("usage: race serve|ask link|ADDRESS:PORT COUNT BYTES ANSWERED_EVERY".into());
+        return Err("usage: falsework-race serve|ask link|ADDRESS:PORT COUNT BYTES ANSWERED_EVERY".into());
     };
     let (count, bytes, every): (usize, usize, usize) =
         (count.parse()?, bytes.parse()?, every.parse()?);
