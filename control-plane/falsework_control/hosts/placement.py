@@ -117,7 +117,7 @@ def _sift(wish: Wish, given: Mapping[UUID, Load]) -> tuple[list[Host], list[Rema
 def _room(load: Load, given: Mapping[UUID, Load]) -> Iterator[Rule]:
     def has_cpus(host: Host) -> bool:
         spare = host.cpu_count * host.cpu_ratio - given[host.id].cpu_count
-        return load.cpu_count <= min(host.cpu_count, spare)
+        return load.cpu_count <= min(host.cpu_count * load.machines, spare)
 
     def has_memory(host: Host) -> bool:
         return load.memory_bytes <= spare_memory(host, given[host.id])

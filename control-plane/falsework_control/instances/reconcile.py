@@ -21,7 +21,7 @@ from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Instance
 from falsework_control.instances.states import ERRANDS, TIME_ALLOWED, InstanceState
 from falsework_control.instances.streams import NO_KEY
-from falsework_control.instances.vms import errands, moving
+from falsework_control.instances.vms import draining, errands
 from falsework_control.instances.vms import power as vm_power
 from falsework_control.instances.vms.work import WORK as _VM_WORK
 from falsework_control.keys.master import MasterKeyError
@@ -62,7 +62,7 @@ def step(instance: Instance) -> float | None:
 
 periodic(seconds=30)(finishing.notice_silence)
 periodic(seconds=60)(finishing.notice_lapsed_boots)
-periodic(seconds=5)(moving.drain)
+periodic(seconds=5)(draining.drain)
 periodic(seconds=15)(stranding.restart_stranded)
 
 

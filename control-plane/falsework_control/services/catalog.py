@@ -13,7 +13,7 @@ from falsework_control.events.timeline import record
 from falsework_control.frame.capacity import take_turn
 from falsework_control.frame.problems import Forbidden, Invalid
 from falsework_control.hosts import joining, placement, volumes
-from falsework_control.hosts.models import Host, Machine
+from falsework_control.hosts.models import Host, Machine, new_key
 from falsework_control.services import release
 from falsework_control.services.models import Link, Policy, Service, ServiceKind, ServiceState
 from falsework_control.services.schemas import ServiceChange, ServiceIn
@@ -122,6 +122,16 @@ def upgrade_next() -> None:
     for service in due.select_for_update(of=["self"], no_key=True):
         if service.state != ServiceState.UNREACHABLE:
             return upgrade(service)
+
+
+def arrive(service: Service) -> None:
+    """At its next host, once a file service has landed all its writes."""
+    machine = service.machine
+    volumes.leave(machine.host_id, machine.id)
+    machine.power_on(host=machine.next_host, next_host=None, key=new_key())
+    if service.file_host:
+        service.file_host.update(token_sha256=joining.digest(machine.key))
+    record(service, "moved", f"It is on host {machine.host}.")
 
 
 def delete(service: Service) -> None:

@@ -21,7 +21,8 @@ def exchange(host: Host, reports: Collection[ServiceReport], orders: Json) -> No
     for machine in machines.values():
         machine["links"] = []
     orders["services"] = []
-    for service in catalog.services().filter(machine__host=host).order_by("id"):
+    here = catalog.services().filter(machine__host=host).exclude(id__in=orders["discard"])
+    for service in here.order_by("id"):
         report = by_id.get(service.id)
         links = [link for link in service.links.all() if link.machine_id in machines]
         views = views_of(machines, MountProtocol.LINK, mount__host=service.file_host_id)

@@ -8,7 +8,7 @@ from django.utils import timezone
 from falsework_control.hosts.models import Volume
 from falsework_control.images import collection
 from falsework_control.instances.models import Instance
-from falsework_control.instances.vms import moving
+from falsework_control.instances.vms import draining
 from harness import branches, views
 from harness.store import exported
 
@@ -111,20 +111,55 @@ def test_a_move_that_cannot_be_made_is_refused(vms, wish, code):
     assert vms.act("move", expect=409, **wish)["code"] == code
 
 
-def test_a_drain_moves_vms_and_disks_and_says_what_stays(vms, operator, admin):
-    vms.add_host()
-    admin.post("/services", {"name": "net", "kind": "network"}, expect=201)
-    vms.add_host()
-    vms.running("client", network_service="net")
-    vms.running("whole", host="host-1", api=operator)
+def test_a_drain_moves_vms_and_disks_once_there_is_room(vms, operator, admin):
+    old = vms.add_host()
+    vms.running("whole")
+    operator.patch("/hosts/host-1", {"draining": True}, expect=200)
+    for _ in range(2):
+        draining.drain()
+    stays = [one for one in admin.items("/instances/whole/timeline") if "stays" in one["type"]]
+    assert ["No host can take it" in one["message"] for one in stays] == [True]
+
+    new = vms.add_host()
+    operator.patch("/hosts/host-1", {"draining": False}, expect=200)
     vms.running("far", host="host-2", disk_host="host-1", api=operator)
     operator.patch("/hosts/host-1", {"draining": True}, expect=200)
-    vms.jobs.append(moving.drain)
-    vms.until(lambda: len(vms.hosts[0].orders["volumes"]) == 1)
+    vms.jobs.append(draining.drain)
+    vms.until(lambda: not old.orders["volumes"])
 
     for name in ("whole", "far"):
         vm = vms.reach("running", name)["vm"]
         assert (vm["host"], vm["disk_host"]) == ("host-2", "host-2")
-    assert sorted(one["start"] for one in vms.hosts[1].orders["machines"]) == [1, 2]
-    stays = [one for one in admin.items("/instances/client/timeline") if "stays" in one["type"]]
-    assert ["uses the service net" in one["message"] for one in stays] == [True]
+    assert sorted(one["start"] for one in new.orders["machines"]) == [1, 2]
+
+
+@pytest.mark.parametrize("one_gives_up", [False, True])
+def test_services_and_their_clients_leave_together_or_not_at_all(
+    vms, operator, admin, one_gives_up
+):
+    vms.add_host()
+    for name, kind in (("net", "network"), ("files", "file")):
+        admin.post("/services", {"name": name, "kind": kind}, expect=201)
+    views.view(admin, "www", "none / volatile")
+    vms.running("both", network_service="net", views=[{"view": "www", "service": "files"}])
+    slow = vms.running("slow", network_service="net")
+    vms.add_host()
+    assert vms.act("move", "both", expect=409)["code"] == "uses-service"
+    vms.hosts[0].said[slow["id"]] = {"state": "running"}
+    operator.patch("/hosts/host-1", {"draining": True}, expect=200)
+    vms.jobs.append(draining.drain)
+    vms.until(lambda: Instance.objects.filter(errand__is_ready=True).exists())
+    assert {one["host"] for one in admin.items("/services")} == {"host-1"}
+
+    if one_gives_up:
+        operator.patch("/hosts/host-1", {"draining": False}, expect=200)
+        Instance.objects.filter(name="slow").update(
+            work_began_at=timezone.now() - timedelta(days=1)
+        )
+        vms.until(lambda: vms.show("slow")["state"] != "moving")
+    vms.hosts[0].said.clear()
+
+    places = {vms.reach("running", name)["vm"]["host"] for name in ("both", "slow")}
+    places |= {one["host"] for one in admin.items("/services")}
+    assert places == {"host-1" if one_gives_up else "host-2"}
+    assert sorted(one["load"]["machines"] for one in operator.items("/hosts")) == [0, 4]

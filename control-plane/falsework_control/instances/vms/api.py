@@ -164,5 +164,5 @@ def show_snapshot(request: Request, snapshot: str) -> Snapshot:
 
 @router.delete("/snapshots/{snapshot}", response={204: None})
 def delete_snapshot(request: Request, snapshot: str) -> None:
-    """With its copies of views. Its clones are not affected."""
+    """With its copies of views, as far as you may delete those. Its clones are not affected."""
     snapshots.delete(request.caller, request.caller.find(Snapshot, snapshot))

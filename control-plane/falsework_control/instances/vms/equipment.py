@@ -78,6 +78,8 @@ def _set_links(instance: Instance, kind: ServiceKind, services: set[Service]) ->
         if service.machine.host_id != machine.host_id:
             message = f"{service} is on host {service.machine.host}, and {instance} is not."
             raise Conflict(message, code="other-host")
+        if service.machine.next_host_id:
+            raise Conflict(f"{service} is moving to another host.", code="wrong-state")
         if service.links.count() >= MOST_CLIENTS:
             raise Conflict(f"{service} has {MOST_CLIENTS} clients, which is all that it takes.")
         Link.objects.create(service=service, machine=machine, client_name=instance.name)

@@ -5,23 +5,18 @@ again, so that the guest waits only for what it wrote in between. The old volume
 once that last seal has landed.
 """
 
-from django.db import transaction
-from django.db.models import Q
-
-from falsework_control.events import timeline
 from falsework_control.frame.capacity import take_turn
 from falsework_control.frame.problems import Conflict
 from falsework_control.hosts import placement, volumes
 from falsework_control.hosts.models import Host, Machine, MachinePower, new_key
 from falsework_control.instances import moves
 from falsework_control.instances.models import Instance
-from falsework_control.instances.states import InstanceState
 from falsework_control.instances.vms import equipment, errands, placing, power
 from falsework_control.views import flushing
+from falsework_control.views.models import MountProtocol
 
 POLL_SECONDS = 0.3
-MOVES_AT_ONCE = 2
-"""Away from one host that is being drained."""
+CONVOY_POLL_SECONDS = 30
 
 
 def request(instance: Instance, host: Host | None, disk_host: Host | None, *, force: bool) -> None:
@@ -36,6 +31,12 @@ def request(instance: Instance, host: Host | None, disk_host: Host | None, *, fo
     if disk_host != machine.disk.host:
         load = placement.load_of(machine, compute=False)
         placement.choose(placement.Wish(load, [placement.only(disk_host)], without=machine.id))
+    begin(instance, host, disk_host, force=force)
+
+
+def begin(instance: Instance, host: Host, disk_host: Host, *, force: bool) -> None:
+    """For hosts that are known to have the room."""
+    machine = instance.vm
     ways = {"it": (machine.host, host), "its disk": (machine.disk.host, disk_host)}
     ways = {what: way for what, way in ways.items() if way[0] != way[1]}
     if not ways:
@@ -55,7 +56,9 @@ def _next_host(instance: Instance, host: Host | None, *, with_disk: bool) -> Hos
     if host == machine.host:
         return machine.host
     if link := machine.links.first():
-        message = f"{instance} uses the service {link.service}, which stays on its host."
+        message = (
+            f"{instance} uses the service {link.service}, and moves only with that, in a drain."
+        )
         raise Conflict(message, code="uses-service")
     other = placement.Rule("other", "other than its own", lambda it: it != machine.host)
     load = placement.load_of(machine, disk=with_disk)
@@ -63,6 +66,8 @@ def _next_host(instance: Instance, host: Host | None, *, with_disk: bool) -> Hos
 
 
 def move(seen: Instance) -> float | None:
+    if seen.errand.get("is_ready"):
+        return CONVOY_POLL_SECONDS
     if seen.errand.get("is_off") and not _views_have_landed(seen.vm):
         return POLL_SECONDS
     with moves.unchanged(seen) as instance:
@@ -82,11 +87,10 @@ def move(seen: Instance) -> float | None:
                 errands.note(instance, is_off=True)
         elif disk_leaves and not volume.closed:
             errands.note(instance, seal=volumes.seal(volume, closed=True))
+        elif leaves and machine.links.exists():
+            errands.note(instance, is_ready=True)
         else:
-            _arrive(machine)
-            errands.end(
-                instance, f"It is on host {machine.host}, and its disk on {machine.disk.host}."
-            )
+            arrive(instance)
             return None
     return POLL_SECONDS
 
@@ -100,7 +104,8 @@ def _views_have_landed(machine: Machine) -> bool:
     return True
 
 
-def _arrive(machine: Machine) -> None:
+def arrive(instance: Instance) -> None:
+    machine = instance.vm
     host, disk_host, volume = machine.next_host, machine.next_disk_host, machine.disk
     assert host
     assert disk_host
@@ -110,31 +115,8 @@ def _arrive(machine: Machine) -> None:
         volumes.leave(machine.host_id, machine.id)
         machine.update(host=host, key=new_key())
         machine.disk.update(key=new_key())
-        for view in machine.views.select_related("mount"):
+        direct = machine.views.filter(mount__protocol=MountProtocol.VIRTIO_FS)
+        for view in direct.select_related("mount"):
             view.mount.update(host=equipment.file_host_of(host), served=False, socket="")
     machine.update(next_host=None, next_disk_host=None)
-
-
-def drain() -> None:
-    """What cannot move yet says why on its timeline, and is tried again."""
-    for host in Host.objects.filter(draining=True):
-        here = Instance.objects.filter(Q(machine__host=host) | Q(machine__volume__host=host))
-        for instance_id in here.order_by("created_at").values_list("id", flat=True):
-            if here.filter(state=InstanceState.MOVING).count() >= MOVES_AT_ONCE:
-                break
-            with transaction.atomic():
-                instance = moves.lock(id=instance_id)
-                if instance and "move" in moves.actions(instance):
-                    _evict(instance, host)
-
-
-def _evict(instance: Instance, host: Host) -> None:
-    own = instance.vm.host
-    try:
-        with transaction.atomic():
-            request(instance, None, None if own == host else own, force=False)
-    except Conflict as refusal:
-        message = f"It cannot leave host {host}, which is being drained. {refusal.detail}"
-        last = timeline.timeline(instance).last()
-        if last is None or last.message != message:
-            timeline.record(instance, "stays", message)
+    errands.end(instance, f"It is on host {host}, and its disk on {disk_host}.")

@@ -1,7 +1,11 @@
 """Snapshots of a VM's disk and views, taken at one instant, and what is made from them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from uuid import UUID
+
+from django.db import transaction
+from django.db.models import ProtectedError
 
 from falsework_control.accounts import usage
 from falsework_control.accounts.callers import Caller
@@ -185,7 +189,9 @@ def delete(caller: Caller, snapshot: Snapshot) -> None:
     usage.stop(snapshot)
     snapshot.delete()
     for view in copied:
-        views.delete(caller, view, with_branches=True)
+        # One that is mounted, or whose branches are another's to delete, stays as an ordinary view.
+        with suppress(Forbidden, ProtectedError), transaction.atomic():
+            views.delete(caller, view, with_branches=True)
 
 
 def _for(caller: Caller, snapshot: Snapshot) -> dict[str, str]:
