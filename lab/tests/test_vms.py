@@ -162,7 +162,7 @@ def test_disks_are_apart_and_so_are_projects_while_a_project_meets_its_servers(o
 
 @pytest.mark.long
 def test_disk_and_views_are_snapshotted_cloned_rolled_back_and_drained_together(lab):
-    lab.falsework("branch", "create", "site")
+    lab.falsework("branch", "create", "site", "--kind", "private")
     lab.falsework("view", "create", "www", "--attach", "site:/ / read-write")
     lab.falsework("flavor", "create", "large", "--cpus", "2", "--memory", "768M", "--disk", "11G")
     vm = create(lab, "web", "--host", "host1", "--attach", "www")

@@ -113,9 +113,15 @@ def resume(shell: Shell, name: str) -> None:
 
 
 @app.command()
-def delete(shell: Shell, name: str) -> None:
-    """Delete an empty host."""
-    shell.done(shell.api.delete("hosts", name), f"Deleted host {name}.")
+def delete(
+    shell: Shell,
+    name: str,
+    force: Annotated[
+        bool, Option("--force", help="Even with writes that have not landed.")
+    ] = False,
+) -> None:
+    """Delete an empty host. For a silent one, be sure first that its VMs are off."""
+    shell.done(shell.api.delete("hosts", name, force=force), f"Deleted host {name}.")
 
 
 def _rates(disk: str | None, network: str | None) -> Json:

@@ -1,3 +1,4 @@
+from django.db import transaction
 from django.db.models import QuerySet
 
 from falsework_control.accounts.callers import Request
@@ -7,6 +8,7 @@ from falsework_control.events.timeline import record
 from falsework_control.hosts import joining, qos
 from falsework_control.hosts.models import Host
 from falsework_control.hosts.schemas import HostChange, HostIn, HostOut, HostWithTokenOut
+from falsework_control.views import flushing
 from falsework_control.views import hosts as file_hosts
 
 router = Router(tags=["hosts"], read=Role.OPERATOR, write=Role.OPERATOR)
@@ -50,14 +52,20 @@ def create_host_token(request: Request, host: str) -> Host:
 
 
 @router.delete("/hosts/{host}", response={204: None})
-def delete_host(request: Request, host: str) -> None:
-    """Refused while it has a VM, a service or a disk. Its secret stops working."""
+@policy(atomic=False)
+def delete_host(request: Request, host: str, force: bool = False) -> None:
+    """Refused while it has a VM, a service or a disk. Its secret stops working.
+
+    It first lands what its VMs wrote to their views, unless it is forced.
+    """
     found = request.caller.find(Host, host)
-    file_host = found.file_host
-    record(found, "deleted", "Deleted.")
-    found.delete()
-    if file_host:
-        file_hosts.forget(file_host)
+    if (file_host := found.file_host) and not force:
+        flushing.flush_host(file_host)
+    with transaction.atomic():
+        record(found, "deleted", "Deleted.")
+        found.delete()
+        if file_host:
+            file_hosts.forget(file_host)
 
 
 def _with_token(host: Host) -> Host:

@@ -56,6 +56,8 @@ class Host(Record):
     disk_bytes = models.PositiveBigIntegerField(default=0)
     free_disk_bytes = models.PositiveBigIntegerField(default=0)
     has_kvm = models.BooleanField(default=False)
+    stray_roots = ArrayField(models.CharField(max_length=64), default=list)
+    """Of the volumes that it has and this database does not, as after a restore."""
     trouble = models.TextField(default="")
 
     @property
@@ -78,7 +80,13 @@ class Host(Record):
 class Volume(Record):
     """A disk as one host has it: a root in the store, and what the host has written over that.
 
-    A disk that moves, or goes back to a snapshot, becomes another volume.
+    A disk that moves, or goes back to a snapshot, becomes another volume. A seal's course is:
+
+    1. `seal` is raised here.
+    2. The host begins a new layer, and reports that number as `sealed`.
+    3. It sends the old layer to the store, and reports the result as `offered_root`.
+    4. Once the store has all of it, that becomes `root`, and the number `landed`.
+    5. The host drops the old layer, and reports that root as `base`.
     """
 
     host = models.ForeignKey(Host, models.PROTECT, related_name="volumes")
@@ -86,9 +94,7 @@ class Volume(Record):
     size_bytes = models.PositiveBigIntegerField()
     root = models.CharField(max_length=64)
     seal = models.PositiveBigIntegerField(default=0)
-    """Raised to have the host send all that was written so far to the store."""
     landed = models.PositiveBigIntegerField(default=0)
-    """The seal that `root` is."""
     attempt = models.PositiveBigIntegerField(default=0)
     closed = models.BooleanField(default=False)
 

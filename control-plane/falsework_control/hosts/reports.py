@@ -18,8 +18,14 @@ NOTED_EVERY = timedelta(seconds=5)
 def note(host: Host, report: HostReport) -> list[UUID]:
     """Returns the machines of which there is news."""
     _note_host(host, report)
-    host.remnants.filter(former_id__in=report.discarded).delete()
     volumes = host.volumes.defer("key").in_bulk()
+    known = {*volumes, *host.remnants.values_list("former_id", flat=True)}
+    strays = sorted({said.base for said in report.volumes if said.base and said.id not in known})
+    if strays != host.stray_roots:
+        host.update(stray_roots=strays)
+    # A volume is reported for a moment after its files are gone.
+    gone = set(report.discarded) - {said.id for said in report.volumes}
+    host.remnants.filter(former_id__in=gone).delete()
     for said in report.volumes:
         if volume := volumes.get(said.id):
             _note_volume(volume, said)
@@ -58,6 +64,8 @@ def _note_volume(volume: Volume, said: VolumeReport) -> None:
     values: dict[str, Any] = {"trouble": said.trouble}
     if said.base:
         values |= said.model_dump(include={"base", "sealed", "dirty_bytes"})
+    if said.base not in (None, volume.base, volume.root):
+        values["root"] = said.base  # It landed in a database that is newer than this one.
     if differs(volume, values):
         row.update(**values)
     if said.root and not volume.offered_root:

@@ -15,6 +15,8 @@ def roots() -> Iterator[str]:
     """A host reads from its old base until it has heard that the new root has landed."""
     for root, base in Volume.objects.values_list("root", "base"):
         yield from filter(None, (root, base))
+    for strays in Host.objects.values_list("stray_roots", flat=True):
+        yield from strays
 
 
 def replace(machine: Machine, host: Host, root: str, size_bytes: int) -> None:
@@ -48,7 +50,7 @@ def land(seen: Volume) -> bool:
     """Makes the root that the host offers the volume's, if the store has all of it."""
     collection.hold_off()
     same = Volume.objects.filter(id=seen.id, offered_root=seen.offered_root, sealed=seen.sealed)
-    if not store.adopt_disk(seen.offered_root, seen.root):
+    if not store.adopt_disk(seen.offered_root, seen.base):
         same.update(offered_root="", attempt=seen.attempt + 1)
         return False
     return bool(same.update(offered_root="", root=seen.offered_root, landed=seen.sealed))

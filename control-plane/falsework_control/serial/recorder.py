@@ -72,12 +72,12 @@ class Recorder:
         except Exception:
             log.exception("The serial line of instance %s failed.", line[0])
 
-    async def _record(self, instance_id: UUID, node_id: UUID) -> None:
+    async def _record(self, instance_id: UUID, place_id: UUID) -> None:
         await query(lines.set_state, instance_id, SerialState.CONNECTING)
         pause = FIRST_PAUSE_SECONDS
         while True:
             try:
-                with closing(await self._open(instance_id, node_id)) as session:
+                with closing(await self._open(instance_id, place_id)) as session:
                     pause = FIRST_PAUSE_SECONDS
                     await self._copy(instance_id, session)
             except (SessionError, steps.NodeFault) as error:
@@ -85,12 +85,14 @@ class Recorder:
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
-    async def _open(self, instance_id: UUID, node_id: UUID) -> Session:
+    async def _open(self, instance_id: UUID, place_id: UUID) -> Session:
         if machine := await query(_machine, instance_id):
             return await HostSession.greet(machine)
         while True:
             async with self._ironic:
-                if address := await query(lambda: steps.open_console(Node.objects.get(id=node_id))):
+                if address := await query(
+                    lambda: steps.open_console(Node.objects.get(id=place_id))
+                ):
                     break
             await asyncio.sleep(TICK_SECONDS)
         return await Session.open(*address)
@@ -106,9 +108,9 @@ class Recorder:
         finally:
             del self._sessions[channel]
 
-    async def _close(self, instance_id: UUID, node_id: UUID) -> None:
+    async def _close(self, instance_id: UUID, place_id: UUID) -> None:
         """Ironic does this by itself when it takes a node back."""
-        if node := await query(Node.objects.filter(id=node_id).first):
+        if node := await query(Node.objects.filter(id=place_id).first):
             async with self._ironic:
                 with suppress(steps.NodeFault):
                     if not await query(steps.close_console, node):

@@ -21,7 +21,8 @@ def _exceptions() -> list[tuple[re.Pattern[str], int]]:
         for key, route in ROUTES.items()
         if route.policy.max_body_bytes != Policy.max_body_bytes
     ]
-    return [*public, (re.compile("POST /agent/v1/file-hosts/[^/]+/sync"), MAX_SYNC_BYTES)]
+    syncs = re.compile("POST /agent/v1/(file-hosts/[^/]+|host)/sync")
+    return [*public, (syncs, MAX_SYNC_BYTES)]
 
 
 async def within_body_limit(application: Any, scope: Any, receive: Any, send: Any) -> None:

@@ -50,7 +50,8 @@ def _client(service: Service, link: Link, machine: Json, views: list[Json]) -> J
     machine["links"].append({"id": link.id, "service": service.id})
     card = None
     if service.kind == ServiceKind.NETWORK and machine["ports"]:
-        card = {"port": machine["ports"].pop(), **cards.settings(link.machine_id)}
+        [port], machine["ports"] = machine["ports"], []
+        card = {"port": port, **cards.settings(link.machine_id)}
     return {"link": link.id, "machine": link.machine_id, "views": views, "card": card}
 
 

@@ -5,10 +5,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from falsework_control.hosts import volumes
 from falsework_control.hosts.models import Volume
 from falsework_control.images import collection
 from falsework_control.instances.models import Instance
-from falsework_control.instances.vms import draining
+from falsework_control.instances.vms import draining, snapshots
 from harness import branches, views
 from harness.store import exported
 
@@ -163,3 +164,33 @@ def test_services_and_their_clients_leave_together_or_not_at_all(
     places |= {one["host"] for one in admin.items("/services")}
     assert places == {"host-1" if one_gives_up else "host-2"}
     assert sorted(one["load"]["machines"] for one in operator.items("/hosts")) == [0, 4]
+
+
+def test_a_move_to_a_host_that_falls_silent_is_given_up(vms):
+    old, new = vms.add_host(), vms.add_host()
+    vms.running()
+    vms.act("move")
+    vms.until(lambda: old.orders["volumes"][0]["is_closed"])
+    vms.hosts.remove(new)
+    new.fall_silent()
+    assert vms.reach("running")["vm"]["disk_host"] == "host-1"
+    assert (old.orders["discard"], old.orders["volumes"][0]["is_closed"]) == ([], False)
+
+
+def test_a_guest_does_not_stand_still_for_long(vms, admin, monkeypatch):
+    host = vms.add_host()
+    views.view(admin, "www", "none / volatile")
+    vm = vms.running(views=[{"view": "www"}])
+    host.said[vm["id"]] = {"state": "running"}
+    monkeypatch.setattr(snapshots, "LONGEST_PAUSE", timedelta())
+    assert take(vms)["error"] == "The guest stood still for too long."
+    assert host.sync()["machines"][0]["power"] == "on"
+
+
+def test_an_older_database_keeps_the_roots_that_hosts_read_from(vms, disks):
+    host = vms.add_host()
+    vms.running()
+    [known] = host.orders["volumes"]
+    host.orders["volumes"] = [known | {"root": disks[1]}, known | {"id": host.id, "root": disks[2]}]
+    assert host.sync()["volumes"][0]["root"] == disks[1]
+    assert set(volumes.roots()) == set(disks[1:])

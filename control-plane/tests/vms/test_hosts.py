@@ -9,6 +9,7 @@ from falsework_control.instances.models import Instance
 from harness import views
 from harness.clients import Api
 from harness.vms import GIB
+from harness.workflows import settle
 
 
 def join(token, secret, expect):
@@ -94,3 +95,17 @@ def test_a_node_is_turned_into_a_host_by_an_instance(vms, fleet, operator, setti
     assert url == settings.AGENT_URL
     fetched = Api(token, prefix="/agent/v1").get("/host/programs/falsework-host")
     assert fetched.getvalue() == b"program"
+
+
+def test_a_vm_on_a_silent_host_keeps_its_address_until_the_host_is_written_off(vms, operator):
+    host = vms.add_host()
+    vms.running()
+    vms.hosts.clear()
+    host.fall_silent()
+    vms.api.delete("/instances/web", expect=202)
+    settle(rounds=2)
+    Instance.objects.update(work_began_at=timezone.now() - timedelta(days=1))
+    settle(rounds=2)
+    assert vms.show()["addresses"]
+    operator.delete("/hosts/host-1", expect=204)
+    vms.reach(None)

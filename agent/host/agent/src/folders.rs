@@ -80,6 +80,11 @@ impl Folders {
         self.run.join(id.to_string())
     }
 
+    /// Wherever a machine, a service or a volume may have files.
+    pub fn all_of(&self, id: Uuid) -> [PathBuf; 3] {
+        [self.running(id), self.machine(id), self.volume(id)]
+    }
+
     pub fn report(&self, id: Uuid) -> PathBuf {
         self.running(id).join("report.json")
     }

@@ -61,6 +61,12 @@ class Migration(migrations.Migration):
                 ("disk_bytes", models.PositiveBigIntegerField(default=0)),
                 ("free_disk_bytes", models.PositiveBigIntegerField(default=0)),
                 ("has_kvm", models.BooleanField(default=False)),
+                (
+                    "stray_roots",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(max_length=64), default=list, size=None
+                    ),
+                ),
                 ("trouble", models.TextField(default="")),
                 (
                     "file_host",

@@ -1,6 +1,9 @@
 """What a snapshot, a roll-back and a move share: each leaves the VM in the state that it found."""
 
+from datetime import datetime
 from typing import Any
+
+from django.utils import timezone
 
 from falsework_control.hosts.models import MachinePower
 from falsework_control.instances import moves
@@ -18,6 +21,13 @@ def note(instance: Instance, **facts: Any) -> None:
     instance.update(errand=instance.errand | facts)
 
 
+def moment(instance: Instance, name: str) -> datetime:
+    """When this was first asked for under that name."""
+    if name not in instance.errand:
+        note(instance, **{name: timezone.now().isoformat()})
+    return datetime.fromisoformat(instance.errand[name])
+
+
 def end(instance: Instance, message: str, failure: Failure | None = None) -> None:
     machine = instance.vm
     if machine.power == MachinePower.PAUSED:
@@ -28,7 +38,7 @@ def end(instance: Instance, message: str, failure: Failure | None = None) -> Non
 
 
 def give_up(instance: Instance, failure: Failure) -> None:
-    """The disk is still whole where it was, so the VM goes on with that."""
+    """Undoes whatever any errand has begun. None changes the disk before its last step."""
     instance.vm.update(next_host=None, next_disk_host=None)
     instance.vm.disk.update(closed=False)
     abandon_snapshot(instance, failure.message)

@@ -8,15 +8,16 @@ once that last seal has landed.
 from falsework_control.frame.capacity import take_turn
 from falsework_control.frame.problems import Conflict
 from falsework_control.hosts import placement, volumes
-from falsework_control.hosts.models import Host, Machine, MachinePower, new_key
+from falsework_control.hosts.models import Host, Machine, new_key
 from falsework_control.instances import moves
+from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Instance
 from falsework_control.instances.vms import equipment, errands, placing, power
 from falsework_control.views import flushing
 from falsework_control.views.models import MountProtocol
 
 POLL_SECONDS = 0.3
-CONVOY_POLL_SECONDS = 30
+CONVOY_POLL_SECONDS = 2
 
 
 def request(instance: Instance, host: Host | None, disk_host: Host | None, *, force: bool) -> None:
@@ -66,6 +67,13 @@ def _next_host(instance: Instance, host: Host | None, *, with_disk: bool) -> Hos
 
 
 def move(seen: Instance) -> float | None:
+    targets = filter(None, (seen.vm.next_host, seen.vm.next_disk_host))
+    if silent := next((host for host in targets if not host.reachable), None):
+        with moves.unchanged(seen) as instance:
+            errands.give_up(
+                instance, Failure("host-silent", f"Nothing was moved: host {silent} is silent.")
+            )
+        return None
     if seen.errand.get("is_ready"):
         return CONVOY_POLL_SECONDS
     if seen.errand.get("is_off") and not _views_have_landed(seen.vm):
@@ -79,11 +87,7 @@ def move(seen: Instance) -> float | None:
         elif disk_leaves and volume.landed < errand["seal"]:
             pass
         elif leaves and not errand.get("is_off"):
-            # The time for shutting down counts from here.
-            if machine.power == MachinePower.ON:
-                instance.update(work_began_at=None)
-                machine.update(power=MachinePower.SHUTTING_DOWN)
-            elif power.shut_down(instance, force=instance.force):
+            if power.shut_down(instance, errands.moment(instance, "shutdown_began_at")):
                 errands.note(instance, is_off=True)
         elif disk_leaves and not volume.closed:
             errands.note(instance, seal=volumes.seal(volume, closed=True))

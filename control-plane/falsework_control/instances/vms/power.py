@@ -1,6 +1,6 @@
 """The steps that start, stop and delete a VM. Each gives an order, and waits for the report."""
 
-from datetime import timedelta
+from datetime import datetime
 
 from django.utils import timezone
 
@@ -15,7 +15,7 @@ from falsework_control.instances.states import InstanceState
 from falsework_control.instances.vms import creating, equipment
 from falsework_control.networks import attachments
 
-POWER_OFF_TIME = timedelta(minutes=2)
+SILENT_POLL_SECONDS = 15
 
 
 def deploy(seen: Instance) -> float | None:
@@ -51,12 +51,11 @@ def _has_started(instance: Instance) -> bool:
     return machine.state in (MachineState.RUNNING, MachineState.OFF)
 
 
-def shut_down(instance: Instance, *, force: bool) -> bool:
+def shut_down(instance: Instance, since: datetime) -> bool:
     """Presses the button, and cuts the power once the OS has had its time. Needs the lock."""
-    assert instance.work_began_at
-    machine = instance.vm
+    machine, force = instance.vm, instance.force
     is_off = machine.state == MachineState.OFF
-    is_late = timezone.now() > instance.work_began_at + SHUTDOWN_GRACE
+    is_late = timezone.now() > since + SHUTDOWN_GRACE
     has_no_os = instance.deployment.fresh or machine.state == MachineState.FAILED
     is_over = is_off or is_late or force or has_no_os or machine.power == MachinePower.OFF
     if machine.power != (power := MachinePower.OFF if is_over else MachinePower.SHUTTING_DOWN):
@@ -67,7 +66,8 @@ def shut_down(instance: Instance, *, force: bool) -> bool:
 def stop(seen: Instance) -> float | None:
     """Also the first half of a reboot, and of a reinstall."""
     with moves.unchanged(seen) as instance:
-        if not shut_down(instance, force=instance.force):
+        assert instance.work_began_at
+        if not shut_down(instance, instance.work_began_at):
             return POLL_SECONDS
         if instance.state == InstanceState.REINSTALLING:
             creating.reinstall(instance)
@@ -95,10 +95,8 @@ def delete(seen: Instance) -> float | None:
             volumes.leave(machine.host_id, machine.id)
             machine.delete()
             volumes.discard(volume)
-        assert instance.work_began_at
-        is_there = Remnant.objects.filter(former_id=instance.id).exists()
-        if is_there and timezone.now() < instance.work_began_at + POWER_OFF_TIME:
-            return POLL_SECONDS
+        if remnant := Remnant.objects.filter(former_id=instance.id).first():
+            return POLL_SECONDS if remnant.host.reachable else SILENT_POLL_SECONDS
         attachments.detach(instance.id)
         timeline.record(instance, "deleted", "Deleted.")
         instance.delete()

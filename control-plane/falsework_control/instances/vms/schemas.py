@@ -77,7 +77,7 @@ class EquipIn(In):
     """What is left out stays as it was."""
 
     views: VmViews | None = None
-    network_service: Reference | None = Field(None, description="Null gives it its card back.")
+    network_service: Reference | None = Field(None, description="Null gives it a card again.")
 
 
 class MoveIn(In):

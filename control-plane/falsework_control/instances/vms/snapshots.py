@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import ProtectedError
+from django.utils import timezone
 
 from falsework_control.accounts import usage
 from falsework_control.accounts.callers import Caller
@@ -16,7 +18,7 @@ from falsework_control.branches import changes, trees
 from falsework_control.branches.access import Person
 from falsework_control.branches.models import Branch, BranchKind, BranchOperation
 from falsework_control.events.timeline import record
-from falsework_control.frame.problems import Conflict, Forbidden, Problem, Unavailable
+from falsework_control.frame.problems import Conflict, Forbidden, Problem
 from falsework_control.hosts import volumes
 from falsework_control.hosts.models import Machine, MachinePower, MachineState
 from falsework_control.images import collection
@@ -34,6 +36,8 @@ from falsework_control.views.schemas import ViewForkIn, ViewSnapshotIn
 
 POLL_SECONDS = 0.3
 """A guest may be standing still meanwhile."""
+
+LONGEST_PAUSE = timedelta(seconds=60)
 
 QUOTA = Quota(
     "snapshots", used=lambda project: Snapshot.objects.filter(project=project).count(), default=100
@@ -80,19 +84,24 @@ def take(seen: Instance) -> float | None:
     has_views = machine.views.exists()
     if "seal" not in seen.errand:
         with moves.unchanged(seen) as instance:
-            if has_views and machine.power == MachinePower.ON:
+            if _has_stood_too_long(instance):
+                return None
+            if machine.disk.landed < machine.disk.seal:
+                pass  # Its host makes no seal while that of an abandoned errand is on its way.
+            elif has_views and machine.power == MachinePower.ON:
+                errands.moment(instance, "paused_at")
                 instance.vm.update(power=MachinePower.PAUSED)
             elif not has_views or machine.state in (MachineState.PAUSED, MachineState.OFF):
                 errands.note(instance, seal=volumes.seal(instance.vm.disk))
         return POLL_SECONDS
     try:
         _copy_views(seen, snapshot)
-    except Unavailable:
-        raise
     except Problem as problem:
         _give_up(seen, "A view could not be copied.", problem)
         return None
     with moves.unchanged(seen) as instance:
+        if _has_stood_too_long(instance):
+            return None
         collection.hold_off()
         machine, seal = instance.vm, instance.errand["seal"]
         if machine.power == MachinePower.PAUSED and machine.disk.sealed >= seal:
@@ -104,6 +113,14 @@ def take(seen: Instance) -> float | None:
         record(snapshot, "ready", "It is in the store.")
         errands.end(instance, f"Snapshot {snapshot} is taken.")
     return None
+
+
+def _has_stood_too_long(instance: Instance) -> bool:
+    """If so it gives up, well before the host would let the guest go on by itself."""
+    is_paused = instance.vm.power == MachinePower.PAUSED
+    if is_paused and timezone.now() > errands.moment(instance, "paused_at") + LONGEST_PAUSE:
+        errands.give_up(instance, Failure("timed-out", "The guest stood still for too long."))
+    return instance.state not in ERRANDS
 
 
 def _copy_views(instance: Instance, snapshot: Snapshot) -> None:
@@ -153,8 +170,6 @@ def roll_back(seen: Instance) -> None:
             instance.update(image_version=version)
             instance.deployment.update(image_version=version)
             errands.end(instance, f"It is as it was at {snapshot}.")
-    except Unavailable:
-        raise
     except Problem as problem:
         _give_up(seen, "Nothing was rolled back.", problem)
 

@@ -3,6 +3,7 @@
 mod control_plane;
 mod hardware;
 mod processes;
+mod reporter;
 mod supplies;
 
 use std::collections::HashMap;
@@ -16,20 +17,22 @@ use std::{env, fs, io, thread};
 
 use clap::value_parser;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use rustix::fs::FallocateFlags;
+use serde_json::Value;
 use uuid::Uuid;
 
 use self::control_plane::ControlPlane;
 use self::hardware::Hardware;
 use self::processes::Processes;
+use self::reporter::Report;
 use crate::documents::{self, Watched};
 use crate::folders::{self, Folders};
-use crate::machine::seed::Firmware;
 use crate::orders::Orders;
-use crate::report::{DisksReport, MachineReport, MachineState, ServiceReport, SwitchReport};
 use crate::{Context, TICK, greeting, qemu, say};
 
 const SYNC_EVERY: Duration = Duration::from_secs(1);
+const BALLAST_BYTES: u64 = 32 << 20;
+const NO_ROOM: &str = "cannot store its orders";
 
 #[derive(clap::Args)]
 pub struct Settings {
@@ -104,9 +107,13 @@ pub fn run(folders: Folders, settings: Settings) -> io::Result<()> {
         let trouble = agent
             .carry_out(&orders)
             .and_then(|()| hardware::check_software());
-        let report = agent.report(&orders, trouble.err());
+        let trouble = trouble.err().map(|it| it.to_string());
+        let trouble = trouble.or(last_error
+            .clone()
+            .filter(|it: &String| it.starts_with(NO_ROOM)));
+        let report = Report::gather(&agent.folders, &agent.settings, &orders, trouble);
         // What somebody may be waiting for is told at once.
-        let states = json!([report["machines"], report["discarded"], seals(&report)]);
+        let states = report.news();
         if states != last_states || synced_at.elapsed() >= SYNC_EVERY {
             let error = agent.sync(&orders, report).err().map(|it| it.to_string());
             if error != last_error {
@@ -211,42 +218,13 @@ impl Agent {
         if running.exists() && processes::claim(&running.join("lock"))?.is_none() {
             return Ok(());
         }
-        let folders = self.folders_of(id).into_iter().filter(|it| it.exists());
-        folders.map(fs::remove_dir_all).collect()
+        let mut folders = self.folders.all_of(id).into_iter().filter(|it| it.exists());
+        folders.try_for_each(fs::remove_dir_all)
     }
 
-    fn folders_of(&self, id: Uuid) -> [PathBuf; 3] {
-        [
-            self.folders.running(id),
-            self.folders.machine(id),
-            self.folders.volume(id),
-        ]
-    }
-
-    fn report(&self, orders: &Orders, trouble: Option<io::Error>) -> Value {
-        let disks: DisksReport = documents::read(&self.folders.disks_report()).unwrap_or_default();
-        let switch: SwitchReport =
-            documents::read(&self.folders.switch_report()).unwrap_or_default();
-        let machines = (orders.machines.iter())
-            .filter_map(|it| documents::read::<MachineReport>(&self.folders.report(it.id)).ok());
-        let services = (orders.services.iter())
-            .filter_map(|it| documents::read::<ServiceReport>(&self.folders.report(it.id)).ok());
-        let is_gone = |id: &&Uuid| !self.folders_of(**id).iter().any(|it| it.exists());
-        json!({
-            "address": self.settings.address,
-            "port": self.settings.port,
-            "trouble": trouble.map_or(switch.trouble, |it| it.to_string()),
-            "machines": Vec::from_iter(machines),
-            "services": Vec::from_iter(services),
-            "volumes": disks.volumes,
-            "meters": ([disks.meters, switch.meters].concat()),
-            "discarded": Vec::from_iter(orders.discard.iter().filter(is_gone)),
-        })
-    }
-
-    fn sync(&mut self, orders: &Orders, mut report: Value) -> io::Result<()> {
-        report["hardware"] = json!(Hardware::survey(&self.folders.state, self.has_kvm)?);
-        let saved = self.add_firmware(orders, &mut report)?;
+    fn sync(&mut self, orders: &Orders, mut report: Report) -> io::Result<()> {
+        report.hardware = Some(Hardware::survey(&self.folders.state, self.has_kvm)?);
+        let saved = report.add_firmware(&self.folders, orders, &self.saved);
         let answer = match (self.control_plane.sync(&report), &self.settings.token) {
             (Err(error), Some(token)) if error.kind() == io::ErrorKind::PermissionDenied => {
                 self.control_plane.join(token.trim())?;
@@ -257,38 +235,31 @@ impl Agent {
         self.saved = saved;
         let text = answer.to_string();
         if documents::parse::<Orders>(answer).context("the orders are malformed")? != *orders {
-            documents::store(&self.folders.orders(), text.as_bytes())?;
+            self.store_orders(&text)?;
         }
         Ok(())
     }
 
-    /// The first report that a machine is off also has what it would need on another host.
-    fn add_firmware(&self, orders: &Orders, report: &mut Value) -> io::Result<HashMap<Uuid, u64>> {
-        let mut saved = HashMap::new();
-        for entry in report["machines"].as_array_mut().into_iter().flatten() {
-            let MachineReport {
-                id, start, state, ..
-            } = serde_json::from_value(entry.clone())?;
-            let machine = orders
-                .machine(id)
-                .filter(|it| it.start == start && state == MachineState::Off);
-            let folder = machine.map(|it| self.folders.seed(id, it.seed));
-            if let Some(folder) = folder.filter(|folder| folder.exists()) {
-                if self.saved.get(&id) != Some(&start) {
-                    entry["firmware"] = json!(Firmware::read(&folder)?);
-                }
-                saved.insert(id, start);
-            }
+    /// A full disk must not keep out the very orders that would free it.
+    fn store_orders(&self, text: &str) -> io::Result<()> {
+        let (path, ballast) = (self.folders.orders(), self.folders.state.join("ballast"));
+        let stored = documents::store(&path, text.as_bytes()).or_else(|_| {
+            let _ = fs::remove_file(&ballast);
+            documents::store(&path, text.as_bytes())
+        });
+        if rustix::fs::statvfs(&self.folders.state)
+            .is_ok_and(|it| it.f_bavail * it.f_frsize > 4 * BALLAST_BYTES)
+            && !ballast.exists()
+        {
+            let _ = rustix::fs::fallocate(
+                fs::File::create(ballast)?,
+                FallocateFlags::empty(),
+                0,
+                BALLAST_BYTES,
+            );
         }
-        Ok(saved)
+        stored.context(NO_ROOM)
     }
-}
-
-fn seals(report: &Value) -> Value {
-    let volumes = report["volumes"].as_array().into_iter().flatten();
-    volumes
-        .map(|it| json!([it["sealed"], it["root"], it["base"]]))
-        .collect()
 }
 
 fn serve_consoles(folders: Folders, address: SocketAddr) -> io::Result<()> {

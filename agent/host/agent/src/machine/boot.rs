@@ -1,6 +1,7 @@
 //! One boot of a machine: its QEMU, from power-on to the guest's reset or its end.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use serde_json::json;
@@ -19,13 +20,16 @@ pub const FIRMWARE: &str = "/usr/share/OVMF/OVMF_CODE_4M.fd";
 const BLANK_VARIABLES: &str = "/usr/share/OVMF/OVMF_VARS_4M.fd";
 /// How long the guest's requests wait for a disk that is away: ten years.
 const DISK_PATIENCE_SECONDS: u32 = 315_360_000;
+/// The control plane gives a snapshot up well before this, so it ends only a pause that it forgot.
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const PRESS_EVERY: Duration = Duration::from_secs(10);
 
 pub struct Boot {
     pub id: Uuid,
     pub state: MachineState,
     qemu: Qemu,
     tpm: Option<Tpm>,
-    told: Power,
+    told: (Power, Instant),
     /// As QEMU names why the guest ended.
     reason: String,
 }
@@ -115,7 +119,7 @@ impl Boot {
             state: MachineState::Waiting,
             tpm: tpm.transpose()?,
             qemu: options.start()?,
-            told: Power::On,
+            told: (Power::On, Instant::now()),
             reason: String::new(),
         })
     }
@@ -135,17 +139,21 @@ impl Boot {
                 _ => {}
             }
         }
-        if power != self.told && self.state != MachineState::Waiting {
-            let command = if power == Power::Paused {
-                "stop"
-            } else {
-                "cont"
-            };
-            self.qemu.send(command, json!({}));
+        let (told, at) = self.told;
+        let is_due = match power {
+            Power::Paused => self.state == MachineState::Paused && at.elapsed() > LONGEST_PAUSE,
+            // A guest that is still booting does not notice its button.
+            Power::ShuttingDown => at.elapsed() > PRESS_EVERY,
+            Power::On | Power::Off => false,
+        };
+        if (power != told || is_due) && self.state != MachineState::Waiting {
+            let pauses = power == Power::Paused && told != power;
+            self.qemu
+                .send(if pauses { "stop" } else { "cont" }, json!({}));
             if power == Power::ShuttingDown {
                 self.qemu.send("system_powerdown", json!({}));
             }
-            self.told = power;
+            self.told = (power, Instant::now());
         }
         !has_ended
     }
