@@ -1,20 +1,15 @@
 """fio runs from early in the fill until after the VMM has gone."""
 
 import json
-import random
-import shutil
 import struct
 
 import pytest
 from outside import tiny
-from outside.disks import MIB, SECTOR
+from outside.disks import SECTOR
 from outside.site import HELD, small
-
-from falsework_lab import images, programs
+from outside.tiny import NOISE
 
 SPIN = "sh -c 'renice -n 10 $$; while :; do :; done'"
-NOISE = 3
-NOISE_MIB = 96
 # Each write is one sector that holds its own offset, at most one in every 8 KiB.
 FIO = (
     f"fio --name=sectors --filename=/dev/sda{NOISE} --direct=1 --ioengine=libaio --iodepth=8"
@@ -27,15 +22,7 @@ FIO = (
 
 @pytest.fixture(scope="module")
 def noisy_image(tmp_path_factory):
-    """`tiny`, with a third partition of random bytes that no boot reads."""
-    path = tmp_path_factory.mktemp("fio") / "noisy.raw"
-    shutil.copyfile(images.image("tiny"), path)
-    start_mib = path.stat().st_size // MIB
-    with path.open("ab") as file:
-        file.write(random.Random(0).randbytes(NOISE_MIB * MIB) + bytes(MIB))
-    programs.run("sgdisk", "--move-second-header", path)
-    programs.run("sgdisk", f"--new={NOISE}:{start_mib}M:+{NOISE_MIB}M", path)
-    return path
+    return tiny.with_noise(tmp_path_factory.mktemp("fio") / "noisy.raw")
 
 
 @pytest.mark.parametrize(

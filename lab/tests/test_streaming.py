@@ -6,8 +6,17 @@ from outside.disks import RawDisk
 from outside.site import HELD, small
 
 
-def test_the_guest_runs_at_once_and_ends_on_bare_metal(site):
-    server = site.deploy(site.add_node(small()), *HELD)
+@pytest.mark.parametrize(
+    "hardware",
+    [
+        pytest.param(small(), id="ahci-e1000e"),
+        pytest.param(
+            small(controller="nvme", nic="virtio"), id="nvme-virtio", marks=pytest.mark.long
+        ),
+    ],
+)
+def test_the_guest_runs_at_once_and_ends_on_bare_metal(site, hardware):
+    server = site.deploy(site.add_node(hardware), *HELD)
     server.wait_until("running")
     boot_id = server.boot_id()
 
@@ -89,8 +98,14 @@ def test_a_reboot_before_the_boot_device_is_switched_boots_the_finished_disk(sit
     ("hardware", "cause"),
     [
         pytest.param(small(svm=False), "SVM", id="no-svm"),
-        pytest.param(small(controller="nvme"), "AHCI", id="unknown-controller"),
+        pytest.param(small(controller="virtio"), "neither AHCI nor NVMe", id="unknown-controller"),
         pytest.param(small(disk_mib=100), "too small", id="small-disk"),
+        pytest.param(
+            small(controller="nvme", sector_size=4096),
+            "512-byte sectors",
+            id="other-sector-size",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_where_it_cannot_work_it_says_why_and_writes_nothing(site, hardware, cause):

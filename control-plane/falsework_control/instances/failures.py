@@ -15,6 +15,7 @@ _VMM_FAILURES = {
     "disk-error": "The disk failed",
     "no-loader": "The image has no boot loader that the firmware can start",
     "firmware": "The node's firmware failed",
+    "panic": "The VMM has failed, and the instance needs a forced reboot",
 }
 _AFTER_LOST_STATE = (
     " Nothing was written to the disk. Restart the instance to look again, or reinstall it, "

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from virt.firmware.efi.bootentry import BootEntry
 from virt.firmware.efi.devpath import DevicePath
+from virt.firmware.efi.efivar import EfiVar
 from virt.firmware.varstore.edk2 import Edk2VarStore
 
 from falsework_lab.node import qemu
@@ -19,6 +20,8 @@ from falsework_lab.node.hardware import Node
 
 BLANK_VARIABLES = Path("/usr/share/OVMF/OVMF_VARS_4M.fd")
 OVERRIDE_ENTRY = 0x0BC0
+# EDK II keeps a card's VLANs in a variable of this vendor's, named after the card's address.
+VLAN_SETTINGS = "9e23d768-d2f3-4366-9fc3-3a7aba864374"
 
 # Device path nodes, as (type, subtype): UEFI 2.10, section 10.3.
 ACPI, PCI, END = (2, 1), (1, 1), (0x7F, 0xFF)
@@ -55,6 +58,10 @@ def apply(node: Node, override: Override) -> None:
     # Power may have gone before the firmware consumed the last override.
     if "BootNext" in variables and _numbers(variables["BootNext"]) == [OVERRIDE_ENTRY]:
         variables.delete("BootNext")
+
+    if vlan := node.hardware.vlan:
+        name = node.mac(0).replace(":", "").upper()
+        variables[name] = EfiVar(name, VLAN_SETTINGS, data=struct.pack("<H", vlan))
 
     target = "None" if override.enabled == "Disabled" else override.target
     if target == "Hdd":

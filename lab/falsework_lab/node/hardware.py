@@ -15,7 +15,7 @@ MOST_NODES = 200
 BMC_USERNAME = "admin"
 IPMI_PORTS_FROM = 6230
 
-Controller = Literal["ahci", "nvme", "megaraid"]
+Controller = Literal["ahci", "nvme", "virtio", "megaraid"]
 BmcProtocol = Literal["redfish", "ipmi"]
 NicModel = Literal["e1000e", "virtio"]
 
@@ -34,6 +34,10 @@ class Disk(BaseModel, frozen=True, extra="forbid"):
     size_bytes: int = Field(default=4 * GIB, ge=MIB, multiple_of=4096)
     controller: Controller = "ahci"
     sector_size: Literal[512, 4096] = 512
+    # Of an NVMe controller, for I/O.
+    queue_pairs: int = Field(default=64, ge=1, le=64)
+    # It is a further namespace on the NVMe controller of the node's first disk.
+    is_namespace: bool = False
 
     @model_validator(mode="after")
     def _can_be_emulated(self) -> Self:
@@ -51,6 +55,9 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     nic: NicModel = "e1000e"
     nics: int = Field(default=2, ge=1, le=4)
     svm: bool = True
+    five_levels: bool = False
+    # In firmware's settings for the first NIC. The switch port is not changed.
+    vlan: int | None = Field(default=None, ge=1, le=4094)
     # Network boot starts in the card's own iPXE ROM, or else in the firmware's PXE client.
     ipxe_rom: bool = True
     iommu: bool = False

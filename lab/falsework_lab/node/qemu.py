@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from falsework_lab.node.hardware import Node
+from falsework_lab.node.hardware import Hardware, Node
 
 FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 SECURE_FIRMWARE = FIRMWARE.with_suffix(".secboot.fd")
@@ -26,7 +26,7 @@ def command(node: Node, medium: Path | None = None, bios_order: str | None = Non
             "-accel",
             "tcg",
         ),
-        *("-cpu", "EPYC,+svm,+npt" if hardware.svm else "EPYC,-svm"),
+        *("-cpu", _cpu(hardware)),
         *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
         *(("-device", "amd-iommu") if hardware.iommu else ()),
         *(("-boot", f"order={bios_order}") if bios_order else _uefi(node)),
@@ -41,6 +41,11 @@ def command(node: Node, medium: Path | None = None, bios_order: str | None = Non
         *("-chardev", _socket("qmp", node.qmp_socket), "-mon", "qmp,mode=control"),
         *("-chardev", _socket("power", node.power_socket), "-mon", "power,mode=control"),
     ]
+
+
+def _cpu(hardware: Hardware) -> str:
+    features = "+svm,+npt" if hardware.svm else "-svm"
+    return f"EPYC,{features}{',+la57' if hardware.five_levels else ''}"
 
 
 def _uefi(node: Node) -> list[str]:
@@ -70,11 +75,15 @@ def _disks(node: Node) -> Iterator[str]:
     if any(disk.controller == "megaraid" for disk in node.hardware.disks):
         yield from ("-device", f"megasas-gen2,id=raid,addr={RAID_SLOT:x}")
     for index, disk in enumerate(node.hardware.disks):
+        slot, serial = f"addr={FIRST_DISK_SLOT + index:x}", f"serial={node.disk_serial(index)}"
         device = {
-            "ahci": f"ide-hd,bus=ide.{index}",
-            "nvme": f"nvme,addr={FIRST_DISK_SLOT + index:x}",
-            "megaraid": f"scsi-hd,bus=raid.0,scsi-id={index}",
+            "ahci": f"ide-hd,bus=ide.{index},{serial}",
+            "nvme": f"nvme,id=nvme{index},{slot},{serial},max_ioqpairs={disk.queue_pairs}",
+            "virtio": f"virtio-blk-pci,{slot},{serial}",
+            "megaraid": f"scsi-hd,bus=raid.0,scsi-id={index},{serial}",
         }[disk.controller]
+        if disk.is_namespace:
+            device = f"nvme-ns,bus=nvme0,nsid={index + 1}"
         yield "-drive"
         yield (
             f"if=none,id=disk{index},format=raw,file={_quote(node.disk_file(index))}"
@@ -82,7 +91,7 @@ def _disks(node: Node) -> Iterator[str]:
         )
         yield "-device"
         yield (
-            f"{device},drive=disk{index},serial={node.disk_serial(index)}"
+            f"{device},drive=disk{index}"
             f",logical_block_size={disk.sector_size},physical_block_size={disk.sector_size}"
         )
 

@@ -1,8 +1,8 @@
 """Raw disks, read with the host's own tools."""
 
 import hashlib
-import json
 import mmap
+import re
 import shutil
 import subprocess
 import tempfile
@@ -70,9 +70,11 @@ class RawDisk:
         return {offset: ours for (offset, ours), (_, theirs) in pairs if ours != theirs}
 
     def partition(self, number):
-        table = json.loads(programs.run("sfdisk", "--json", self.path))["partitiontable"]
-        (found,) = (p for p in table["partitions"] if p["node"] == f"{self.path}{number}")
-        return range(found["start"] * SECTOR, (found["start"] + found["size"]) * SECTOR)
+        sector = self._sector_size()
+        listing = self._fdisk("--list", "--output=Start,Sectors,Device").stdout
+        row = rf"^ *(\d+) +(\d+) +{re.escape(str(self.path))}p?{number}$"
+        ((start, count),) = re.findall(row, listing, re.MULTILINE)
+        return range(int(start) * sector, (int(start) + int(count)) * sector)
 
     def has_partition_table(self):
         """Whether anything is there from which firmware could take or rebuild one."""
@@ -80,6 +82,11 @@ class RawDisk:
         return any(self.read(head) + self.read(tail))
 
     def check_gpt(self):
+        if self._sector_size() != SECTOR:
+            # The two tools below take every file for a disk with small sectors.
+            listed = self._fdisk("--list")
+            assert ("type: gpt" in listed.stdout, listed.stderr) == (True, "")
+            return
         verdict = programs.run("sgdisk", "--verify", self.path)
         assert "No problems found" in verdict
         assert not any(word in verdict for word in ("Warning", "Problem", "invalid")), verdict
@@ -116,6 +123,13 @@ class RawDisk:
                 for file in Path(folder).rglob("*")
                 if file.is_file() and not file.is_symlink()
             }
+
+    def _sector_size(self):
+        return 4096 if self.read(range(4096, 4104)) == b"EFI PART" else SECTOR
+
+    def _fdisk(self, *options):
+        command = [programs.find("fdisk"), f"--sector-size={self._sector_size()}", *options]
+        return subprocess.run([*command, self.path], capture_output=True, text=True, check=True)
 
     def _ext4(self, number):
         return f"{self.path}?offset={self.partition(number).start}"

@@ -1,7 +1,9 @@
-"""Other machines of the site: a DHCP server of its own, and a router that relays DHCP."""
+"""Other machines of the site: a DHCP server, a router, a switch and a second AoE server."""
 
 import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 from falsework_lab import network, programs, supervisor
 
@@ -34,6 +36,33 @@ def far_network(lab, *nodes):
         _running(lab, "far-aoe", *aoe),
     ):
         yield
+
+
+@contextmanager
+def trunk(lab, node):
+    """The provisioning network reaches the node only as the VLAN in its firmware's settings."""
+    port, uplink = node.tap(0), f"trunk{node.number}"
+    _add_cable(lab, uplink)
+    _ip(lab, f"link set {port} nomaster")
+    script = Path(__file__).with_name("trunk.py")
+    with _running(lab, "trunk", sys.executable, script, port, uplink, str(node.hardware.vlan)):
+        yield
+
+
+@contextmanager
+def second_aoe_server(lab):
+    """It has the first one's key, and an address of its own."""
+    _add_cable(lab, "second")
+    aoe = ("falsework-aoe", "agent", "--interface", "second", "--key", lab.plan.state("aoe.key"))
+    with _running(lab, "second-aoe", *aoe):
+        yield
+
+
+def _add_cable(lab, name):
+    """Makes an interface that is plugged into the provisioning network."""
+    mtu = f"mtu {network.MTU}"
+    _ip(lab, f"link add {name} {mtu} up type veth peer name {name}-far {mtu}")
+    _ip(lab, f"link set {name}-far master {network.PROVISIONING} up")
 
 
 @contextmanager

@@ -1,11 +1,58 @@
 """What tests do in a `tiny` guest. Files are described by their path and SHA-256."""
 
 import hashlib
+import random
 import shlex
+import shutil
 
-ESP, ROOT = 1, 2
+from falsework_lab import images, programs
+from outside.disks import MIB, RawDisk
+
+ESP, ROOT, NOISE = 1, 2, 3
+NOISE_MIB = 96
 # Linux names two SATA disks in the order in which they answer.
 DATA_DISK = '$(ls /dev/sd? | grep -v "$(findfs LABEL=root | tr -d 0-9)")'
+
+
+def with_noise(path):
+    """Makes `tiny` with a third partition of random bytes that no boot reads."""
+    shutil.copyfile(images.image("tiny"), path)
+    start_mib = path.stat().st_size // MIB
+    with path.open("ab") as file:
+        file.write(random.Random(0).randbytes(NOISE_MIB * MIB) + bytes(MIB))
+    programs.run("sgdisk", "--move-second-header", path)
+    programs.run("sgdisk", f"--new={NOISE}:{start_mib}M:+{NOISE_MIB}M", path)
+    return path
+
+
+def with_large_sectors(noisy, path):
+    """Lays the same partitions out for 4,096-byte sectors."""
+    spans = [RawDisk(noisy).partition(number) for number in (ESP, ROOT, NOISE)]
+    shutil.copyfile(noisy, path)
+    programs.run("sgdisk", "--zap-all", path)
+    new = "".join(f"n\n\n{span.start // 4096}\n{span.stop // 4096 - 1}\n" for span in spans)
+    fdisk = ("fdisk", "--sector-size=4096", "--wipe-partitions=never", path)
+    programs.run(*fdisk, stdin=f"g\n{new}t\n{ESP}\nuefi\nw\n")
+
+    esp, files, fat = spans[0], path.with_suffix(".files"), path.with_suffix(".fat")
+    files.mkdir()
+    programs.run("mcopy", "-s", "-i", f"{noisy}@@{esp.start}", "::*", files)
+    programs.run("mkfs.fat", "-C", "-S", 4096, "-s", 1, fat, len(esp) // 1024)
+    programs.run("mcopy", "-s", "-i", fat, *files.iterdir(), "::")
+    programs.run(
+        "dd", f"if={fat}", f"of={path}", "bs=1M", f"seek={esp.start // MIB}", "conv=notrunc"
+    )
+    return path
+
+
+def partition(server, number):
+    """The device of one of the root disk's partitions."""
+    return server.sh("findfs LABEL=root").removesuffix(str(ROOT)) + str(number)
+
+
+def device(server):
+    """The root disk's device."""
+    return partition(server, "").removesuffix("p")
 
 
 def start(server, name, command):
@@ -24,9 +71,10 @@ def stop(server, name):
 
 def grow_root(server):
     """As cloud-init would."""
+    whole = device(server)
     server.sh(
-        f"echo ,+ | sfdisk --no-reread --no-tell-kernel -N {ROOT} /dev/sda"
-        f" && partx --update --nr {ROOT} /dev/sda && resize2fs /dev/sda{ROOT} && sync"
+        f"echo ,+ | sfdisk --no-reread --no-tell-kernel -N {ROOT} {whole}"
+        f" && partx --update --nr {ROOT} {whole} && resize2fs {partition(server, ROOT)} && sync"
     )
 
 

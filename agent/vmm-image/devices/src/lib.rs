@@ -5,9 +5,16 @@ extern crate alloc;
 
 pub mod ahci;
 pub mod ata;
+mod card;
 pub mod e1000e;
 mod mediator;
+pub mod nvme;
 mod platform;
+mod regions;
+pub mod virtio_net;
+mod vlan;
 
+pub use card::{Alarm, Card, ResetFailed};
 pub use mediator::{Mediator, Urgency};
-pub use platform::{Dma, Platform};
+pub use platform::{Dma, Narrow, Platform};
+pub use vlan::Tagged;

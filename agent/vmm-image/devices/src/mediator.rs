@@ -32,7 +32,7 @@ pub trait Mediator: Bounce {
     /// How soon to poll again.
     fn urgency(&self) -> Urgency;
 
-    /// Whether the guest has interrupts masked and is spinning on a command that the disk has not
+    /// Whether the guest expects no interrupt and is spinning on a command that the disk has not
     /// been given. Firmware does so, and gives up after some seconds unless it is kept from running.
     fn is_guest_spinning(&self) -> bool;
 

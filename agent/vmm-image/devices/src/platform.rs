@@ -44,6 +44,15 @@ pub trait Platform {
     }
 }
 
+/// A function that also has registers of 8 and 16 bits, which take no wider access.
+#[allow(missing_docs)]
+pub trait Narrow: Platform {
+    fn read_8(&self, register: usize) -> u8;
+    fn read_16(&self, register: usize) -> u16;
+    fn write_8(&self, register: usize, value: u8);
+    fn write_16(&self, register: usize, value: u16);
+}
+
 /// Memory that a device reads and writes by itself.
 pub trait Dma {
     /// Where the device finds the first byte.
@@ -51,6 +60,9 @@ pub trait Dma {
 
     /// Reads a field that the device may be writing, before any later access to the memory.
     fn load(&self, at: usize) -> u32;
+
+    /// Writes a field that the device may be reading, after all earlier writes to memory.
+    fn publish(&mut self, at: usize, value: u32);
 
     /// Borrows a range that the device has handed over, or has not been given yet.
     fn bytes(&mut self, at: usize, length: usize) -> &mut [u8];

@@ -1,6 +1,6 @@
 //! What the disk logic needs from a disk. Positions and lengths are in bytes, and whole sectors.
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 
 use falsework_orders::Extent;
 
@@ -133,4 +133,32 @@ pub trait Bounce: Controller {
     /// Passes a held read or write, but with a buffer of the VMM's in the guest's place. The data
     /// crosses `lens` between the two: a write's now, and a read's before the guest learns that it is over.
     fn pass_through(&mut self, tag: Tag, lens: Lens);
+}
+
+impl<C: Controller + ?Sized> Controller for Box<C> {
+    fn next_event(&mut self) -> Option<Event> {
+        C::next_event(self)
+    }
+
+    fn answer(&mut self, tag: Tag, verdict: Verdict) {
+        C::answer(self, tag, verdict);
+    }
+
+    fn copy_to_guest(&mut self, tag: Tag, at: u64, data: &[u8]) {
+        C::copy_to_guest(self, tag, at, data);
+    }
+
+    fn copy_from_guest(&mut self, tag: Tag, at: u64, into: &mut [u8]) -> bool {
+        C::copy_from_guest(self, tag, at, into)
+    }
+
+    fn start(&mut self, id: IoId, io: Io) {
+        C::start(self, id, io);
+    }
+}
+
+impl<C: Bounce + ?Sized> Bounce for Box<C> {
+    fn pass_through(&mut self, tag: Tag, lens: Lens) {
+        C::pass_through(self, tag, lens);
+    }
 }

@@ -156,4 +156,6 @@ pub enum FailureCode {
     Firmware,
     /// A disk could not be erased, or still held data afterwards.
     EraseFailed,
+    /// The VMM has met a fault of its own, and halted.
+    Panic,
 }

@@ -6,7 +6,10 @@ use core::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use crate::cpu::instructions::{halt_for_ever, port_read, port_write};
+use crate::{
+    cpu::instructions::{halt_for_ever, port_read, port_write},
+    machine::last_words,
+};
 
 const SERIAL_DATA: u16 = 0x3f8;
 const SERIAL_STATUS: u16 = SERIAL_DATA + 5;
@@ -56,5 +59,6 @@ impl Write for Serial {
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
     say!("the VMM has stopped, and the node needs a reset: {info}");
+    last_words::tell(info);
     halt_for_ever()
 }

@@ -57,7 +57,9 @@ fn main() -> Status {
         }
         Plan::BootAsGuest { disk, launch, .. } => {
             svm::become_guest(launch);
-            firmware::loader::start(disk);
+            if let Some(disk) = disk.find() {
+                firmware::loader::start(disk);
+            }
             say!("the image has no boot loader that firmware would start");
             svm::report_no_loader();
             firmware::wait_for_ever()

@@ -1,17 +1,17 @@
 //! Copies a command out of the guest's memory, and works out what it asks for.
 
 use alloc::{vec, vec::Vec};
-use core::ops::Range;
 
 use falsework_vmm_disk::{Geometry, Lens, Request};
 
 use super::shadow::{
     FIS_BYTES, FIS_HOST_TO_DEVICE, FIS_IS_COMMAND, FLAGS_WRITE, Fis, MAX_REGIONS, REGION_BYTES,
-    Region, TABLE_REGIONS,
+    TABLE_REGIONS,
 };
 use crate::{
     Platform,
     ata::{self, Meaning, Protocol},
+    regions::{self, Region},
 };
 
 const FLAGS_ATAPI: u16 = 1 << 5;
@@ -113,24 +113,6 @@ impl Captured {
         }
     }
 
-    /// Calls `visit` for each piece of `length` bytes at `at` in the buffer, with the piece's
-    /// address and its place among those bytes.
-    pub fn for_each_piece(
-        &self,
-        at: usize,
-        length: usize,
-        mut visit: impl FnMut(u64, Range<usize>),
-    ) {
-        let mut start = 0;
-        for region in &self.regions {
-            let (from, to) = (start.max(at), (start + region.length).min(at + length));
-            if from < to {
-                visit(region.address + (from - start) as u64, from - at..to - at);
-            }
-            start += region.length;
-        }
-    }
-
     /// Puts memory of the VMM's in the place of a read's or a write's buffer.
     pub fn bounce(&mut self, platform: &impl Platform, lens: Lens) {
         self.payload = match self.meaning {
@@ -161,9 +143,7 @@ impl Captured {
     pub fn deliver(&mut self, platform: &impl Platform) {
         if let (Some(lens), Meaning::Read(extent)) = (&self.lens, self.meaning) {
             lens.open(extent.offset, &mut self.payload);
-            self.for_each_piece(0, self.payload.len(), |address, piece| {
-                platform.write_guest(address, &self.payload[piece])
-            });
+            regions::write(platform, &self.regions, 0, &self.payload);
         }
     }
 
@@ -194,9 +174,7 @@ impl Captured {
 
     fn read_buffer(&self, platform: &impl Platform, length: usize) -> Vec<u8> {
         let mut data = vec![0; length];
-        self.for_each_piece(0, length, |address, piece| {
-            platform.read_guest(address, &mut data[piece])
-        });
+        regions::read(platform, &self.regions, 0, &mut data);
         data
     }
 

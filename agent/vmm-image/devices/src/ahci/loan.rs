@@ -10,11 +10,12 @@ use falsework_vmm_disk::{DiskError, Event, Io, IoId};
 
 use super::{
     port::{self, Port},
-    shadow::{FLAGS_WRITE, Region, Shadow},
+    shadow::{FLAGS_WRITE, Shadow},
 };
 use crate::{
     Dma, Platform,
     ata::{Command, opcode},
+    regions::Region,
 };
 
 /// The size of the buffer that a run of zeros repeats.

@@ -11,12 +11,13 @@ use falsework_vmm_disk::{DiskError, Event, Geometry, Io, IoId, Verdict};
 use super::{
     loan::{BATCH_LIMIT, Loan, ZEROS_BYTES},
     port::{self, Areas, Port, StuckPort},
-    shadow::{HEADER_BYTES, HEADER_TRANSFERRED, Region, Shadow},
+    shadow::{HEADER_BYTES, HEADER_TRANSFERRED, Shadow},
     slots::{Slot, Slots, Stage},
 };
 use crate::{
     Dma, Mediator, Platform, Urgency,
     ata::{Command, Meaning},
+    regions::Region,
 };
 
 /// Reading a register is slow, so polls wait for a FIS in memory. A broken link sends none.

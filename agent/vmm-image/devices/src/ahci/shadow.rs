@@ -1,7 +1,7 @@
 //! The command list, command tables and received-FIS area that the real port uses (4.2).
 
 use super::port::Areas;
-use crate::{Dma, Platform, ata};
+use crate::{Dma, Platform, ata, regions::Region};
 
 pub const SLOTS: usize = 32;
 pub const HEADER_BYTES: usize = 32;
@@ -24,13 +24,6 @@ pub const FLAGS_WRITE: u16 = 1 << 6;
 pub const RECEIVED_BYTES: usize = 0x100;
 /// Where the DMA Setup, PIO Setup, Register and Set Device Bits FISes land, and their sizes.
 const RECEIVED: [(usize, usize); 4] = [(0x00, 28), (0x20, 20), (0x40, 20), (0x58, 8)];
-
-/// A piece of a command's buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Region {
-    pub address: u64,
-    pub length: usize,
-}
 
 /// A Register Host to Device FIS (Serial ATA 3.0, 10.3.4).
 #[derive(Clone, Copy, Debug)]

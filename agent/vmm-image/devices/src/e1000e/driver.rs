@@ -7,7 +7,7 @@ use core::time::Duration;
 use falsework_aoe_wire::{Link, Mac};
 
 use super::registers::*;
-use crate::{Dma, Platform};
+use crate::{Alarm, Card, Dma, Platform, ResetFailed};
 
 const MTU: usize = 9000;
 const ETHERNET_HEADER_BYTES: usize = 14;
@@ -18,11 +18,6 @@ const RECEIVE_BUFFER_BYTES: usize = 16 << 10;
 const RECEIVE_BATCH: usize = 16;
 const TRANSMIT_SLOTS: usize = 64;
 const TRANSMIT_BUFFER_BYTES: usize = 9 << 10;
-
-/// The card did not come out of reset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the network card did not come out of reset")]
-pub struct ResetFailed;
 
 struct Ring<D> {
     descriptors: D,
@@ -86,11 +81,11 @@ pub struct E1000e<P: Platform> {
     transmit: Ring<P::Dma>,
     /// Receive buffers that were used and are not yet the card's again.
     used: usize,
-    alarm: Alarm,
+    alarm: Clock,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Alarm {
+enum Clock {
     Silent,
     Set,
     /// Its last ring has not been asked about.
@@ -157,14 +152,31 @@ impl<P: Platform> E1000e<P> {
             receive,
             transmit,
             used: 0,
-            alarm: Alarm::Silent,
+            alarm: Clock::Silent,
         })
     }
 
-    /// Has the card interrupt 67 ms after its last transmission, or sooner if a frame arrives.
-    pub fn set_alarm(&mut self) {
-        if self.alarm == Alarm::Silent {
-            self.alarm = Alarm::Set;
+    fn mask_alarm(&self) -> bool {
+        self.platform.write(INTERRUPT_MASK_CLEAR, !0);
+        self.platform.read(INTERRUPT_CAUSES) & INTERRUPT_TRANSMITTED != 0
+    }
+}
+
+impl<P: Platform> Card for E1000e<P> {
+    fn stop(&mut self) -> Result<(), ResetFailed> {
+        reset(&self.platform)
+    }
+
+    fn alarm(&mut self) -> Option<&mut dyn Alarm> {
+        Some(self)
+    }
+}
+
+impl<P: Platform> Alarm for E1000e<P> {
+    /// The card interrupts 67 ms after its last transmission, or sooner if a frame arrives.
+    fn set(&mut self) {
+        if self.alarm == Clock::Silent {
+            self.alarm = Clock::Set;
             self.platform.write(TRANSMIT_INTERRUPT_DELAY, LONGEST_DELAY);
             self.platform
                 .write(INTERRUPT_MASK_SET, INTERRUPT_TRANSMITTED);
@@ -173,42 +185,29 @@ impl<P: Platform> E1000e<P> {
         }
     }
 
-    /// True if the alarm has rung since it was set. Its interrupt has then arrived, and no other
-    /// will until it is set again.
-    pub fn silence_alarm(&mut self) -> bool {
+    fn silence(&mut self) -> bool {
         match self.alarm {
-            Alarm::Set => {
-                self.alarm = Alarm::Silent;
+            Clock::Set => {
+                self.alarm = Clock::Silent;
                 self.mask_alarm()
             }
-            Alarm::Stopping => {
-                self.alarm = Alarm::Stopped;
+            Clock::Stopping => {
+                self.alarm = Clock::Stopped;
                 true
             }
-            Alarm::Silent | Alarm::Stopped => false,
+            Clock::Silent | Clock::Stopped => false,
         }
     }
 
-    /// Rings at once if the alarm is set, and then never again.
-    pub fn stop_alarm(&mut self) {
-        if self.alarm == Alarm::Set {
+    fn retire(&mut self) {
+        if self.alarm == Clock::Set {
             self.platform
                 .write(INTERRUPT_CAUSE_SET, INTERRUPT_TRANSMITTED);
             self.mask_alarm();
-            self.alarm = Alarm::Stopping;
+            self.alarm = Clock::Stopping;
         } else {
-            self.alarm = Alarm::Stopped;
+            self.alarm = Clock::Stopped;
         }
-    }
-
-    fn mask_alarm(&self) -> bool {
-        self.platform.write(INTERRUPT_MASK_CLEAR, !0);
-        self.platform.read(INTERRUPT_CAUSES) & INTERRUPT_TRANSMITTED != 0
-    }
-
-    /// Ends all DMA, and leaves the card as a driver expects to find it.
-    pub fn stop(&mut self) -> Result<(), ResetFailed> {
-        reset(&self.platform)
     }
 }
 

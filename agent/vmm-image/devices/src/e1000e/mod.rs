@@ -3,7 +3,7 @@
 mod driver;
 mod registers;
 
-pub use driver::{E1000e, ResetFailed, permanent_mac};
+pub use driver::{E1000e, permanent_mac};
 
 /// The PCI vendor and device ids that the driver serves.
 pub const PCI_IDS: [(u16, u16); 2] = [(0x8086, 0x10d3), (0x8086, 0x10f6)];

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use crate::model::{
     drive::{IDENTITY, LEFTOVER, SECTORS},
     driver::{self, Driver, boot},
+    for_each_seed,
     hba::register::*,
     machine::Machine,
     memory::{GUEST, Pages},
@@ -128,8 +129,8 @@ fn issue_mutant(machine: &mut Machine, private: u64, rng: &mut Rng) {
 
 #[test]
 fn nothing_that_a_guest_does_gets_a_write_past_its_verdict_or_reaches_the_vmms_memory() {
-    let mut private = Pages::new(0x1_0000);
-    for seed in 0..300 {
+    for_each_seed(300, |seed| {
+        let mut private = Pages::new(0x1_0000);
         let ((mut machine, mut driver), rng) = (boot(seed), &mut Rng::with_seed(seed));
         for step in 0..200 {
             match rng.u8(..20) {
@@ -162,5 +163,5 @@ fn nothing_that_a_guest_does_gets_a_write_past_its_verdict_or_reaches_the_vmms_m
         driver.start_os(&mut machine);
         driver.issue(&mut machine, &Operation::identify());
         assert_eq!(driver.wait(&mut machine), Some(vec![IDENTITY; 512]));
-    }
+    });
 }

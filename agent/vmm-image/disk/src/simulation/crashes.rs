@@ -220,7 +220,7 @@ fn no_cut_loses_a_byte() {
 #[test]
 #[ignore = "long"]
 fn no_cut_loses_a_byte_in_many_more_runs() {
-    assert_all_survive(2000..30_000);
+    assert_all_survive(2000..100_000);
 }
 
 #[test]

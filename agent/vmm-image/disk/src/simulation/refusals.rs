@@ -86,6 +86,32 @@ fn state_that_is_not_as_it_was_left_is_not_resumed() {
 }
 
 #[test]
+fn no_damage_to_the_header_or_the_map_goes_unnoticed() {
+    let mut node = half_filled();
+    let state = node.orders().state.offset;
+    for seed in seeds(300) {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let (offset, used_bytes) = pick(rng, &[(state, 136), (state + 8 * 512, 512)]);
+        let length = 512;
+        let sound = node.machine.disk.read(Extent { offset, length });
+        let mut sector = sound.clone();
+        while sector == sound {
+            let start = rng.usize(..used_bytes);
+            let end = used_bytes.min(start + pick(rng, &[1, 1, 4, 512]));
+            match rng.u8(..3) {
+                0 => sector[start] ^= 1 << rng.u8(..8),
+                1 => sector[start..end].fill(pick(rng, &[0, 0xff])),
+                _ => rng.fill(&mut sector[start..end]),
+            }
+        }
+        node.machine.disk.write_through(offset, &sector);
+        let orders = node.orders();
+        assert_refused(&mut node, orders, FailureCode::StateMissing, "");
+        node.machine.disk.write_through(offset, &sound);
+    }
+}
+
+#[test]
 fn state_is_not_resumed_under_another_image_or_layout() {
     let changes: [fn(&mut StreamOrders); 2] = [|o| o.root[0] ^= 1, |o| o.withheld[0].length += 512];
     for change in changes {

@@ -40,6 +40,8 @@ pub trait NvmeAdmin {
 pub struct NvmeIdentity {
     controller: Vec<u8>,
     namespace: Vec<u8>,
+    /// NSFEAT, of what a namespace says whatever its command set. Version 2.0 brought it.
+    features: u8,
 }
 
 impl NvmeIdentity {
@@ -48,9 +50,19 @@ impl NvmeIdentity {
         let (mut controller, mut namespace) = (vec![0; 4096], vec![0; 4096]);
         admin.run(IDENTIFY, false, 1, &mut controller, COMMAND_LIMIT)?;
         admin.run(IDENTIFY, true, 0, &mut namespace, COMMAND_LIMIT)?;
+        let mut common = vec![0; 4096];
+        let is_recent = controller[82] >= 2;
+        if is_recent
+            && admin
+                .run(IDENTIFY, true, 8, &mut common, COMMAND_LIMIT)
+                .is_err()
+        {
+            common.fill(0);
+        }
         Ok(Self {
             controller,
             namespace,
+            features: common[0],
         })
     }
 
@@ -70,6 +82,26 @@ impl NvmeIdentity {
             .iter()
             .fold(0, |name, &byte| name << 8 | u64::from(byte));
         (name != 0).then(|| format!("{name:#018x}"))
+    }
+
+    /// The most that one command may move, by MDTS, with pages of 4 KiB.
+    pub fn max_transfer_bytes(&self) -> usize {
+        match self.controller[77] {
+            pages @ 1..20 => 4096 << pages,
+            _ => usize::MAX,
+        }
+    }
+
+    /// Whether the controller has a volatile write cache, and the namespace does not disown it.
+    pub fn has_write_cache(&self) -> bool {
+        self.controller[525] & 1 != 0 && self.features & 1 << 5 == 0
+    }
+
+    /// Whether the namespace's present format keeps metadata with each sector.
+    pub fn has_metadata(&self) -> bool {
+        let size = usize::from(self.namespace[26]);
+        let format = size & 0xf | (size >> 5 & 3) << 4;
+        self.namespace[128 + 4 * format..][..2] != [0, 0]
     }
 
     /// The quickest sanitize action in SANICAP: block erase, crypto erase, overwrite.

@@ -8,7 +8,7 @@ use falsework_vmm_devices::ata::{Identity, printable};
 use falsework_vmm_disk::{BlockDevice, DiskError, Geometry};
 use falsework_vmm_preboot::erase::{Erasable, NvmeIdentity, erase_ata, erase_nvme};
 use uefi::{
-    Handle,
+    Handle, boot,
     proto::{
         device_path::{DevicePath, DevicePathNodeEnum},
         media::{
@@ -45,8 +45,45 @@ pub struct Disk {
     pub controller: Option<Function>,
     /// The SATA port that it is plugged straight into.
     pub port: Option<usize>,
+    /// Its number on an NVMe controller.
+    pub namespace: Option<u32>,
     device_path: Shared<DevicePath>,
     blocks: Shared<BlockIO>,
+}
+
+/// How to find a disk again.
+#[derive(Clone, Copy)]
+pub enum Whereabouts {
+    Handle(Handle),
+    /// Firmware's driver has been stopped, and the disk's handle went with it.
+    Namespace {
+        controller: Handle,
+        id: u32,
+    },
+}
+
+impl Whereabouts {
+    pub fn find(self) -> Option<Handle> {
+        let (controller, id) = match self {
+            Self::Handle(handle) => return Some(handle),
+            Self::Namespace { controller, id } => (controller, id),
+        };
+        boot::connect_controller(controller, &[], None, true).ok()?;
+        handles::<BlockIO>().into_iter().find(|&handle| {
+            protocol::<DevicePath>(handle).is_some_and(|path| {
+                namespace_in(&path) == Some(id)
+                    && Function::above(&path).is_some_and(|above| above.handle == controller)
+            })
+        })
+    }
+}
+
+/// The namespace that a path ends in. A partition's goes on from there.
+fn namespace_in(path: &DevicePath) -> Option<u32> {
+    match path.node_iter().last()?.as_enum() {
+        Ok(DevicePathNodeEnum::MessagingNvmeNamespace(node)) => Some(node.namespace_identifier()),
+        _ => None,
+    }
 }
 
 /// Drivers want aligned buffers, so every transfer is made through these.
@@ -89,6 +126,7 @@ impl Disk {
             drive: identify(handle, &device_path),
             controller: Function::above(&device_path),
             port,
+            namespace: namespace_in(&device_path),
             device_path,
             blocks,
         })
@@ -100,6 +138,11 @@ impl Disk {
             Drive::Nvme(drive) => drive.serial(),
             Drive::Other { .. } => String::new(),
         }
+    }
+
+    /// How many I/O queue pairs its controller has, if that is NVMe.
+    pub fn queue_pairs(&self) -> u32 {
+        NvmeNamespace::at(&self.device_path).map_or(0, |mut at| at.queue_pairs())
     }
 
     /// Runs `transfer` on an aligned buffer of `length` bytes, with the media's id and the sector.

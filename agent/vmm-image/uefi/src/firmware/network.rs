@@ -7,7 +7,7 @@ use uefi::{
     Handle,
     boot::{self, ScopedProtocol},
     proto::{
-        device_path::{DevicePath, DeviceSubType, DeviceType},
+        device_path::{DevicePath, DevicePathNodeEnum, DeviceSubType, DeviceType},
         loaded_image::LoadedImage,
         network::snp::{NetworkState, ReceiveFlags, SimpleNetwork},
     },
@@ -28,6 +28,8 @@ pub struct Card {
     handle: Handle,
     pub mac: Mac,
     pub function: Option<Function>,
+    /// The VLANs that it has in firmware's settings.
+    pub vlans: Vec<u16>,
 }
 
 impl Card {
@@ -70,6 +72,7 @@ impl Card {
             handle,
             mac: *address.0.first_chunk()?,
             function: Function::above(&path),
+            vlans: vlans_on(&path),
         })
     }
 
@@ -98,6 +101,22 @@ impl Card {
             lent: Vec::new(),
         })
     }
+}
+
+/// Firmware gives each VLAN a handle, whose path is the card's and one node more.
+fn vlans_on(card: &DevicePath) -> Vec<u16> {
+    let vlan_in = |handle| {
+        let path = protocol::<DevicePath>(handle)?;
+        let mut nodes = path.get()?.node_iter();
+        let is_below = card.node_iter().all(|node| nodes.next() == Some(node));
+        match (nodes.next()?.as_enum(), nodes.next()) {
+            (Ok(DevicePathNodeEnum::MessagingVlan(vlan)), None) if is_below => Some(vlan.vlan_id()),
+            _ => None,
+        }
+    };
+    let vlans = handles::<DevicePath>().into_iter().filter_map(vlan_in);
+    // The id 0 stands for none.
+    vlans.filter(|&id| id != 0).collect()
 }
 
 /// An open card.

@@ -13,6 +13,10 @@ use uefi_raw::protocol::{ata::*, nvme::*};
 
 use super::{Shared, ancestor, protocol};
 
+const GET_FEATURES: u8 = 0x0a;
+/// The number of queues, as it is and as it is by default.
+const QUEUE_COUNTS: [u32; 2] = [0x007, 0x107];
+const FEATURE_LIMIT: Duration = Duration::from_secs(5);
 const FLUSH_LIMIT: Duration = Duration::from_secs(60);
 /// In an ATA status: the command failed, or the drive has.
 const ATA_FAILED: u8 = 0x21;
@@ -154,17 +158,24 @@ impl NvmeNamespace {
         let status = unsafe { (raw.get_namespace)(raw, rest.as_ffi_ptr().cast(), &mut id) };
         status.is_success().then_some(Self { controller, id })
     }
-}
 
-impl NvmeAdmin for NvmeNamespace {
-    fn run(
+    /// How many I/O queue pairs the controller is known to have. Firmware may have asked for fewer.
+    pub fn queue_pairs(&mut self) -> u32 {
+        let ask = |which| self.ask(GET_FEATURES, false, which, &mut [], FEATURE_LIMIT);
+        let answers = QUEUE_COUNTS.map(ask).into_iter().flatten();
+        let pairs = answers.map(|counts| (counts >> 16).min(counts & 0xffff) + 1);
+        pairs.max().unwrap_or(0)
+    }
+
+    /// Gives the first word of the command's completion.
+    fn ask(
         &mut self,
         opcode: u8,
         on_namespace: bool,
         dword10: u32,
         reply: &mut [u8],
         limit: Duration,
-    ) -> Result<(), DiskError> {
+    ) -> Result<u32, DiskError> {
         let command = NvmExpressCommand {
             cdw0: opcode.into(),
             flags: NvmExpressCommandCdwValidity::CDW_10.bits(),
@@ -193,10 +204,20 @@ impl NvmeAdmin for NvmeNamespace {
         // SAFETY: with no event the call blocks, so all that the packet points at outlives it.
         let status = unsafe { (raw.pass_thru)(raw, command.nsid, &mut packet, ptr::null_mut()) };
         reply.copy_from_slice(data);
-        if status.is_success() {
-            Ok(())
-        } else {
-            Err(DiskError)
-        }
+        (status.is_success().then_some(completion.dw0)).ok_or(DiskError)
+    }
+}
+
+impl NvmeAdmin for NvmeNamespace {
+    fn run(
+        &mut self,
+        opcode: u8,
+        on_namespace: bool,
+        dword10: u32,
+        reply: &mut [u8],
+        limit: Duration,
+    ) -> Result<(), DiskError> {
+        self.ask(opcode, on_namespace, dword10, reply, limit)
+            .map(drop)
     }
 }

@@ -105,13 +105,17 @@ impl Function {
     /// The address in a memory BAR.
     pub fn bar(&self, number: u8) -> u64 {
         let word = FIRST_BAR_WORD + usize::from(number);
-        let low = self.header[word];
-        let high = if low & BAR_IS_64_BITS == 0 {
-            0
-        } else {
+        let high = if self.is_bar_wide(number) {
             self.header[word + 1]
+        } else {
+            0
         };
-        u64::from(high) << 32 | u64::from(low & !0xf)
+        u64::from(high) << 32 | u64::from(self.header[word] & !0xf)
+    }
+
+    /// Whether the next BAR is this one's upper half.
+    pub fn is_bar_wide(&self, number: u8) -> bool {
+        self.header[FIRST_BAR_WORD + usize::from(number)] & BAR_IS_64_BITS != 0
     }
 
     /// The page of memory that holds its configuration space.

@@ -2,7 +2,6 @@
 
 use core::{arch::asm, ops::Range};
 
-use falsework_vmm_devices::Mediator;
 use falsework_vmm_guest::{
     instruction::mask,
     ipi::{self, Touch},

@@ -1,13 +1,14 @@
 //! The disk logic, with the mediator on one side of it and the network on the other.
 
+use alloc::boxed::Box;
 use core::time::Duration;
 
 use falsework_aoe_wire::Client;
 use falsework_orders::{Failure, FailureCode};
-use falsework_vmm_devices::{Mediator, Urgency, ahci::Ahci, e1000e::E1000e};
+use falsework_vmm_devices::{Alarm, Card, Mediator, Tagged, Urgency};
 use falsework_vmm_disk::{Activity, Duty, Guest, Need};
 
-use super::{Layout, Registers, layout::Decoding};
+use super::{Layout, layout::Decoding};
 use crate::{clock, console::say};
 
 /// How far the VMM is from gone.
@@ -25,9 +26,9 @@ pub enum Stage {
 pub struct Engine {
     layout: &'static Layout,
     duty: Duty,
-    pub mediator: Ahci<Registers>,
+    pub mediator: Box<dyn Mediator + Send>,
     client: Client,
-    pub card: E1000e<Registers>,
+    pub card: Tagged<dyn Card + Send>,
     pub alarm_set_at: Duration,
     stage: Stage,
 }
@@ -36,9 +37,9 @@ impl Engine {
     pub fn new(
         layout: &'static Layout,
         duty: Duty,
-        mediator: Ahci<Registers>,
+        mediator: Box<dyn Mediator + Send>,
         client: Client,
-        card: E1000e<Registers>,
+        card: Tagged<dyn Card + Send>,
     ) -> Self {
         Self {
             layout,
@@ -53,6 +54,10 @@ impl Engine {
 
     pub fn stage(&self) -> Stage {
         self.stage
+    }
+
+    pub fn alarm(&mut self) -> Option<&mut dyn Alarm> {
+        self.card.port.alarm()
     }
 
     pub fn mediated_bytes(&self) -> u64 {
@@ -75,12 +80,14 @@ impl Engine {
         self.mediator.poll();
 
         if self.stage == Stage::Mediating && self.duty.is_complete() && self.mediator.hand_back() {
-            self.card.stop_alarm();
+            if let Some(alarm) = self.alarm() {
+                alarm.retire();
+            }
             self.stage = Stage::Leaving;
         }
         if self.duty.is_dismissed() {
             // A card that will not reset is silenced all the same, by losing the bus.
-            let _ = self.card.stop();
+            let _ = self.card.port.stop();
             self.layout.card.disable();
             self.stage = Stage::Dismissed;
         }

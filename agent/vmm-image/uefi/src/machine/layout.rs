@@ -3,7 +3,6 @@
 use alloc::boxed::Box;
 use core::ops::Range;
 
-use falsework_vmm_devices::e1000e;
 use falsework_vmm_guest::paging::PAGE_BYTES;
 
 use crate::cpu::features;
@@ -12,6 +11,8 @@ const COMMAND: Range<u64> = 4..6;
 const COMMAND_MEMORY_AND_BUS_MASTER: u16 = 0b110;
 const COMMAND_NO_LINE_INTERRUPT: u16 = 1 << 10;
 const CAPABILITIES: u64 = 0x34;
+/// Their list could be a loop.
+const MOST_CAPABILITIES: usize = 48;
 const CAPABILITY_MSI: u8 = 5;
 const MSI_ENABLED: u32 = 1 << 16;
 const MSI_64_BITS: u32 = 1 << 23;
@@ -30,6 +31,8 @@ pub struct Attachment {
     pub legacy_id: Option<u16>,
     /// The BAR that holds its registers.
     pub bar: u8,
+    /// The next BAR is that one's upper half.
+    pub is_bar_wide: bool,
     /// Where firmware put those.
     pub registers: u64,
 }
@@ -49,6 +52,18 @@ impl Attachment {
     /// Lets it answer and master the bus, and never use its interrupt line.
     pub fn enable(&self) {
         self.set_command(COMMAND_MEMORY_AND_BUS_MASTER | COMMAND_NO_LINE_INTERRUPT);
+    }
+
+    /// Lets it answer and master the bus, whatever a driver that has just stopped left behind.
+    pub fn keep_enabled(&self) {
+        self.set_command(self.read(COMMAND.start) as u16 | COMMAND_MEMORY_AND_BUS_MASTER);
+    }
+
+    /// The first 64 bits of its registers, for a device where reading them changes nothing.
+    pub fn first_register(&self) -> u64 {
+        // SAFETY: firmware has mapped the registers, to drive the device.
+        let half = |at| unsafe { ((self.registers + at) as *const u32).read_volatile() };
+        u64::from(half(0)) | u64::from(half(4)) << 32
     }
 
     pub fn disable(&self) {
@@ -74,31 +89,43 @@ impl Attachment {
 
     /// Whether a write at `offset` of the configuration space could change [`Self::decoding`].
     pub fn is_decoding_register(&self, offset: u64) -> bool {
-        COMMAND.contains(&offset) || offset & !3 == self.bar_offset()
+        let bar_bytes = if self.is_bar_wide { 8 } else { 4 };
+        COMMAND.contains(&offset) || offset.wrapping_sub(self.bar_offset()) < bar_bytes
     }
 
     pub fn decoding(&self) -> Decoding {
-        let read = |offset| self.read(offset);
-        let (command, address) = (read(COMMAND.start) as u16, read(self.bar_offset()) & !0xf);
-        match (command & COMMAND_MEMORY_AND_BUS_MASTER, address) {
-            (COMMAND_MEMORY_AND_BUS_MASTER, _) if address == self.registers as u32 => {
-                Decoding::Working
-            }
-            (0b010 | 0b110, 1..SIZING) if address != self.registers as u32 => Decoding::Moved,
+        let command = self.read(COMMAND.start) as u16 & COMMAND_MEMORY_AND_BUS_MASTER;
+        let low = self.read(self.bar_offset()) & !0xf;
+        let high = match self.is_bar_wide {
+            true => self.read(self.bar_offset() + 4),
+            false => 0,
+        };
+        let address = u64::from(high) << 32 | u64::from(low);
+        let is_sizing = low >= SIZING || high >= SIZING;
+        match (command, address == self.registers) {
+            (COMMAND_MEMORY_AND_BUS_MASTER, true) => Decoding::Working,
+            (0b010 | 0b110, false) if address != 0 && !is_sizing => Decoding::Moved,
             _ => Decoding::Paused,
         }
     }
 
-    /// Where its MSI capability is (PCI 3.0, 6.8.1).
-    fn msi(&self) -> Option<u64> {
+    /// Where in its configuration space each of its capabilities is (PCI 3.0, 6.7).
+    pub fn capabilities(&self) -> impl Iterator<Item = u64> {
         let link = |word: u32| Some(u64::from(word & 0xfc)).filter(|&at| at != 0);
-        core::iter::successors(link(self.read(CAPABILITIES)), |&at| {
+        core::iter::successors(link(self.read(CAPABILITIES)), move |&at| {
             link(self.read(at) >> 8)
         })
-        .find(|&at| self.read(at) as u8 == CAPABILITY_MSI)
+        .take(MOST_CAPABILITIES)
     }
 
-    fn read(&self, offset: u64) -> u32 {
+    /// Where its MSI capability is (6.8.1).
+    fn msi(&self) -> Option<u64> {
+        self.capabilities()
+            .find(|&at| self.read(at) as u8 == CAPABILITY_MSI)
+    }
+
+    /// Reads a word of its configuration space.
+    pub fn read(&self, offset: u64) -> u32 {
         // SAFETY: this is a register of the function's configuration space.
         unsafe { ((self.configuration + offset) as *const u32).read_volatile() }
     }
@@ -124,6 +151,7 @@ pub struct Layout {
     pub trampoline: u64,
     pub controller: Attachment,
     pub card: Attachment,
+    card_register_bytes: u64,
 }
 
 impl Layout {
@@ -131,7 +159,7 @@ impl Layout {
         memory: Range<u64>,
         trampoline: u64,
         controller: Attachment,
-        card: Attachment,
+        (card, card_register_bytes): (Attachment, u64),
     ) -> &'static Self {
         let address_limit = features::address_limit();
         Box::leak(Box::new(Self {
@@ -140,6 +168,7 @@ impl Layout {
             trampoline,
             controller,
             card,
+            card_register_bytes,
         }))
     }
 
@@ -148,7 +177,7 @@ impl Layout {
         [
             self.memory.clone(),
             self.trampoline..self.trampoline + PAGE_BYTES,
-            self.card.registers..self.card.registers + e1000e::BAR_BYTES,
+            self.card.registers..self.card.registers + self.card_register_bytes,
         ]
     }
 

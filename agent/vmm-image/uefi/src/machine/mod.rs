@@ -7,6 +7,7 @@
 mod bus;
 pub mod cpus;
 mod engine;
+pub mod last_words;
 mod layout;
 mod registers;
 mod turns;

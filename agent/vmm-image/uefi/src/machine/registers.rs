@@ -5,7 +5,7 @@ use core::{
     time::Duration,
 };
 
-use falsework_vmm_devices::{Dma, Platform};
+use falsework_vmm_devices::{Dma, Narrow, Platform};
 
 use super::{Attachment, Layout};
 use crate::{clock, heap};
@@ -24,8 +24,35 @@ impl Registers {
         }
     }
 
-    fn pointer(&self, register: usize) -> *mut u32 {
-        (self.base + register as u64) as *mut u32
+    fn get<T>(&self, register: usize) -> T {
+        // SAFETY: a driver names only registers of its own device.
+        let value = unsafe { ((self.base + register as u64) as *const T).read_volatile() };
+        fence(Ordering::Acquire);
+        value
+    }
+
+    fn set<T>(&self, register: usize, value: T) {
+        fence(Ordering::Release);
+        // SAFETY: as above, and it points the device only at memory that is its own or the guest's.
+        unsafe { ((self.base + register as u64) as *mut T).write_volatile(value) };
+    }
+}
+
+impl Narrow for Registers {
+    fn read_8(&self, register: usize) -> u8 {
+        self.get(register)
+    }
+
+    fn read_16(&self, register: usize) -> u16 {
+        self.get(register)
+    }
+
+    fn write_8(&self, register: usize, value: u8) {
+        self.set(register, value);
+    }
+
+    fn write_16(&self, register: usize, value: u16) {
+        self.set(register, value);
     }
 }
 
@@ -33,16 +60,11 @@ impl Platform for Registers {
     type Dma = Pages;
 
     fn read(&self, register: usize) -> u32 {
-        // SAFETY: a driver names only registers of its own device.
-        let value = unsafe { self.pointer(register).read_volatile() };
-        fence(Ordering::Acquire);
-        value
+        self.get(register)
     }
 
     fn write(&self, register: usize, value: u32) {
-        fence(Ordering::Release);
-        // SAFETY: as above, and it points the device only at memory that is its own or the guest's.
-        unsafe { self.pointer(register).write_volatile(value) };
+        self.set(register, value);
     }
 
     fn allocate(&self, length: usize) -> Pages {
@@ -90,6 +112,13 @@ impl Dma for Pages {
         let value = unsafe { ((self.address + at as u64) as *const u32).read_volatile() };
         fence(Ordering::Acquire);
         value
+    }
+
+    fn publish(&mut self, at: usize, value: u32) {
+        assert!(at.is_multiple_of(4) && at + 4 <= self.length);
+        fence(Ordering::Release);
+        // SAFETY: as above.
+        unsafe { ((self.address + at as u64) as *mut u32).write_volatile(value) };
     }
 
     fn bytes(&mut self, at: usize, length: usize) -> &mut [u8] {

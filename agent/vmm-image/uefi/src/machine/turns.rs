@@ -2,7 +2,8 @@
 //! limit while a CPU has nothing else to do, and otherwise a little at each interrupt.
 //!
 //! Exits cost the guest time, so interrupts are watched only while there is work that is due. SVM
-//! has no timer that would bring the VMM back afterwards. The network card's serves, as an NMI.
+//! has no timer that would bring the VMM back afterwards. The network card's serves, as an NMI,
+//! if it has one.
 
 use core::{
     sync::atomic::{
@@ -13,7 +14,6 @@ use core::{
 };
 
 use falsework_orders::FailureCode;
-use falsework_vmm_devices::Mediator;
 use falsework_vmm_disk::{Activity, Guest, Need};
 use spin::{Mutex, MutexGuard, Once};
 
@@ -22,7 +22,10 @@ use super::{
     cpus::{Cpu, Presence},
     engine::Stage,
 };
-use crate::clock::{self, Deadline};
+use crate::{
+    clock::{self, Deadline},
+    cpu::instructions::halt_for_ever,
+};
 
 /// How long an interrupt may be kept waiting while a command of the guest's is held.
 const INTERRUPT_SLICE: Duration = Duration::from_millis(2);
@@ -33,6 +36,8 @@ const IDLE_SLICE: Duration = Duration::from_micros(250);
 /// waits for the echo.
 const ECHO: Duration = Duration::from_micros(400);
 const EARLY: Duration = Duration::from_millis(5);
+/// How long a CPU that has failed waits for the others to stop working.
+const LAST_TURN: Duration = Duration::from_secs(1);
 const NOBODY: u32 = u32::MAX;
 
 /// What an idle CPU is to do next.
@@ -54,6 +59,7 @@ pub struct Turns {
     stage: AtomicU8,
     wants_interrupts: AtomicBool,
     is_steady: AtomicBool,
+    has_failed: AtomicBool,
     /// How many interrupts have been seen, and how many reads of the keyboard controller.
     interrupts: AtomicU64,
     inputs: AtomicU64,
@@ -70,6 +76,7 @@ impl Turns {
             worker: AtomicU32::new(NOBODY),
             wants_interrupts: AtomicBool::new(true),
             is_steady: AtomicBool::new(false),
+            has_failed: AtomicBool::new(false),
             interrupts: AtomicU64::new(0),
             inputs: AtomicU64::new(0),
             alarmed: Once::new(),
@@ -79,6 +86,7 @@ impl Turns {
     /// Waits for the engine. The lock has no queue, since an INIT may take any waiter away.
     pub fn lock(&self) -> MutexGuard<'_, Engine> {
         loop {
+            self.halt_if_failed();
             if let Some(engine) = self.engine.try_lock() {
                 self.is_wanted.store(false, Relaxed);
                 return engine;
@@ -88,8 +96,25 @@ impl Turns {
         }
     }
 
+    /// Stops all work for good, and takes the engine whoever holds it. None if the card is stopped.
+    pub fn seize(&self) -> Option<MutexGuard<'_, Engine>> {
+        self.has_failed.store(true, SeqCst);
+        Deadline::after(LAST_TURN).wait();
+        // SAFETY: nobody takes the lock any more. A holder is this CPU, or has halted in `poll`, or
+        // waits on the disk controller and will halt before it reaches the card.
+        unsafe { self.engine.force_unlock() };
+        (self.engine.try_lock()).filter(|_| !self.is_at(Stage::Dismissed))
+    }
+
     fn lock_if_unwanted(&self) -> Option<MutexGuard<'_, Engine>> {
+        self.halt_if_failed();
         (!self.is_wanted.load(Relaxed)).then(|| self.engine.try_lock())?
+    }
+
+    fn halt_if_failed(&self) {
+        if self.has_failed.load(SeqCst) {
+            halt_for_ever();
+        }
     }
 
     pub fn is_at(&self, stage: Stage) -> bool {
@@ -119,8 +144,9 @@ impl Machine {
     pub fn start_alarm_once(&self, cpu: &Cpu) {
         self.turns.alarmed.call_once(|| {
             let mut engine = self.turns.lock();
+            let alarm = engine.alarm()?;
             self.layout.card.interrupt_by_nmi(cpu.apic_id).then(|| {
-                engine.card.set_alarm();
+                alarm.set();
                 cpu.apic_id
             })
         });
@@ -128,7 +154,7 @@ impl Machine {
 
     /// True if the alarm has rung on `cpu`, whose pending NMI is then not the guest's.
     pub fn silence_alarm(&self, cpu: &Cpu) -> bool {
-        self.is_alarmed(cpu) && self.turns.lock().card.silence_alarm()
+        self.is_alarmed(cpu) && self.turns.lock().alarm().is_some_and(|it| it.silence())
     }
 
     pub fn set_alarm(&self, cpu: &Cpu) {
@@ -139,7 +165,9 @@ impl Machine {
         if clock::now() < engine.alarm_set_at + EARLY {
             Deadline::after(ECHO).wait();
         }
-        engine.card.set_alarm();
+        if let Some(alarm) = engine.alarm() {
+            alarm.set();
+        }
         engine.alarm_set_at = clock::now();
     }
 
@@ -231,6 +259,7 @@ impl Machine {
     }
 
     fn poll(&self, engine: &mut Engine, guest: Guest) -> Need {
+        self.turns.halt_if_failed();
         let before = engine.stage();
         if before == Stage::Leaving && self.cpus.present() == 1 {
             engine.say_farewell();

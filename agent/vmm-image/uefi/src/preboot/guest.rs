@@ -1,6 +1,6 @@
 //! The verbs `stream` and `cipher`, up to the moment when the guest starts.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{boxed::Box, format, string::String, vec::Vec};
 use core::ops::Range;
 
 use falsework_aoe_wire::Link;
@@ -8,7 +8,10 @@ use falsework_orders::{
     CipherOrders, DiskIdentity, Failure, FailureCode, StreamOrders, WrappedKey,
 };
 use falsework_vmm_cipher::Xts;
-use falsework_vmm_devices::{ahci::Ahci, e1000e::E1000e};
+use falsework_vmm_devices::{
+    self as devices, Mediator, Tagged, ahci::Ahci, e1000e::E1000e, nvme::Nvme,
+    virtio_net::VirtioNet,
+};
 use falsework_vmm_disk::{BlockDevice, Duty, Keys};
 use falsework_vmm_guest::paging::PAGE_BYTES;
 use falsework_vmm_preboot::recipient::Recipient;
@@ -16,14 +19,14 @@ use falsework_vmm_preboot::recipient::Recipient;
 use super::{
     Plan, failure,
     session::Session,
-    survey::{Survey, usable_card, usable_cpus, usable_disk},
+    survey::{CardModel, DiskAccess, Survey, usable_card, usable_cpus, usable_disk},
 };
 use crate::{
     clock,
     console::say,
     firmware::{
         self, acpi, boot_order,
-        disks::{Disk, Drive},
+        disks::{Disk, Whereabouts},
         loader, memory_reset,
         network::Card,
         pci::Function,
@@ -39,8 +42,9 @@ const HIGHEST_TRAMPOLINE: u64 = 0x7_ffff;
 struct Parts {
     apic_ids: Vec<u32>,
     controller: Attachment,
-    port: usize,
+    access: DiskAccess,
     card: Attachment,
+    card_model: CardModel,
     card_function: Function,
     trampoline: u64,
 }
@@ -48,6 +52,7 @@ struct Parts {
 /// The pre-boot stage, once it knows its disk.
 pub struct Stage {
     disk: Disk,
+    other_disks: Vec<Disk>,
     card: Card,
     session: Session,
     /// The VMM's reserved range.
@@ -57,7 +62,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(
-        survey: Survey,
+        mut survey: Survey,
         ordered: &DiskIdentity,
         mut session: Session,
         memory: Range<u64>,
@@ -65,7 +70,8 @@ impl Stage {
         let mac = session.link.mac();
         let card = survey.cards.into_iter().find(|card| card.mac == mac);
         Self {
-            disk: find_disk(survey.disks, ordered).unwrap_or_else(|why| session.fail(why)),
+            disk: take_disk(&mut survey.disks, ordered).unwrap_or_else(|why| session.fail(why)),
+            other_disks: survey.disks,
             card: card.expect("the session runs on a card"),
             session,
             memory,
@@ -125,7 +131,8 @@ impl Stage {
 
     /// A disk that boots by itself does so on any hardware. Otherwise this is known before the first write.
     fn find_parts(&mut self) -> Parts {
-        find_parts(&self.disk, &self.card).unwrap_or_else(|why| self.session.fail(why))
+        find_parts(&self.disk, &self.other_disks, &self.card)
+            .unwrap_or_else(|why| self.session.fail(why))
     }
 
     fn launch(self, duty: Result<Option<Duty>, Failure>, parts: Option<Parts>) -> Plan {
@@ -143,17 +150,29 @@ impl Stage {
         }
         acpi::hide_iommus();
 
-        let layout = Layout::settle(self.memory, parts.trampoline, parts.controller, parts.card);
-        let write_cache = matches!(&disk.drive, Drive::Ata(drive) if drive.is_write_cache_on());
-        let registers = Registers::new(&layout.controller, layout);
-        let mediator = Ahci::attach(registers, parts.port, disk.geometry(), write_cache)
-            .unwrap_or_else(|why| session.fail(failure(FailureCode::DiskError, format!("{why}"))));
+        let layout = Layout::settle(
+            self.memory,
+            parts.trampoline,
+            parts.controller,
+            (parts.card, parts.card_model.register_bytes()),
+        );
+        let path = disk.path.clone();
+        let (mediator, whereabouts) =
+            take_controller(disk, parts.access, layout).unwrap_or_else(|why| session.fail(why));
 
+        machine::last_words::prepare(session.successor());
         let Session {
             mut client, link, ..
         } = session;
+        let vlan = link.vlan;
         drop(link);
-        let card = take_card(&parts.card_function, layout, self.card.mac).unwrap_or_else(|why| {
+        let card = take_card(
+            &parts.card_function,
+            parts.card_model,
+            layout,
+            self.card.mac,
+        )
+        .unwrap_or_else(|why| {
             say!("stopped: {why}");
             firmware::wait_for_ever()
         });
@@ -164,30 +183,29 @@ impl Stage {
         } else {
             "streaming onto"
         };
-        say!("{work} {}", disk.path);
+        say!("{work} {path}");
         machine::assemble(
             layout,
             &parts.apic_ids,
             acpi::hide_suspend(),
-            Engine::new(layout, duty, mediator, client, card),
+            Engine::new(layout, duty, mediator, client, Tagged::new(card, vlan)),
         );
         Plan::BootAsGuest {
-            disk: disk.handle,
+            disk: whereabouts,
             launch: svm::prepare(),
             holds_key: self.holds_key,
         }
     }
 }
 
-fn find_disk(disks: Vec<Disk>, ordered: &DiskIdentity) -> Result<Disk, Failure> {
-    let mut matching: Vec<Disk> = disks
-        .into_iter()
-        .filter(|disk| disk.serial() == ordered.serial)
-        .collect();
+fn take_disk(disks: &mut Vec<Disk>, ordered: &DiskIdentity) -> Result<Disk, Failure> {
+    let mut matching =
+        Vec::from_iter((0..disks.len()).filter(|&at| disks[at].serial() == ordered.serial));
+    // The namespaces of an NVMe drive share its serial number.
     if ordered.serial.is_empty() || matching.len() > 1 {
-        matching.retain(|disk| disk.path == ordered.path);
+        matching.retain(|&at| disks[at].path == ordered.path);
     }
-    matching.pop().ok_or_else(|| {
+    matching.pop().map(|at| disks.remove(at)).ok_or_else(|| {
         let message = format!(
             "no disk has the serial number {:?}; it was at {}",
             ordered.serial, ordered.path
@@ -196,15 +214,17 @@ fn find_disk(disks: Vec<Disk>, ordered: &DiskIdentity) -> Result<Disk, Failure> 
     })
 }
 
-fn find_parts(disk: &Disk, card: &Card) -> Result<Parts, Failure> {
+fn find_parts(disk: &Disk, others: &[Disk], card: &Card) -> Result<Parts, Failure> {
     let unsupported = |why| failure(FailureCode::UnsupportedHardware, why);
     let apic_ids = usable_cpus().map_err(unsupported)?;
-    let (controller, port) = usable_disk(disk).map_err(unsupported)?;
+    let (controller, access) = usable_disk(disk, others).map_err(unsupported)?;
+    let (attachment, card_model) = usable_card(card).map_err(unsupported)?;
     Ok(Parts {
         apic_ids,
         controller,
-        port,
-        card: usable_card(card).map_err(unsupported)?,
+        access,
+        card: attachment,
+        card_model,
         card_function: card.function.clone().expect("a usable card is on PCI"),
         trampoline: firmware::reserve(PAGE_BYTES, HIGHEST_TRAMPOLINE).map_err(|_| {
             failure(
@@ -215,15 +235,55 @@ fn find_parts(disk: &Disk, card: &Card) -> Result<Parts, Failure> {
     })
 }
 
+/// Puts a mediator between the disk's controller and whoever drives it next.
+fn take_controller(
+    disk: Disk,
+    access: DiskAccess,
+    layout: &'static Layout,
+) -> Result<(Box<dyn Mediator + Send>, Whereabouts), Failure> {
+    let registers = Registers::new(&layout.controller, layout);
+    match access {
+        DiskAccess::Ahci { port, write_cache } => {
+            let mediator = Ahci::attach(registers, port, disk.geometry(), write_cache)
+                .map_err(|why| failure(FailureCode::DiskError, format!("{why}")))?;
+            Ok((Box::new(mediator), Whereabouts::Handle(disk.handle)))
+        }
+        // No register tells where firmware's queues are. So it must make them again, as the guest.
+        DiskAccess::Nvme(drive) => {
+            let function = disk.controller.expect("a usable disk is on PCI");
+            take(&function).map_err(|why| failure(FailureCode::Firmware, why))?;
+            layout.controller.keep_enabled();
+            let (controller, id) = (function.handle, drive.disk.id);
+            let mediator = Nvme::attach(registers, drive);
+            Ok((
+                Box::new(mediator),
+                Whereabouts::Namespace { controller, id },
+            ))
+        }
+    }
+}
+
 /// Takes the card from firmware's driver, and starts the VMM's own.
 fn take_card(
     function: &Function,
+    model: CardModel,
     layout: &'static Layout,
     mac: [u8; 6],
-) -> Result<E1000e<Registers>, String> {
-    let status =
-        |error: uefi::Error| format!("firmware will not give up {function}: {}", error.status());
-    function.disconnect().map_err(status)?;
+) -> Result<Box<dyn devices::Card + Send>, String> {
+    take(function)?;
     layout.card.enable();
-    E1000e::start(Registers::new(&layout.card, layout), mac).map_err(|why| format!("{why}"))
+    let registers = Registers::new(&layout.card, layout);
+    let describe = |why| format!("{why}");
+    Ok(match model {
+        CardModel::E1000e => Box::new(E1000e::start(registers, mac).map_err(describe)?),
+        CardModel::Virtio(windows) => {
+            Box::new(VirtioNet::start(registers, windows, mac).map_err(describe)?)
+        }
+    })
+}
+
+fn take(function: &Function) -> Result<(), String> {
+    function
+        .disconnect()
+        .map_err(|error| format!("firmware will not give up {function}: {}", error.status()))
 }

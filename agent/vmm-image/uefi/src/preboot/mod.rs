@@ -14,7 +14,12 @@ use falsework_vmm_preboot::recipient::Recipient;
 use uefi::Handle;
 
 use self::{guest::Stage, session::Session, survey::Survey};
-use crate::{clock, console::say, firmware, svm::Launch};
+use crate::{
+    clock,
+    console::say,
+    firmware::{self, disks::Whereabouts},
+    svm::Launch,
+};
 
 /// What the original is to do next.
 #[derive(Clone, Copy)]
@@ -25,7 +30,7 @@ pub enum Plan {
     BootAlone { disk: Handle },
     /// Start the disk's OS under the VMM.
     BootAsGuest {
-        disk: Handle,
+        disk: Whereabouts,
         launch: Launch,
         holds_key: bool,
     },

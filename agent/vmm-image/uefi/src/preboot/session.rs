@@ -1,10 +1,11 @@
 //! The session with the AoE server, before the guest starts. Every call waits for as long as it takes.
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 use core::time::Duration;
 
-use falsework_aoe_wire::{Call, Client, Link};
+use falsework_aoe_wire::{Call, Client};
 use falsework_orders::{Failure, Report, encode};
+use falsework_vmm_devices::Tagged;
 use falsework_vmm_preboot::arguments::Arguments;
 
 use crate::{
@@ -19,22 +20,32 @@ use crate::{
 
 /// How long the card that we came through has to itself. Opening the others takes time.
 const HEAD_START: Duration = Duration::from_secs(2);
+/// How long each network on a card is tried, where firmware has given it VLANs.
+const TURN: Duration = Duration::from_secs(3);
 
-pub struct Session<L = Port> {
+pub struct Session {
     pub client: Client,
-    pub link: L,
+    pub link: Tagged<Port>,
+    arguments: Arguments,
     is_server_silent: bool,
 }
 
 impl Session {
-    /// Finds the card on which a server knows this node.
+    /// Finds the card, and the VLAN if any, on which a server knows this node.
     pub fn connect(arguments: &Arguments, cards: &[Card]) -> Self {
         let seed = entropy::seed();
+        let client = || Client::new(arguments.server_key, arguments.token, seed);
         let open = |card: &Card| match card.open() {
-            Ok(port) => Some(Self::new(
-                Client::new(arguments.server_key, arguments.token, seed),
-                port,
-            )),
+            Ok(port) => {
+                let mut networks = (card.vlans.clone().into_iter().map(Some).chain([None])).cycle();
+                let session = Self {
+                    client: client(),
+                    link: Tagged::new(Box::new(port), networks.next()?),
+                    arguments: arguments.clone(),
+                    is_server_silent: false,
+                };
+                Some((session, networks))
+            }
             Err(error) => {
                 say!(
                     "the card {} cannot be opened: {}",
@@ -45,31 +56,39 @@ impl Session {
             }
         };
         let mut unopened = cards.iter();
-        let mut attempts: Vec<Self> = unopened.by_ref().find_map(open).into_iter().collect();
+        let mut attempts = Vec::from_iter(unopened.by_ref().find_map(open));
         if attempts.is_empty() {
             say!("firmware drives no network card, so there is no way to ask for orders");
             firmware::wait_for_ever();
         }
-        let head_start = Deadline::after(HEAD_START);
+        let (head_start, mut turn) = (Deadline::after(HEAD_START), Deadline::after(TURN));
         loop {
-            attempts.iter_mut().for_each(Self::poll);
-            if let Some(found) = attempts.iter().position(|each| each.client.is_connected()) {
-                return attempts.swap_remove(found);
+            attempts.iter_mut().for_each(|(each, _)| each.poll());
+            if let Some(found) = attempts.iter().position(|(it, _)| it.client.is_connected()) {
+                return attempts.swap_remove(found).0;
             }
             if head_start.has_passed() {
                 attempts.extend(unopened.by_ref().filter_map(open));
             }
+            if turn.has_passed() {
+                turn = Deadline::after(TURN);
+                for (session, networks) in &mut attempts {
+                    let vlan = networks.next().flatten();
+                    if vlan != session.link.vlan {
+                        (session.link.vlan, session.client) = (vlan, client());
+                    }
+                }
+            }
         }
     }
-}
 
-impl<L: Link> Session<L> {
-    pub fn new(client: Client, link: L) -> Self {
-        Self {
-            client,
-            link,
-            is_server_silent: false,
-        }
+    /// A client that can open another session, once this one has fallen silent.
+    pub fn successor(&self) -> Client {
+        Client::new(
+            self.arguments.server_key,
+            self.arguments.token,
+            entropy::seed(),
+        )
     }
 
     pub fn poll(&mut self) {

@@ -7,7 +7,7 @@ use alloc::{
 };
 
 use falsework_orders as orders;
-use falsework_vmm_devices::{ahci, e1000e};
+use falsework_vmm_devices::{ahci, e1000e, nvme, virtio_net};
 use falsework_vmm_disk::BlockDevice;
 use uefi::{Guid, guid};
 
@@ -72,7 +72,11 @@ impl Survey {
             },
             memory_bytes: firmware::memory_bytes() + crate::residence::bytes(),
             tpm: firmware::tpm::Device::find().is_some(),
-            disks: self.disks.iter().map(describe_disk).collect(),
+            disks: (self
+                .disks
+                .iter()
+                .map(|disk| describe_disk(disk, &self.disks)))
+            .collect(),
             nics: self.cards.iter().map(describe_card).collect(),
             unreadable_controllers: unreadable.map(ToString::to_string).collect(),
         }
@@ -96,34 +100,98 @@ pub fn usable_cpus() -> Result<Vec<u32>, String> {
     }
 }
 
-/// A disk's controller and port, or why the VMM cannot stream onto it.
-pub fn usable_disk(disk: &Disk) -> Result<(Attachment, usize), String> {
+/// How the VMM reaches a disk on its controller.
+pub enum DiskAccess {
+    Ahci { port: usize, write_cache: bool },
+    Nvme(nvme::Drive),
+}
+
+/// Which of the VMM's drivers serves a card.
+#[derive(Clone, Copy)]
+pub enum CardModel {
+    E1000e,
+    Virtio(virtio_net::Windows),
+}
+
+impl CardModel {
+    /// How much of its BAR the driver uses.
+    pub fn register_bytes(self) -> u64 {
+        match self {
+            Self::E1000e => e1000e::BAR_BYTES,
+            Self::Virtio(windows) => windows.end,
+        }
+    }
+}
+
+/// A disk's controller and the way to it, or why the VMM cannot stream onto it. `all` may include the disk itself.
+pub fn usable_disk(disk: &Disk, all: &[Disk]) -> Result<(Attachment, DiskAccess), String> {
     let controller = disk
         .controller
         .as_ref()
         .ok_or("the disk is not on a PCI controller")?;
-    if controller.class() != ahci::PCI_CLASS {
-        return Err(format!("the disk controller {controller} is not AHCI"));
+    match (controller.class(), &disk.drive) {
+        (ahci::PCI_CLASS, Drive::Ata(drive)) if drive.has_lba48() => {
+            let access = DiskAccess::Ahci {
+                port: disk.port.ok_or("the disk is behind a port multiplier")?,
+                write_cache: drive.is_write_cache_on(),
+            };
+            Ok((attachment(controller, ahci::BAR)?, access))
+        }
+        (ahci::PCI_CLASS, _) => Err("the disk does not take 48-bit ATA commands".into()),
+        (nvme::PCI_CLASS, Drive::Nvme(drive)) => {
+            let attachment = attachment(controller, nvme::BAR)?;
+            nvme::check(attachment.first_register(), disk.queue_pairs())
+                .map_err(|why| why.to_string())?;
+            let on_controller = |other: &&Disk| {
+                (other.controller.as_ref()).is_some_and(|it| it.handle == controller.handle)
+                    && other.handle != disk.handle
+            };
+            let neighbours = all.iter().filter(on_controller).filter_map(namespace);
+            let drive = nvme::Drive {
+                disk: namespace(disk).ok_or("the NVMe namespace is formatted with metadata")?,
+                neighbours: neighbours.collect(),
+                max_transfer_bytes: drive.max_transfer_bytes(),
+                has_write_cache: drive.has_write_cache(),
+            };
+            Ok((attachment, DiskAccess::Nvme(drive)))
+        }
+        (nvme::PCI_CLASS, _) => Err("firmware cannot identify the NVMe drive".into()),
+        _ => Err(format!(
+            "the disk controller {controller} is neither AHCI nor NVMe"
+        )),
     }
-    if !matches!(&disk.drive, Drive::Ata(drive) if drive.has_lba48()) {
-        return Err("the disk does not take 48-bit ATA commands".into());
-    }
-    let port = disk.port.ok_or("the disk is behind a port multiplier")?;
-    Ok((attachment(controller, ahci::BAR)?, port))
 }
 
-/// Where a card is, or why the VMM cannot stream through it.
-pub fn usable_card(card: &Card) -> Result<Attachment, String> {
+fn namespace(disk: &Disk) -> Option<nvme::Namespace> {
+    let is_plain = matches!(&disk.drive, Drive::Nvme(drive) if !drive.has_metadata());
+    Some(nvme::Namespace {
+        id: disk.namespace.filter(|_| is_plain)?,
+        geometry: disk.geometry(),
+    })
+}
+
+/// Where a card is and what it is, or why the VMM cannot stream through it.
+pub fn usable_card(card: &Card) -> Result<(Attachment, CardModel), String> {
     let function = card
         .function
         .as_ref()
         .ok_or("the network card is not on PCI")?;
-    if !e1000e::PCI_IDS.contains(&function.id()) {
-        return Err(format!(
+    if e1000e::PCI_IDS.contains(&function.id()) {
+        Ok((attachment(function, e1000e::BAR)?, CardModel::E1000e))
+    } else if virtio_net::PCI_IDS.contains(&function.id()) {
+        let any = attachment(function, 0)?;
+        let capabilities = Vec::from_iter(any.capabilities());
+        let windows = virtio_net::Windows::find(&capabilities, |at| any.read(at))
+            .ok_or_else(|| format!("the network card {function} has no VIRTIO 1.0 interface"))?;
+        Ok((
+            attachment(function, windows.bar)?,
+            CardModel::Virtio(windows),
+        ))
+    } else {
+        Err(format!(
             "the VMM has no driver for the network card {function}"
-        ));
+        ))
     }
-    attachment(function, e1000e::BAR)
 }
 
 fn attachment(function: &Function, bar: u8) -> Result<Attachment, String> {
@@ -133,11 +201,12 @@ fn attachment(function: &Function, bar: u8) -> Result<Attachment, String> {
             .ok_or_else(|| format!("ACPI's MCFG table does not cover {function}"))?,
         legacy_id: (function.segment == 0).then_some(function.routing_id),
         bar,
+        is_bar_wide: function.is_bar_wide(bar),
         registers: function.bar(bar),
     })
 }
 
-fn describe_disk(disk: &Disk) -> orders::Disk {
+fn describe_disk(disk: &Disk, all: &[Disk]) -> orders::Disk {
     let (model, wwn) = match &disk.drive {
         Drive::Ata(drive) => (drive.model(), drive.wwn()),
         Drive::Nvme(drive) => (drive.model(), drive.wwn()),
@@ -157,7 +226,7 @@ fn describe_disk(disk: &Disk) -> orders::Disk {
         size_bytes: geometry.size_bytes,
         sector_size: geometry.sector_size,
         controller,
-        unsupported: usable_disk(disk).err(),
+        unsupported: usable_disk(disk, all).err(),
     }
 }
 

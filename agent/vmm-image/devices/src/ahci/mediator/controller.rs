@@ -3,7 +3,7 @@
 use falsework_vmm_disk::{Bounce, Controller, Event, Io, IoId, Lens, Tag, Verdict};
 
 use super::Ahci;
-use crate::Platform;
+use crate::{Platform, regions};
 
 impl<P: Platform> Controller for Ahci<P> {
     fn next_event(&mut self) -> Option<Event> {
@@ -18,22 +18,24 @@ impl<P: Platform> Controller for Ahci<P> {
         let Some(slot) = self.slots.held(tag) else {
             return;
         };
-        let platform = &self.port.platform;
-        slot.command
-            .for_each_piece(at as usize, data.len(), |address, piece| {
-                platform.write_guest(address, &data[piece])
-            });
+        regions::write(
+            &self.port.platform,
+            &slot.command.regions,
+            at as usize,
+            data,
+        );
     }
 
     fn copy_from_guest(&mut self, tag: Tag, at: u64, into: &mut [u8]) -> bool {
         let Some(slot) = self.slots.held(tag) else {
             return false;
         };
-        let platform = &self.port.platform;
-        slot.command
-            .for_each_piece(at as usize, into.len(), |address, piece| {
-                platform.read_guest(address, &mut into[piece])
-            });
+        regions::read(
+            &self.port.platform,
+            &slot.command.regions,
+            at as usize,
+            into,
+        );
         true
     }
 

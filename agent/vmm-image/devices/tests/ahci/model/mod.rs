@@ -5,9 +5,15 @@ pub mod drive;
 pub mod driver;
 pub mod hba;
 pub mod machine;
+#[path = "../../model/memory.rs"]
 pub mod memory;
 pub mod operation;
+#[path = "../../model/seeds.rs"]
+mod seeds;
+#[path = "../../model/server.rs"]
 pub mod server;
+
+pub use seeds::for_each_seed;
 
 pub fn pick<T: Copy>(rng: &mut fastrand::Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]

@@ -124,6 +124,10 @@ impl Dma for Pages {
         u32::from_le_bytes(self.bytes[at..at + 4].try_into().unwrap())
     }
 
+    fn publish(&mut self, at: usize, value: u32) {
+        self.store(at, &value.to_le_bytes());
+    }
+
     fn bytes(&mut self, at: usize, length: usize) -> &mut [u8] {
         &mut self.bytes[at..at + length]
     }

@@ -1,0 +1,256 @@
+//! The VMM's own queue pair. It has the controller's last id, raises no interrupt, and is polled.
+
+use alloc::{collections::VecDeque, vec, vec::Vec};
+use core::{ops::Range, time::Duration};
+
+use falsework_vmm_disk::{DiskError, Io, IoId, Tag};
+
+use super::{
+    Drive, Namespace,
+    buffer::rest_of_page,
+    entry::{
+        self, COMPLETION_BYTES, COMPLETION_STATUS, Completion, ENTRY_BYTES, Entry, PAGE_BYTES,
+        admin, feature, io,
+    },
+    hardware::{Doorbell, Hardware},
+    lap::Lap,
+};
+use crate::{Dma, Platform};
+
+const LONGEST_QUEUE: u32 = 32;
+/// So that one page holds a command's pointers.
+const LARGEST_PIECE: usize = 1 << 20;
+/// A drive may take 30 seconds over a flush.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+/// Whom a job is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Vmm(IoId),
+    Guest(Tag),
+}
+
+/// A transfer, which takes as many commands as the drive's limit demands.
+struct Job {
+    owner: Owner,
+    opcode: u8,
+    flags: u32,
+    offset: u64,
+    length: usize,
+    /// The device reads or writes this until the job ends. A write with none writes zeros.
+    buffer: Vec<u8>,
+    address: Option<u64>,
+    /// The numbers of the pieces that the controller has not been given.
+    unsent: Range<usize>,
+    has_failed: bool,
+}
+
+impl Job {
+    fn fail(&mut self) {
+        (self.unsent, self.has_failed) = (0..0, true);
+    }
+}
+
+pub struct Own<D> {
+    /// The pair's id, since the controller was last enabled.
+    pub id: u16,
+    disk: Namespace,
+    piece_bytes: usize,
+    submissions: D,
+    completions: D,
+    /// A page of pointers for each slot.
+    lists: D,
+    zeros: D,
+    jobs: VecDeque<Job>,
+    /// By command id: whose piece is at the controller, and since when.
+    slots: Vec<Option<(Owner, Duration)>>,
+    /// How many commands the pair has been given, and how many have ended.
+    sent: usize,
+    ended: usize,
+}
+
+impl<D: Dma> Own<D> {
+    pub fn new(hardware: &Hardware<impl Platform<Dma = D>>, drive: &Drive) -> Self {
+        let size = LONGEST_QUEUE.min(hardware.longest_queue()) as usize;
+        let allocate = |length| hardware.platform.allocate(length);
+        Self {
+            id: 0,
+            disk: drive.disk,
+            piece_bytes: drive.max_transfer_bytes.min(LARGEST_PIECE),
+            submissions: allocate(PAGE_BYTES),
+            completions: allocate(PAGE_BYTES),
+            lists: allocate(size * PAGE_BYTES),
+            zeros: allocate(PAGE_BYTES),
+            jobs: VecDeque::new(),
+            // A full queue would look empty.
+            slots: vec![None; size - 1],
+            sent: 0,
+            ended: 0,
+        }
+    }
+
+    /// Makes the pair on a controller that has just been enabled, with an id up to `highest`.
+    pub fn create(&mut self, lap: &mut Lap<impl Platform>, highest: u16) -> Option<()> {
+        // Both counts start from zero, and leave out the admin queues.
+        let wanted = u32::from(highest - 1);
+        let ask = Entry::new(admin::SET_FEATURES, 0).with(10, feature::QUEUE_COUNT.into());
+        let granted = lap.run(ask.with(11, wanted << 16 | wanted))?;
+        self.id = wanted.min(granted >> 16).min(granted & 0xffff) as u16 + 1;
+
+        (self.sent, self.ended) = (0, 0);
+        self.completions.bytes(0, PAGE_BYTES).fill(0);
+        let id = u32::from(self.id);
+        let create = |opcode, memory: &D, partner: u32| {
+            Entry::new(opcode, 0)
+                .with_pointers([memory.address(), 0])
+                .with(10, (self.size() as u32 - 1) << 16 | id)
+                .with(11, partner << 16 | entry::QUEUE_IS_CONTIGUOUS)
+        };
+        lap.run(create(admin::CREATE_COMPLETIONS, &self.completions, 0))?;
+        lap.run(create(admin::CREATE_SUBMISSIONS, &self.submissions, id))?;
+        Some(())
+    }
+
+    /// Queues a job. A write that is `forced` is durable when it ends.
+    pub fn push(&mut self, platform: &impl Platform, owner: Owner, io: Io, forced: bool) {
+        let (opcode, offset, length, buffer) = match io {
+            Io::Read(at) => (io::READ, at.offset, at.length, vec![0; at.length as usize]),
+            Io::Write { offset, data } => (io::WRITE, offset, data.len() as u64, data),
+            Io::Zero(at) => (io::WRITE, at.offset, at.length, Vec::new()),
+            Io::Flush => (io::FLUSH, 0, 0, Vec::new()),
+        };
+        self.jobs.push_back(Job {
+            owner,
+            opcode,
+            flags: if forced { entry::FORCE_UNIT_ACCESS } else { 0 },
+            offset,
+            length: length as usize,
+            address: (!buffer.is_empty()).then(|| platform.address_of(&buffer)),
+            buffer,
+            unsent: 0..(length as usize).div_ceil(self.piece_bytes).max(1),
+            has_failed: false,
+        });
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
+    /// Whether the controller has kept a command for too long. Only a reset takes one back.
+    pub fn is_overdue(&self, now: Duration) -> bool {
+        (self.slots.iter().flatten()).any(|&(_, since)| now >= since + PATIENCE)
+    }
+
+    /// Gives the controller as many pieces as it has room for.
+    pub fn send(&mut self, hardware: &Hardware<impl Platform>) {
+        let sent = self.sent;
+        while let Some(job) = self.jobs.iter().position(|job| !job.unsent.is_empty())
+            && let Some(slot) = self.slots.iter().position(Option::is_none)
+        {
+            let entry: [u8; ENTRY_BYTES] = self.next_piece(job, slot).with_id(slot as u16).into();
+            let at = self.sent % self.size() * ENTRY_BYTES;
+            self.submissions.store(at, &entry);
+            self.slots[slot] = Some((self.jobs[job].owner, hardware.platform.now()));
+            self.sent += 1;
+        }
+        if self.sent != sent {
+            hardware.ring(Doorbell::Tail(self.id), (self.sent % self.size()) as u32);
+        }
+    }
+
+    /// Takes note of the pieces that have ended.
+    pub fn collect(&mut self, hardware: &Hardware<impl Platform>) {
+        let (ended, size) = (self.ended, self.size());
+        while self.ended < self.sent
+            && let at = self.ended % size * COMPLETION_BYTES + COMPLETION_STATUS
+            && let status = self.completions.load(at)
+            && entry::phase(status) == (self.ended / size).is_multiple_of(2)
+        {
+            let completion = Completion([0, 0, 0, status]);
+            let slot = self.slots.get_mut(usize::from(completion.id()));
+            if let Some((owner, _)) = slot.and_then(Option::take)
+                && !completion.is_success()
+            {
+                self.fail(owner);
+            }
+            self.ended += 1;
+        }
+        if self.ended != ended {
+            hardware.ring(Doorbell::Head(self.id), (self.ended % size) as u32);
+        }
+    }
+
+    /// Waits until the controller has none of the VMM's commands, or will not end them.
+    pub fn wait_out(&mut self, hardware: &Hardware<impl Platform>) {
+        hardware.platform.wait(PATIENCE, || {
+            self.collect(hardware);
+            self.ended == self.sent
+                || self.is_overdue(hardware.platform.now())
+                || !hardware.is_working()
+        });
+    }
+
+    /// The controller has stopped, and the pieces that it had are lost.
+    pub fn forget_sent(&mut self) {
+        for slot in 0..self.slots.len() {
+            if let Some((owner, _)) = self.slots[slot].take() {
+                self.fail(owner);
+            }
+        }
+        self.ended = self.sent;
+    }
+
+    /// Sends no more of a job. It ends when the pieces at the controller have.
+    pub fn fail(&mut self, owner: Owner) {
+        let jobs = self.jobs.iter_mut();
+        jobs.filter(|job| job.owner == owner).for_each(Job::fail);
+    }
+
+    /// A job that has ended, with its data if it is a read.
+    pub fn next_ended(&mut self) -> Option<(Owner, Result<Vec<u8>, DiskError>)> {
+        let is_sent = |job: &Job| (self.slots.iter().flatten()).any(|slot| slot.0 == job.owner);
+        let has_ended = |job: &Job| job.unsent.is_empty() && !is_sent(job);
+        let job = self.jobs.remove(self.jobs.iter().position(has_ended)?)?;
+        let result = match job.opcode {
+            _ if job.has_failed => Err(DiskError),
+            io::READ => Ok(job.buffer),
+            _ => Ok(Vec::new()),
+        };
+        Some((job.owner, result))
+    }
+
+    fn size(&self) -> usize {
+        self.slots.len() + 1
+    }
+
+    fn next_piece(&mut self, job: usize, slot: usize) -> Entry {
+        let job = &mut self.jobs[job];
+        let at = job.unsent.start * self.piece_bytes;
+        job.unsent.start += 1;
+        if job.opcode == io::FLUSH {
+            return Entry::new(io::FLUSH, self.disk.id);
+        }
+        let length = self.piece_bytes.min(job.length - at);
+        let (zeros, start) = (self.zeros.address(), job.address.map(|it| it + at as u64));
+        let first = start.unwrap_or(zeros);
+        let mut later = (rest_of_page(first)..length)
+            .step_by(PAGE_BYTES)
+            .map(|at| start.map_or(zeros, |start| start + at as u64));
+        let second = if later.len() > 1 {
+            let list = self.lists.bytes(slot * PAGE_BYTES, PAGE_BYTES);
+            for (pointer, page) in list.as_chunks_mut().0.iter_mut().zip(later) {
+                *pointer = page.to_le_bytes();
+            }
+            self.lists.address() + (slot * PAGE_BYTES) as u64
+        } else {
+            later.next().unwrap_or(0)
+        };
+
+        let sector_size = self.disk.geometry.sector_size;
+        let lba = (job.offset + at as u64) / u64::from(sector_size);
+        let entry = Entry::transfer(job.opcode, self.disk.id, lba, length as u32 / sector_size);
+        entry
+            .with(12, entry.0[12] | job.flags)
+            .with_pointers([first, second])
+    }
+}

@@ -1,0 +1,7 @@
+//! The real mediator between a model of a guest's driver and a model of a controller.
+
+mod model;
+
+mod behaviour;
+mod malformed;
+mod streaming;

@@ -1,0 +1,325 @@
+"""Few boots on unusual servers, each with as much as fits. docs/hardware.md has the table."""
+
+import hashlib
+import json
+import random
+import re
+import struct
+import time
+
+import pytest
+from outside import debugger, neighbours, tiny
+from outside.disks import MIB, SECTOR, RawDisk
+from outside.server import DEADLINE
+from outside.site import HELD, small
+
+from falsework_lab.node import exits
+from falsework_lab.node.hardware import GIB, Disk, Hardware
+from falsework_lab.node.qmp import Monitor
+from falsework_lab.waiting import wait_for
+
+pytestmark = pytest.mark.long
+
+TIB = 1 << 40
+CR4_FIVE_LEVELS = 1 << 12
+BLOCK, CHUNK = 4096, 64 << 10
+# fio has the first half of the noise, and each test does as it likes with the second.
+HALF = tiny.NOISE_MIB * MIB // 2
+# Each write is one block that holds its own offset, over and over.
+FIO = (
+    f"fio --name=blocks --size={HALF} --direct=1 --ioengine=libaio --iodepth=8 --rw=randwrite"
+    f" --bs={BLOCK} --blockalign=16k --norandommap --rate_iops=,50 --verify=pattern"
+    " --verify_pattern=%o --verify_backlog=32 --verify_fatal=1 --verify_state_save=0"
+    " --time_based --runtime=2h"
+)
+OUTAGE_SECONDS = 45
+POWER_CUTS = 20
+
+
+@pytest.fixture(scope="module")
+def noisy(tmp_path_factory):
+    return tiny.with_noise(tmp_path_factory.mktemp("matrix") / "noisy.raw")
+
+
+def start_fio(server):
+    device = tiny.partition(server, tiny.NOISE)
+    logs = "--write_iolog=/tmp/iolog --output-format=json --output=/tmp/result"
+    tiny.start(server, "fio", f"{FIO} --filename={device} {logs}")
+    written = f"awk '{{ print $5 }}' /sys/class/block/{device.removeprefix('/dev/')}/stat"
+    server.sh(f"until [ $({written}) -gt 99 ]; do sleep 1; done")
+
+
+def stop_fio(server):
+    """Returns what it has written, by offset."""
+    tiny.stop(server, "fio")
+    result = server.sh("cat /tmp/result")
+    (job,) = json.loads(result[result.index("{") :])["jobs"]
+    assert job["error"] == 0
+    assert job["read"]["total_ios"] > 0
+    offsets = server.sh("awk '/ write / { print $(NF - 1) }' /tmp/iolog").split()
+    return {offset: stamp(offset) for offset in map(int, offsets)}
+
+
+def stamp(offset):
+    return struct.pack("<Q", offset) * (BLOCK // 8)
+
+
+def check_noise(server, disk, written):
+    """The noise must be the image's, but for what the guest has written."""
+    noise = server.image.partition(tiny.NOISE)
+    expected = bytearray(server.image.read(noise))
+    for offset, data in written.items():
+        expected[offset : offset + len(data)] = data
+    wrong = [
+        at - noise.start
+        for at, sector in disk.sectors(noise)
+        if sector != expected[at - noise.start : at - noise.start + SECTOR]
+    ]
+    assert wrong == []
+
+
+def zero_and_discard(server):
+    """Both start and end in mid-chunk. What a discard leaves is undefined, so it is overwritten."""
+    device, start, length = tiny.partition(server, tiny.NOISE), HALF + BLOCK, 3 * MIB
+    server.sh(
+        f"fio --name=zeros --filename={device} --ioengine=falloc --rw=trim --offset={start}"
+        f" --size={length} --bs={length}"
+        f" && blkdiscard -o {start + 4 * MIB} -l {length} {device}"
+        f" && yes | head -c {length} | dd of={device} bs={BLOCK} seek={(start + 4 * MIB) // BLOCK}"
+        " conv=fsync"
+    )
+    return {start: bytes(length), start + 4 * MIB: b"y\n" * (length // 2)}
+
+
+def write_far_out(server):
+    """Past what 32 bits can number."""
+    offset = 5 * TIB // 2
+    server.sh(f"echo far out | dd of={tiny.device(server)} bs=512 seek={offset // 512} conv=fsync")
+    assert server.disk.read(range(offset, offset + 8)) == b"far out\n"
+    assert b"far out" not in server.disk.read(range(offset % (2 * TIB), offset % (2 * TIB) + 8))
+
+
+def reset_nvme(server):
+    """The controller, and then its whole PCI function."""
+    folder = f"/sys/block/{tiny.device(server).removeprefix('/dev/')}/device"
+    for trigger in ("reset_controller", "device/reset"):
+        server.sh(
+            f"echo 1 >{folder}/{trigger}; until grep -q live {folder}/state; do sleep 1; done"
+        )
+
+
+def bounce_a_cpu(server):
+    last = server.node.hardware.cpus - 1
+    server.sh(f"echo 0 >/sys/devices/system/cpu/cpu{last}/online")
+    wait_for("the CPU to leave SVM", lambda: not server.svm()[last], DEADLINE)
+    server.sh(f"echo 1 >/sys/devices/system/cpu/cpu{last}/online")
+    assert all(server.svm())
+
+
+def leave(server):
+    """Lets the fill end, and the VMM go."""
+    boot_id = server.boot_id()
+    assert server.record["phase"] == "streaming"
+    assert exits.count(server.node, seconds=1) > 0
+    server.release_fill()
+    server.wait_until("bare-metal")
+    server.wait_for_svm_off()
+    assert exits.count(server.node, seconds=3) == 0
+    assert server.boot_id() == boot_id
+
+
+def ask_qemu(server, command):
+    with Monitor(server.node.qmp_socket) as monitor:
+        return monitor.human(command)
+
+
+def test_a_large_server_with_nvme_and_virtio(site, noisy):
+    disks = (
+        # One too few for four CPUs and the VMM.
+        Disk(size_bytes=3 * TIB, controller="nvme", queue_pairs=4),
+        Disk(size_bytes=32 * MIB, controller="nvme", sector_size=4096, is_namespace=True),
+        Disk(size_bytes=48 * MIB, controller="nvme"),
+        Disk(size_bytes=64 * MIB),
+    )
+    hardware = Hardware(
+        cpus=4, memory_mib=5 * GIB // MIB, five_levels=True, nic="virtio", disks=disks
+    )
+    node = site.lab.rack(hardware)
+    site.lab.enrol(node, root_disk={"size_bytes": 3 * TIB})
+    neighbour, *others = (RawDisk(node.disk_file(index)) for index in (1, 2, 3))
+    digests = [other.digest() for other in others]
+    server = site.deploy(node, *HELD, image=noisy)
+    server.wait_until("running")
+
+    assert server.sh("cat /sys/class/net/eth*/address") == node.mac(1)
+    assert server.svm() == [True] * 4
+    controls = re.findall(r"CR4=(\w+)", ask_qemu(server, "info registers -a"))
+    assert all(int(control, 16) & CR4_FIVE_LEVELS for control in controls)
+    assert int(server.sh("awk '/MemTotal/ { print $2 }' /proc/meminfo")) > 4 * GIB // 1024
+    assert "3/0/0 default/read/poll queues" in server.sh("dmesg")
+    assert "MSI" in server.sh("grep nvme.q3 /proc/interrupts")
+
+    for event in ("pci_nvme_map_sgl", "pci_nvme_io_cmd"):
+        ask_qemu(server, f"trace-event {event} on")
+    files = tiny.write_file(server, "/root/early")
+    written = zero_and_discard(server)
+    server.sh(f"dd if={tiny.device(server)} of=/dev/null bs=8M count=1 iflag=direct")
+    ask_qemu(server, "trace-event pci_nvme_* off")
+    traced = (node.folder / "qemu.log").read_text()
+    assert [it for it in ("map_sgl", "CMD_WRITE_ZEROES", "CMD_DSM") if it not in traced] == []
+    server.sh(f"echo next door | dd of={tiny.device(server).removesuffix('1')}2 conv=fsync")
+    write_far_out(server)
+
+    start_fio(server)
+    reset_nvme(server)
+    bounce_a_cpu(server)
+    assert server.disk.unfilled_share(server.image) > 0.1
+    leave(server)
+    reset_nvme(server)
+
+    written |= stop_fio(server)
+    tiny.check_disk(server, files)
+    check_noise(server, server.disk, written)
+    assert neighbour.read(range(10)) == b"next door\n"
+    assert len(neighbour.stale(range(neighbour.size))) == neighbour.size // SECTOR - 1
+    assert [other.digest() for other in others] == digests
+
+
+def test_encrypted_nvme_with_large_sectors(site, noisy, tmp_path):
+    disk = Disk(size_bytes=256 * MIB, controller="nvme", sector_size=4096)
+    node = site.add_node(Hardware(cpus=2, memory_mib=512, disks=(disk,), tpm=True))
+    image = tiny.with_large_sectors(noisy, tmp_path / "large-sectors.raw")
+    server = site.deploy(node, "--encrypt", *HELD, image=image)
+    assert server.wait_until("running")["phase"] == "encrypting"
+    assert server.sh(f"blockdev --getss {tiny.device(server)}") == "4096"
+    files = tiny.write_file(server, "/root/early")
+    written = zero_and_discard(server)
+
+    server.cut_power()
+    assert tiny.read_files(server, files) == files
+    start_fio(server)
+    reset_nvme(server)
+    server.release_fill()
+    server.wait_until("encrypted")
+    written |= stop_fio(server)
+
+    server.sh("mount -o remount,ro / && sync")
+    assert not server.disk.holds(b"EFI PART", b"y\n" * 16, bytes(SECTOR))
+    clear = server.disk.decrypted(server.kit(tmp_path / "kit"), tmp_path / "clear.raw")
+    assert clear.files(tiny.ROOT) == server.image.files(tiny.ROOT) | files
+    check_noise(server, clear, written)
+
+    server.sh("mount -o remount,rw /")
+    server.falsework("decrypt", "--force")
+    server.wait_until("bare-metal")
+    server.wait_for_svm_off()
+    tiny.check_disk(server, files)
+    check_noise(server, server.disk, written)
+
+
+def test_eight_cpus_and_a_large_sata_disk_on_a_tagged_vlan(site, noisy):
+    node = site.lab.rack(small(disk_mib=3 * TIB // MIB, cpus=8, vlan=70))
+    with neighbours.trunk(site.lab, node):
+        site.lab.enrol(node, boot_method="virtual-media")
+        server = site.deploy(node, *HELD, image=noisy)
+        server.wait_until("running")
+        files = tiny.write_file(server, "/root/early")
+        assert server.svm() == [True] * 8
+        write_far_out(server)
+
+        start_fio(server)
+        bounce_a_cpu(server)
+        nmis = "awk '/NMI/ { print $3 }' /proc/interrupts"
+        before = int(server.sh(nmis))
+        # The first CPU asks each of the others for a backtrace.
+        server.sh("taskset 1 sh -c 'echo l >/proc/sysrq-trigger'")
+        assert int(server.sh(nmis)) == before + 1
+        leave(server)
+
+    written = stop_fio(server)
+    tiny.check_disk(server, files)
+    check_noise(server, server.disk, written)
+
+
+def test_nvme_outwaits_its_timeouts_until_a_second_server_takes_over(site, noisy):
+    server = site.deploy(site.add_node(small(controller="nvme", cpus=2)), *HELD, image=noisy)
+    server.wait_until("running")
+    boot_id, device = server.boot_id(), tiny.partition(server, tiny.NOISE)
+    # Linux would then use up its five retries within the outage, as by default in six minutes.
+    server.sh(f"echo 2000 >/sys/block/{tiny.device(server).removeprefix('/dev/')}/queue/io_timeout")
+    server.sh("cat /bin/busybox >/dev/null")
+    site.stop("aoe")
+
+    read = f"dd if={device} bs=1M skip=90 count=1 iflag=direct"
+    server.sh(f"setsid sh -c 'sleep 1; {read} >/tmp/part' >&- 2>&- &")
+    time.sleep(OUTAGE_SECONDS)
+
+    with neighbours.second_aoe_server(site.lab):
+        data = server.sh("while pidof dd >/dev/null; do sleep 1; done; sha256sum /tmp/part")
+        start = server.image.partition(tiny.NOISE).start + 90 * MIB
+        expected = server.image.read(range(start, start + MIB))
+        assert data.split()[0] == hashlib.sha256(expected).hexdigest()
+        assert "timeout" in server.sh("dmesg")
+        assert server.boot_id() == boot_id
+        files = tiny.write_file(server, "/root/late")
+        leave(server)
+    tiny.check_disk(server, files)
+
+
+def test_a_vmm_that_fails_says_why_and_a_reboot_goes_on_from_there(site):
+    server = site.deploy(site.add_node(small()), *HELD)
+    server.wait_until("running")
+    files = tiny.write_file(server, "/root/early")
+
+    debugger.derail_vmm(server.node)
+
+    error = server.wait_until("failed")["error"]
+    assert (error["code"], "an exception" in error["message"]) == ("panic", True)
+    assert "an exception" in server.console
+    assert error["message"] in [event["message"] for event in server.falsework("timeline")]
+    server.falsework("reboot", "--force", "--wait")
+    assert tiny.read_files(server, files) == files
+    leave(server)
+    tiny.check_disk(server, files)
+
+
+def test_nvme_loses_no_synced_write_in_twenty_power_cuts(site, noisy):
+    """In turn a whole chunk, which is never fetched, and one block of an unfilled chunk."""
+    server = site.deploy(site.add_node(small(controller="nvme", cpus=4)), *HELD, image=noisy)
+    server.wait_until("running")
+    site.lab.centre.lose_frames(5)
+    rng, each = random.Random(9), HALF // CHUNK // POWER_CUTS
+
+    def data(chunk):
+        return (f"{chunk:07}\n".encode() * (CHUNK // 8))[: BLOCK if chunk % 2 else CHUNK]
+
+    def synced():
+        return {int(chunk) for chunk in re.findall(r"synced (\d+)\.", server.console)}
+
+    for cut in range(POWER_CUTS):
+        device, first = tiny.partition(server, tiny.NOISE), HALF // CHUNK + cut * each
+        tiny.start(server, "fio", f"{FIO} --filename={device} --fdatasync=16 --randseed={cut}")
+        tiny.start(
+            server,
+            "writer",
+            f"for chunk in $(seq {first} {first + each - 1}); do"
+            f" size=$((chunk % 2 ? {BLOCK} : {CHUNK}));"
+            " yes $(printf %07d $chunk) | head -c $size >/tmp/data;"
+            f" dd if=/tmp/data of={device} bs=$size seek=$((chunk * {CHUNK} / size)) oflag=direct"
+            ' conv=fsync && echo "synced $chunk." >/dev/console; done',
+        )
+        goal = first + rng.randrange(each // 2, each - 1)
+        wait_for("some writes", lambda goal=goal: goal - 8 in synced(), DEADLINE)
+        server.sh("test -e /run/fio.pid || { cat /run/fio.log; exit 1; }")
+        time.sleep(rng.random())
+        server.cut_power()
+    leave(server)
+
+    tiny.check_disk(server, {})
+    noise = server.image.partition(tiny.NOISE)
+    found, written = server.disk.read(noise), {chunk * CHUNK: data(chunk) for chunk in synced()}
+    # A write that was cut off may be there or not, and so may each of fio's.
+    maybe = {chunk * CHUNK: data(chunk) for chunk in range(HALF // CHUNK, 2 * HALF // CHUNK)}
+    maybe |= {offset: stamp(offset) for offset in range(0, HALF, 4 * BLOCK)}
+    written |= {at: it for at, it in maybe.items() if found[at : at + len(it)] == it}
+    check_noise(server, server.disk, written)
