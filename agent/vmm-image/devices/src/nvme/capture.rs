@@ -19,6 +19,8 @@ const IDENTITY_BYTES: usize = 4096;
 const RANGE_BYTES: usize = 16;
 /// In word 11 of Dataset Management.
 const DEALLOCATE: u32 = 1 << 2;
+/// In word 12 of Write Zeroes: the range is ignored, and all of the namespace zeroed (NVM 1.1).
+const WHOLE_NAMESPACE: u32 = 1 << 23;
 /// In the error recovery feature: reads of deallocated sectors fail, as stand-ins then would.
 const FAIL_DEALLOCATED: u32 = 1 << 16;
 
@@ -39,8 +41,8 @@ pub enum Meaning {
     /// Asks for queues, which the VMM has done already.
     CountQueues,
     ChangeQueues(Change),
-    /// The guest is tired of waiting for another command.
-    Abort,
+    /// The guest is tired of waiting for a command of this queue's.
+    Abort(u16),
     /// Nothing that concerns the disk logic.
     Harmless,
     /// It is malformed or unknown, reaches memory that is not the guest's, or would change data or
@@ -114,7 +116,7 @@ fn io_command(platform: &impl Platform, drive: &Drive, entry: &Entry) -> Underst
         io::FLUSH => (Meaning::Flush, Vec::new()),
         io::READ => (Meaning::Read(sectors()?), data()?),
         io::WRITE => (write()?, data()?),
-        io::WRITE_ZEROES => (write()?, Vec::new()),
+        io::WRITE_ZEROES if entry.0[12] & WHOLE_NAMESPACE == 0 => (write()?, Vec::new()),
         io::DATASET_MANAGEMENT => manage(platform, entry, namespace.geometry)?,
         io::VERIFY => (Meaning::Harmless, Vec::new()),
         _ => return None,
@@ -170,7 +172,7 @@ fn admin_command(platform: &impl Platform, entry: &Entry) -> Understood {
         (admin::SET_FEATURES | admin::GET_FEATURES, feature) => {
             (Meaning::Harmless, feature_bytes(feature)?)
         }
-        (admin::ABORT, _) => (Meaning::Abort, 0),
+        (admin::ABORT, _) => (Meaning::Abort(first as u16), 0),
         (admin::AWAIT_EVENT | admin::SELF_TEST | admin::KEEP_ALIVE, _) => (Meaning::Harmless, 0),
         _ => (Meaning::ChangeQueues(queue_change(platform, entry)?), 0),
     };

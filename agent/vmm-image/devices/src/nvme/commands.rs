@@ -76,7 +76,7 @@ impl Commands {
         let stage = match captured.meaning {
             _ if tag.is_some() => Stage::Held,
             Meaning::Refused => Stage::Ready(Verdict::Fail),
-            Meaning::Abort | Meaning::ChangeQueues(_) => Stage::Behind,
+            Meaning::Abort(_) | Meaning::ChangeQueues(_) => Stage::Behind,
             _ => Stage::Ready(Verdict::Pass),
         };
         self.list.push(Command {

@@ -43,6 +43,8 @@ pub mod feature {
 /// In word 11 of a command that creates a queue.
 pub const QUEUE_IS_CONTIGUOUS: u32 = 1;
 pub const QUEUE_INTERRUPTS: u32 = 1 << 1;
+/// Zero means urgent, and some drives heed that even when they were asked to take queues in turn.
+pub const QUEUE_PRIORITY_MEDIUM: u32 = 2 << 1;
 /// In word 12 of a write.
 pub const FORCE_UNIT_ACCESS: u32 = 1 << 30;
 

@@ -24,6 +24,8 @@ pub const PAGE_SIZE: u32 = 0xf << 7;
 pub const SHUTDOWN: u32 = 3 << 14;
 const ENTRY_SIZES: u32 = 0xff << 16;
 const USUAL_ENTRY_SIZES: u32 = 6 << 16 | 4 << 20;
+/// CC.CRIME, which some releases of Linux set. The VMM's first commands would then fail (3.5.3).
+const READY_BEFORE_MEDIA: u32 = 1 << 24;
 
 const READY: u32 = 1;
 pub const FATAL: u32 = 1 << 1;
@@ -123,7 +125,8 @@ impl<P: Platform> Hardware<P> {
 
     /// Enables it. The entry sizes are set at once, since the VMM's queues come before the guest's.
     pub fn start(&self, configuration: u32) -> bool {
-        let configuration = configuration & !(SHUTDOWN | ENTRY_SIZES) | USUAL_ENTRY_SIZES;
+        let configuration =
+            configuration & !(SHUTDOWN | ENTRY_SIZES | READY_BEFORE_MEDIA) | USUAL_ENTRY_SIZES;
         self.platform.write(CONFIGURATION, configuration);
         self.await_status(|status| status & (READY | FATAL) != 0);
         self.is_working()

@@ -16,8 +16,6 @@ use crate::Platform;
 const COMMAND_LIMIT: Duration = Duration::from_secs(5);
 /// Queues of equal sizes need at most half of this. Linux's need 64.
 const LONGEST_LAP: u32 = 16 << 10;
-/// An id that the specification asks drivers to leave alone.
-const ID: u16 = 0xffff;
 
 pub struct Lap<'a, P> {
     hardware: &'a Hardware<P>,
@@ -49,7 +47,7 @@ impl<'a, P: Platform> Lap<'a, P> {
     /// Runs a command that moves no data, and gives its result. None if it fails.
     pub fn run(&mut self, entry: Entry) -> Option<u32> {
         let (platform, mut completion) = (&self.hardware.platform, None);
-        self.submissions.submit(self.hardware, entry.with_id(ID));
+        self.submissions.submit(self.hardware, entry);
         self.completions.awaited = 1;
         platform.wait(COMMAND_LIMIT, || {
             completion = self.completions.take(platform);

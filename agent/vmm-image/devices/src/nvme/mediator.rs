@@ -212,7 +212,8 @@ impl<P: Platform> Nvme<P> {
             Meaning::ChangeQueues(Change::RemoveSubmissions(id)) => {
                 (self.queues.submissions.get(&id)).is_none_or(|queue| queue.is_drained())
             }
-            Meaning::Abort => !self.commands.any(Command::waits_for_vmm) || !self.can_progress(),
+            Meaning::Abort(queue) if queue == self.own.id => return Some(Verdict::Fail),
+            Meaning::Abort(_) => !self.commands.any(Command::waits_for_vmm) || !self.can_progress(),
             _ => true,
         };
         is_due.then_some(Verdict::Pass)

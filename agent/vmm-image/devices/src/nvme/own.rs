@@ -100,14 +100,15 @@ impl<D: Dma> Own<D> {
         (self.sent, self.ended) = (0, 0);
         self.completions.bytes(0, PAGE_BYTES).fill(0);
         let id = u32::from(self.id);
-        let create = |opcode, memory: &D, partner: u32| {
+        let create = |opcode, memory: &D, flags: u32| {
             Entry::new(opcode, 0)
                 .with_pointers([memory.address(), 0])
                 .with(10, (self.size() as u32 - 1) << 16 | id)
-                .with(11, partner << 16 | entry::QUEUE_IS_CONTIGUOUS)
+                .with(11, flags | entry::QUEUE_IS_CONTIGUOUS)
         };
         lap.run(create(admin::CREATE_COMPLETIONS, &self.completions, 0))?;
-        lap.run(create(admin::CREATE_SUBMISSIONS, &self.submissions, id))?;
+        let flags = id << 16 | entry::QUEUE_PRIORITY_MEDIUM;
+        lap.run(create(admin::CREATE_SUBMISSIONS, &self.submissions, flags))?;
         Some(())
     }
 

@@ -63,6 +63,7 @@ fn they_fail_and_the_disk_logic_never_hears_of_them() {
         Operation::read(SECTORS - 1..SECTORS + 1),
         Operation::trim(SECTORS - 1..SECTORS + 1),
         Operation::new(0x08, !0, &[]),
+        Operation::new(0x08, 1, &[0, 0, 1 << 25 | 1 << 23]),
         // Write Uncorrectable, Compare and Copy.
         Operation::on_sectors(0x04, 0..1),
         pointing(Operation::on_sectors(0x05, 0..1), 0, page, 0),
@@ -80,6 +81,7 @@ fn they_fail_and_the_disk_logic_never_hears_of_them() {
             0,
         ),
         Operation::new(0x00, 0, &[own]),
+        Operation::new(0x08, 0, &[own]),
         // The host memory buffer, Namespace Management, Doorbell Buffer Config, Format and Sanitize.
         Operation::new(0x09, 0, &[0x0d, 1]),
         Operation::new(0x0d, 1, &[1]),

@@ -128,6 +128,7 @@ impl Controller {
             0x14 => {
                 let enables = value & !self.configuration & 1 != 0;
                 assert!(!(enables && self.is_ready), "enabled before it had stopped");
+                assert!(!enables || value & 1 << 24 == 0, "ready before its media");
                 self.configuration = value;
             }
             0x24..0x38 => {
@@ -314,6 +315,7 @@ impl Controller {
                 let data = self.namespaces[namespace - 1][span()?].to_vec();
                 return self.send(queue, command, &data);
             }
+            0x08 if command[50] & 0x80 != 0 => panic!("the whole namespace was zeroed"),
             0x08 => vec![(span()?, vec![0; span()?.len()])],
             0x09 => {
                 let list = self.receive(queue, command, 16 * usize::from(command[40]) + 16)?;

@@ -165,7 +165,7 @@ impl Driver {
             machine.write(register, address as u32);
             machine.write(register + 4, 0);
         }
-        machine.write(0x14, 0x46_0001);
+        machine.write(0x14, 0x146_0001);
         Self::await_status(machine, 3, 1);
     }
 
