@@ -47,7 +47,7 @@ impl<P: Platform> Walk<'_, P> {
         self.add(first, self.missing.min(rest_of_page(first)))?;
         match self.missing {
             0 => return Some(()),
-            ..=PAGE_BYTES => return self.add_page(second),
+            1..=PAGE_BYTES => return self.add_page(second),
             _ => require(second.is_multiple_of(POINTER_BYTES as u64))?,
         }
         let mut list = second;
