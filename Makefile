@@ -25,7 +25,7 @@ IRONIC := build/ironic/bin
 PLUGIN := control-plane/ironic-plugin
 PYTHON_PROGRAMS := falsework falsework-api falsework-boot falsework-lab falsework-manage falsework-serial falsework-worker
 
-.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe views host service-image vmm ramdisk
+.PHONY: build services lab lint test test-long bench pins clean machine test-machine python store aoe fleet-node views host service-image vmm ramdisk
 
 build: services
 
@@ -44,7 +44,7 @@ test-long: test-machine build ramdisk console-packages
 	cargo test --locked --workspace --release -- --ignored
 	$(VENV)/pytest -m long
 
-bench: test-machine services
+bench: test-machine services fleet-node
 	$(BIN)/falsework-lab bench
 
 lint: test-machine python console-lint
@@ -99,11 +99,14 @@ store:
 aoe:
 	@scripts/build-rust $(BIN)/falsework-aoe agent/aoe image-store/{tree,client}
 
+fleet-node:
+	@scripts/build-rust $(BIN)/falsework-fleet-node agent/aoe agent/vmm-image/{cipher,disk,orders} image-store/{tree,client}
+
 views:
 	@scripts/build-rust $(BIN)/falsework-views agent/views agent/host/link image-store/{tree,client,files}
 
 host:
-	@scripts/build-rust $(BIN)/falsework-host agent/host/{agent,link} image-store/{tree,client}
+	@scripts/build-rust $(BIN)/falsework-host agent/host/{agent,link} agent/vmm-image/orders image-store/{tree,client}
 
 # What service VMs run, the client that tenants install, and what times the link for `bench services`.
 service-image: | machine

@@ -209,6 +209,7 @@ services:
       FALSEWORK_STORE_URL: *store-url
       FALSEWORK_URL: *api-url
       FALSEWORK_AOE_CACHE_MIB:
+      FALSEWORK_AOE_NO_MULTICAST:
       FALSEWORK_AOE_THREADS:
     volumes:
       - aoe-key:/var/lib/falsework/aoe:ro

@@ -35,6 +35,9 @@ options:
   default:
     description: Whether instances that name no flavor get this one.
     type: bool
+  standby_nodes:
+    description: How many free nodes are kept powered on, past firmware.
+    type: int
   state:
     description: Whether it should exist.
     type: str
@@ -67,13 +70,22 @@ OPTIONS = {
     "disk_bytes": {"type": "int"},
     "node_tags": {"type": "list", "elements": "str"},
     "default": {"type": "bool"},
+    "standby_nodes": {"type": "int"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
 }
 
 
 class Flavor(Resource):
     noun, collection = "flavor", "flavors"
-    changeable = ("description", "cpu_count", "memory_bytes", "disk_bytes", "node_tags", "default")
+    changeable = (
+        "description",
+        "cpu_count",
+        "memory_bytes",
+        "disk_bytes",
+        "node_tags",
+        "default",
+        "standby_nodes",
+    )
     unordered = ("node_tags",)
 
 

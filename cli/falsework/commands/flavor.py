@@ -15,6 +15,7 @@ NodeTags = Annotated[list[str] | None, Option("--node-tag", help="A tag that nod
 Default = Annotated[
     bool | None, Option("--default/--no-default", help="Use it when none is named.")
 ]
+Standby = Annotated[int | None, Option(metavar="N", help="Keep so many free nodes powered on.")]
 
 
 @app.command()
@@ -26,10 +27,11 @@ def create(
     disk: Disk = None,
     node_tags: NodeTags = None,
     default: Default = None,
+    standby: Standby = None,
     description: str | None = None,
 ) -> None:
     """Describe the least that a node must have."""
-    body = given(name=name, default=default, description=description)
+    body = given(name=name, default=default, standby_nodes=standby, description=description)
     flavor = shell.api.post("flavors", json=body | _hardware(cpus, memory, disk, node_tags))
     shell.done(flavor, f"Created flavor {name}.")
 
@@ -38,7 +40,7 @@ def create(
 def list_flavors(shell: Shell) -> None:
     """List the flavors."""
     columns = ("name", "cpu_count", "memory_bytes", "disk_bytes", "node_tags", "default")
-    shell.table(shell.api.list("flavors"), *columns, "description")
+    shell.table(shell.api.list("flavors"), *columns, ("standby", _standby), "description")
 
 
 @app.command()
@@ -57,10 +59,11 @@ def update(
     disk: Disk = None,
     node_tags: NodeTags = None,
     default: Default = None,
+    standby: Standby = None,
     description: str | None = None,
 ) -> None:
     """Change a flavor. The tags given replace the old ones, and --node-tag '' removes them."""
-    body = given(name=new_name, default=default, description=description)
+    body = given(name=new_name, default=default, standby_nodes=standby, description=description)
     flavor = shell.api.patch("flavors", name, json=body | _hardware(cpus, memory, disk, node_tags))
     shell.done(flavor, f"Updated flavor {flavor['name']}.")
 
@@ -69,6 +72,11 @@ def update(
 def delete(shell: Shell, name: str) -> None:
     """Delete a flavor that no instance has."""
     shell.done(shell.api.delete("flavors", name), f"Deleted flavor {name}.")
+
+
+def _standby(flavor: Json) -> str:
+    wanted = flavor["standby_nodes"]
+    return f"{flavor['standby_ready']} of {wanted}" if wanted else ""
 
 
 def _hardware(

@@ -37,6 +37,8 @@ export function FlavorList() {
           Memory: (row) => (row.memory_bytes ? size(row.memory_bytes) : "any"),
           Disk: (row) => (row.disk_bytes ? size(row.disk_bytes) : "any"),
           "Node tags": (row) => row.node_tags.join(", "),
+          "Standing by": (row) =>
+            row.standby_nodes ? `${String(row.standby_ready)} of ${String(row.standby_nodes)}` : "",
           Description: (row) => row.description,
           Actions: can("operator") && ((row) => <Actions flavor={row} />),
         }}
@@ -69,7 +71,7 @@ function Actions({ flavor }: { flavor: Flavor }) {
 }
 
 function Fields({ flavor }: { flavor?: Flavor }) {
-  const least = (name: "cpu_count" | "memory_bytes" | "disk_bytes", unit = 1) => ({
+  const least = (name: "cpu_count" | "memory_bytes" | "disk_bytes" | "standby_nodes", unit = 1) => ({
     name,
     type: "number",
     min: 0,
@@ -86,6 +88,7 @@ function Fields({ flavor }: { flavor?: Flavor }) {
         <Input label="Least disk, GiB" {...least("disk_bytes", GIB)} />
         <Input name="node_tags" label="Node tags" defaultValue={flavor?.node_tags.join(", ")} />
       </div>
+      <Input label="Nodes to keep standing by" {...least("standby_nodes")} />
       <Check name="default" label="Use it when none is named" defaultChecked={flavor?.default} />
     </>
   );
@@ -100,5 +103,6 @@ function settings(form: Entries) {
     disk_bytes: form.number("disk_bytes", GIB) ?? 0,
     node_tags: form.list("node_tags"),
     default: form.flag("default"),
+    standby_nodes: form.number("standby_nodes") ?? 0,
   };
 }

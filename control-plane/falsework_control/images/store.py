@@ -127,6 +127,12 @@ def extents(root: str, offset: int) -> tuple[list[dict[str, int]], int | None]:
         return page["extents"], page["next"]
 
 
+def unchanged(root: str, base: str, runs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Of these runs of chunks, in their order, the parts that a disk shares with `base`."""
+    with _call("POST", f"/disks/{root}/unchanged", json={"base": base, "runs": runs}) as response:
+        return list(json.loads(response.read())["runs"])
+
+
 def adopt_disk(root: str, base: str) -> bool:
     """Whether the store has all of a disk that a host has built from `base`."""
     options = {"json": {"base": base}, "timeout": _COLLECTION_TIMEOUT}

@@ -30,7 +30,9 @@ def assign(instance: Instance) -> None:
         usage.start(instance, item=instance.flavor.name if instance.flavor else "any")
         begin(instance)
     elif instance.awaited_node_id != awaited:
-        message = f"Waiting for node {instance.awaited_node}, which is being erased."
+        assert instance.awaited_node
+        why = "leaving its standby pool" if instance.awaited_node.standby else "being erased"
+        message = f"Waiting for node {instance.awaited_node}, which is {why}."
         timeline.record(instance, "waiting", message)
 
 
@@ -42,9 +44,12 @@ def begin(instance: Instance, choice: tuple[DeployMethod, str] | None = None) ->
     version, deployment_id = instance.image_version, uuid4()
     if instance.node.runs_own_os:
         instance.node.update(runs_own_os=False)
+    if (standby := exports.standing_by(instance.node)) and method != DeployMethod.STREAM:
+        exports.close(standby)
+        standby = None
     deployment = Deployment.objects.create(
         id=deployment_id,
-        export_id=deployment_id,
+        export_id=standby or deployment_id,
         key=volumes.create(deployment_id) if instance.encrypt else None,
         instance=instance,
         image_version=version,
@@ -56,10 +61,11 @@ def begin(instance: Instance, choice: tuple[DeployMethod, str] | None = None) ->
         boot_confirmed=method == DeployMethod.VIEW,
         ports_set=method == DeployMethod.VIEW,
     )
-    if version and deployment.export_open:
+    if version and deployment.export_open and not standby:
         exports.open_stream(instance.node, deployment.id, version.root, version.is_private)
     source = instance.mount.view if instance.mount else version
     message = f"Deploying {source} onto node {instance.node} by {method}. {reason}"
+    message += " The node is standing by." if standby else ""
     moves.move(instance, "deploy", message, error=None)
 
 
@@ -136,7 +142,11 @@ def _stream(seen: Instance, deployment: Deployment, node: Node) -> None:
     if deployment.asked_at and timezone.now() > deployment.asked_at + FIRST_REPORT_TIME:
         message = "The VMM took its orders, and was not heard from again."
         raise disks.UnfitError(Failure("vmm-silent", message))
-    export = Export.objects.get(id=deployment.id)
+    if exports.standing_by(node) and (version := deployment.image_version):
+        # Only now, when its switch ports are set.
+        with moves.unchanged(seen):
+            exports.end_standby(deployment.export_id, version.root, version.is_private)
+    export = Export.objects.get(id=deployment.export_id)
     try:
         steps.boot_vmm(node, export)
     except steps.NodeFault as fault:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from falsework_control.images import store
 from falsework_control.images.models import ImageVersion
-from falsework_control.instances import overlay, readiness
+from falsework_control.instances import overlay, profiles, readiness
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Deployment, Instance
 from falsework_control.networks import wiring
@@ -60,6 +60,9 @@ def fit(instance: Instance, deployment: Deployment, node: Node) -> str:
         "deployment": deployment.id.hex,
         "disk": identity(disk),
         "zeroed": allocation.take_zeroed(node),
+        # Only this instance has had the node since its last erase.
+        "reuse": instance.has_run and deployment.key_id is None,
+        "profile": profiles.of(instance),
         "root": version.root,
         "image_bytes": version.size_bytes,
         **fitted.to_orders(),

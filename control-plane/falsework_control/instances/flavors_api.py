@@ -9,6 +9,7 @@ from falsework_control.accounts.routing import Router
 from falsework_control.events import timeline
 from falsework_control.frame.locks import lock_until_commit
 from falsework_control.frame.schemas import Description, In, Labels, Name, Out
+from falsework_control.instances import pools
 from falsework_control.instances.models import Flavor
 
 router = Router(tags=["flavors"], write=Role.OPERATOR)
@@ -16,6 +17,10 @@ router = Router(tags=["flavors"], write=Role.OPERATOR)
 CpuCount = Annotated[int, Field(ge=0, le=1 << 16, description="The least hardware threads.")]
 MemoryBytes = Annotated[int, Field(ge=0, le=1 << 52, description="The least memory, within 5%.")]
 DiskBytes = Annotated[int, Field(ge=0, le=1 << 52, description="The least size of the root disk.")]
+StandbyNodes = Annotated[
+    int,
+    Field(ge=0, le=10_000, description="How many free nodes are kept powered on, past firmware."),
+]
 
 
 class FlavorIn(In):
@@ -26,6 +31,7 @@ class FlavorIn(In):
     disk_bytes: DiskBytes = 0
     node_tags: Labels = Field([], description="A node must have them all.")
     default: StrictBool = Field(False, description="For instances that name no flavor.")
+    standby_nodes: StandbyNodes = 0
 
 
 class FlavorChange(In):
@@ -36,6 +42,7 @@ class FlavorChange(In):
     disk_bytes: DiskBytes | None = None
     node_tags: Labels | None = None
     default: StrictBool | None = None
+    standby_nodes: StandbyNodes | None = None
 
 
 class FlavorOut(Out):
@@ -46,6 +53,12 @@ class FlavorOut(Out):
     disk_bytes: int
     node_tags: list[str]
     default: bool
+    standby_nodes: int
+    standby_ready: int = Field(description="How many of them are waiting for an instance now.")
+
+    @staticmethod
+    def resolve_standby_ready(flavor: Flavor) -> int:
+        return pools.ready_count(flavor)
 
 
 @router.get("/flavors", response=list[FlavorOut])

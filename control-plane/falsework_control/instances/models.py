@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from falsework_control.accounts.models import ProjectResource
+from falsework_control.accounts.models import Project, ProjectResource
 from falsework_control.frame.encryption import EncryptedBytesField, EncryptedTextField
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
@@ -63,6 +63,7 @@ class Flavor(Record):
     disk_bytes = models.PositiveBigIntegerField(default=0)
     node_tags = ArrayField(models.TextField(), default=list)
     default = models.BooleanField(default=False)
+    standby_nodes = models.PositiveIntegerField(default=0)
 
     class Meta:
         constraints = [
@@ -227,7 +228,8 @@ class Deployment(Record):
 
     instance = models.OneToOneField(Instance, models.CASCADE, related_name="deployment")
     image_version = models.ForeignKey(ImageVersion, models.PROTECT, null=True, related_name="+")
-    # The deployment's own id at first. The VMM gets a new export when it returns beneath an OS.
+    # The deployment's own id at first, unless the node stood by. The VMM gets a new export when it
+    # returns beneath an OS.
     export_id = models.UUIDField(default=uuid4, unique=True)
     method = models.CharField(max_length=16, choices=DeployMethod)
     method_reason = models.TextField()
@@ -260,6 +262,7 @@ class Deployment(Record):
     sampled_at = models.DateTimeField(null=True)
     progress = models.JSONField(null=True)
     failure = models.JSONField(null=True)
+    profiled = models.BooleanField(default=False)
 
     # What remains to do once the OS runs, and what keeps it from being done.
     boot_confirmed = models.BooleanField(default=False)
@@ -317,6 +320,19 @@ class Deployment(Record):
         """The data of the event for a phase's beginning, from which statistics are made."""
         seconds = (moment - self.requested_at).total_seconds()
         return {"method": self.method, "seconds": round(seconds, 3)}
+
+
+class BootProfile(Record):
+    """What the last first boot of an image in a project needed, as runs of chunks."""
+
+    image_version = models.ForeignKey(ImageVersion, models.CASCADE, related_name="+")
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    runs = models.JSONField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["image_version", "project"], name="one_boot_profile")
+        ]
 
 
 class Conversion(Record):

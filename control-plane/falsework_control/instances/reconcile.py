@@ -12,6 +12,7 @@ from falsework_control.instances import (
     deploying,
     finishing,
     moves,
+    pools,
     power,
     stranding,
     vacating,
@@ -63,6 +64,7 @@ def step(instance: Instance) -> float | None:
 periodic(seconds=30)(finishing.notice_silence)
 periodic(seconds=60)(finishing.notice_lapsed_boots)
 periodic(seconds=5)(draining.drain)
+periodic(seconds=5)(pools.refill)
 periodic(seconds=15)(stranding.restart_stranded)
 
 

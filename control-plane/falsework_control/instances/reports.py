@@ -7,7 +7,7 @@ from django.utils import timezone
 from falsework_control.events import timeline
 from falsework_control.frame.problems import Conflict
 from falsework_control.frame.reconcilers import nudge
-from falsework_control.instances import finishing, moves, samples
+from falsework_control.instances import finishing, moves, profiles, samples
 from falsework_control.instances.encryption import conversions
 from falsework_control.instances.failures import Failure
 from falsework_control.instances.models import Deployment, Instance
@@ -27,6 +27,8 @@ def take(instance: Instance, report: documents.StreamReport) -> None:
         # Progress before any orders is no VMM's, and must not stand in for a fill.
         case documents.Progress() if deployment.asked_at and not deployment.converting:
             _progressed(instance, deployment, report)
+        case documents.Profile() if not deployment.fresh:
+            profiles.keep(instance, report.runs)
         case documents.Encrypted() if _is_steady(deployment):
             deployment.update(aes_ni=report.aes_ni)
             _heard(instance, deployment)

@@ -12,12 +12,14 @@ from falsework_control.instances.models import DeployMethod, Flavor, Instance, S
 from falsework_control.instances.overlay import MAX_ENCRYPTED_FILL_BYTES, disk_bytes_needed
 from falsework_control.networks import wiring
 from falsework_control.nodes import allocation, hardware
-from falsework_control.nodes.models import BootMethod, Node, Trust
+from falsework_control.nodes.models import BootMethod, Node, Standby, Trust
 
 # Firmware keeps some memory to itself, so a node sold with 64 GiB shows a little less.
 MEMORY_TOLERANCE = 0.05
 # The checks that SQL cannot make cost queries, so only this many nodes get them.
 MAX_CANDIDATES = 200
+# So that large nodes stay free for large flavors.
+SMALLEST_FIRST = ("cpu_count", "memory_bytes", "root_disk_bytes", "name")
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,16 @@ class Filter:
 
 
 def place(instance: Instance) -> bool:
-    """Gives the instance a node (True), or the promise of one that is being erased (False).
+    """Gives the instance a node (True), or the promise of one that will be ready soon (False).
 
     Raises NoCapacity. Call it in a transaction, with the instance's networks attached.
     """
     take_turn()
     misfits: Counter[str] = Counter()
-    for node in _candidates(instance, Node.objects.schedulable(), misfits):
+    ready = Node.objects.schedulable()
+    if not _would_stream(instance):
+        ready = ready.filter(standby="")
+    for node in _candidates(instance, ready, misfits):
         if claimed := allocation.claim(node.id, instance.id):
             instance.update(node=claimed, awaited_node=None)
             return True
@@ -56,7 +61,7 @@ def has_another_node(instance: Instance) -> bool:
 def explain(instance: Instance) -> list[Remaining]:
     """Counts the nodes that are left after each filter. The instance need not be saved."""
     enrolled = Filter("enrolled", "enrolled", Q(id__isnull=False))
-    free = Filter("free", "free", Q(id__in=_free().values("id")) & _not_promised(instance))
+    free = Filter("free", "free", Q(id__in=_free().values("id")) & ~promised(instance))
     rules = [enrolled, *_filters(instance), free]
     so_far, counters = Q(), {}
     for index, rule in enumerate(rules):
@@ -95,13 +100,20 @@ def flavor_condition(flavor: Flavor) -> Q:
     return Q(**{lookup: least for lookup, least in minimums.items() if least})
 
 
+def promised(besides: Instance | None = None) -> Q:
+    """The nodes that instances are waiting for."""
+    waiting = Instance.objects.filter(awaited_node__isnull=False)
+    others = waiting.exclude(id=besides.id) if besides else waiting
+    return Q(id__in=others.values("awaited_node"))
+
+
 def _free() -> QuerySet[Node]:
     return Node.objects.schedulable() | Node.objects.returning()
 
 
-def _not_promised(instance: Instance) -> Q:
-    waiting = Instance.objects.filter(awaited_node__isnull=False).exclude(id=instance.id)
-    return ~Q(id__in=waiting.values("awaited_node"))
+def _would_stream(instance: Instance) -> bool:
+    image = instance.image_version
+    return bool(image and image.streamable and instance.requested_method != DeployMethod.DIRECT)
 
 
 def _filters(instance: Instance) -> Iterator[Filter]:
@@ -145,7 +157,7 @@ def _filters(instance: Instance) -> Iterator[Filter]:
 
 def _candidates(instance: Instance, nodes: QuerySet[Node], misfits: Counter[str]) -> Iterator[Node]:
     """The nodes that suit the instance, best first. Counts the reasons for passing others over."""
-    nodes = nodes.filter(_not_promised(instance), *(rule.condition for rule in _filters(instance)))
+    nodes = nodes.filter(~promised(instance), *(rule.condition for rule in _filters(instance)))
     ids = nodes.order_by(*_preferences(instance)).values_list("id", flat=True)[:MAX_CANDIDATES]
     for node_id in ids:
         if node := Node.objects.filter(id=node_id).first():
@@ -161,12 +173,14 @@ def _preferences(instance: Instance) -> Iterator[Case | str]:
         yield Case(*whens, default=Value(0))
     if instance.awaited_node_id:
         yield _first(Q(id=instance.awaited_node_id))
+    if streams := _would_stream(instance):
+        own = Q(standby_pool=instance.flavor_id) if instance.flavor_id else ~Q(standby="")
+        yield from (_first(own & Q(standby=Standby.READY)), _first(own))
+    # Another flavor's pool is the last resort.
+    yield _first(Q(standby=""))
     # Nodes that the VMM supports go to the instances that can use it.
-    image = instance.image_version
-    streams = image and image.streamable and instance.requested_method != DeployMethod.DIRECT
     yield _first(Q(vmm_unsupported="") if streams else ~Q(vmm_unsupported=""))
-    # The smallest that will do, so that large nodes stay free for large flavors.
-    yield from ("cpu_count", "memory_bytes", "root_disk_bytes", "name")
+    yield from SMALLEST_FIRST
 
 
 def _first(condition: Q) -> Case:

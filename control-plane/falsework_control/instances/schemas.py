@@ -107,8 +107,10 @@ class FillProgressOut(BaseModel):
     demand_reads: int = Field(description="Reads of the guest's that waited for the server.")
     demand_bytes: int
     background_bytes: int
+    multicast_bytes: int = Field(description="What was overheard on its way to another node.")
+    kept_bytes: int = Field(description="What a reinstall found on the disk, and did not fetch.")
     guest_bytes: int = Field(description="Unfilled chunks that the guest overwrote whole.")
-    demand_latency_us: int | None = Field(description="Their mean wait since the report before.")
+    demand_latency_us: int | None = Field(description="The mean wait of recent demand reads.")
     corrupt_objects: int
     retransmissions: int
     mtu: int

@@ -5,6 +5,7 @@ import json
 from typing import Any, TypeVar
 from uuid import UUID
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseNotModified, JsonResponse
 from ninja import Router
 from pydantic import TypeAdapter, ValidationError
@@ -35,7 +36,7 @@ def list_exports(request: HttpRequest) -> HttpResponse:
             "token_sha256": token_sha256,
             "root": root or None,
             "grant": store.sign_grant(root) if root else None,
-            "encrypt_chunks": encrypt_chunks,
+            "encrypt_chunks": encrypt_chunks and not settings.TRUSTED_PROVISIONING_NETWORK,
         }
         for id, mac, token_sha256, root, encrypt_chunks in Export.objects.order_by(
             "id"

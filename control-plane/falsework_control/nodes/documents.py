@@ -5,12 +5,13 @@ A tenant with root on a node can send these too, so every size is bounded.
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Base64Bytes, BaseModel, Field
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, field_validator
 
 VERSION = 1
 _MAX_TEXT = 1000
 _MAX_DEVICES = 1024
 _MAX_EVENTS = 1024
+_MAX_PROFILE_RUNS, _MAX_PROFILE_CHUNKS = 4096, 16384
 
 
 def _storable(text: str) -> str:
@@ -19,6 +20,7 @@ def _storable(text: str) -> str:
 
 Text = Annotated[str, AfterValidator(_storable)]
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
+Chunks = Annotated[int, Field(ge=0, lt=1 << 48)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 TpmStructure = Annotated[Base64Bytes, Field(max_length=4096)]
 
@@ -110,6 +112,8 @@ class Progress(BaseModel):
     demand_reads: Count = 0
     demand_bytes: Count = 0
     background_bytes: Count = 0
+    multicast_bytes: Count = 0
+    kept_bytes: Count = 0
     guest_bytes: Count = 0
     demand_latency_us: Count | None = None
     corrupt_objects: Count = 0
@@ -118,6 +122,21 @@ class Progress(BaseModel):
     vmm_memory_bytes: Count = 0
     map: str = Field("", pattern=r"^[!-~]*$", max_length=1024)
     map_fill: str = Field("", pattern=r"^[0-9]*$", max_length=1024)
+
+
+Runs = list[tuple[int, int]]
+
+
+class Profile(BaseModel):
+    kind: Literal["profile"] = "profile"
+    runs: list[tuple[Chunks, Chunks]] = Field(max_length=_MAX_PROFILE_RUNS)
+
+    @field_validator("runs")
+    @classmethod
+    def _is_small(cls, runs: Runs) -> Runs:
+        if sum(count for _, count in runs) > _MAX_PROFILE_CHUNKS:
+            raise ValueError(f"A profile may have at most {_MAX_PROFILE_CHUNKS} chunks.")
+        return runs
 
 
 class Extent(BaseModel):
@@ -172,7 +191,7 @@ class Failed(BaseModel):
     message: Text
 
 
-StreamReport = Progress | ConversionProgress | Encrypted | Failed
+StreamReport = Progress | Profile | ConversionProgress | Encrypted | Failed
 Report = Annotated[StreamReport | Erasing | Erased, Field(discriminator="kind")]
 
 

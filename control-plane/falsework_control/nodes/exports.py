@@ -63,6 +63,19 @@ def open_stream(node: Node, id: UUID, root: str, encrypt_chunks: bool) -> Export
     return _open(node, id, verb=Verb.STREAM, root=root, encrypt_chunks=encrypt_chunks)
 
 
+def standing_by(node: Node) -> UUID | None:
+    """The export with which the node waits in the pre-boot stage, if it does."""
+    return Export.objects.filter(node=node, verb=Verb.STANDBY).values_list("id", flat=True).first()
+
+
+@transaction.atomic
+def end_standby(id: UUID, root: str, encrypt_chunks: bool) -> None:
+    """Makes the export a stream's, as if it were new. Its node then gets orders at once."""
+    columns = {"root": root, "encrypt_chunks": encrypt_chunks, "contacted_at": None}
+    if (export := _find(id, lock=True)).verb == Verb.STANDBY:
+        export.update(verb=Verb.STREAM, created_at=timezone.now(), **columns)
+
+
 def open_preboot(node: Node, verb: Verb) -> Export:
     """The export for the work of the node's present state. The caller holds the node's lock."""
     return _open(node, node.job, verb=verb)
@@ -89,6 +102,10 @@ def orders(export_id: UUID, petition: documents.Petition) -> Orders:
     with transaction.atomic():
         export = _find(export_id, lock=True)
         node = export.node
+        if export.verb == Verb.STANDBY:
+            # It attests when it is claimed, so that the evidence is fresh.
+            export.update(contacted_at=export.contacted_at or timezone.now())
+            return {"verb": "stand-by"}
         verdict = _attest(export, petition.attestation)
         if not isinstance(verdict, Verdict):
             return verdict

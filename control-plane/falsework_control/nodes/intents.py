@@ -64,11 +64,15 @@ def retire(node: Node) -> None:
         node.update(plan=[retired])
         timeline.record(node, "retiring", "The node will retire once it is released and erased.")
     else:
-        lifecycle.begin(node, retired)
+        lifecycle.begin(node, *_power_off(node), retired)
 
 
 def forget(node: Node) -> None:
-    lifecycle.begin(node, MACHINE.after(node.state, "delete"))
+    lifecycle.begin(node, *_power_off(node), MACHINE.after(node.state, "delete"))
+
+
+def _power_off(node: Node) -> list[NodeState]:
+    return [S.RELEASING] if node.standby else []
 
 
 def set_bios(node: Node, settings: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from falsework_control.events import timeline
 from falsework_control.frame.reconcilers import nudge
-from falsework_control.nodes.models import Export, Node
+from falsework_control.nodes.models import Export, Node, Verb
 from falsework_control.nodes.states import WORKING, NodeState
 
 CHECK_SPACING = 0.25
@@ -33,14 +33,16 @@ def locked(stale: Node) -> Iterator[Node]:
 def begin(node: Node, *states: str, message: str = "", after: float = 0, **columns: Any) -> None:
     """Puts the node in the first state, and plans the others. Ends whatever it was doing."""
     state, *plan = states
-    columns = {"error": "", "erase_progress": None, **columns}
+    columns = {"error": "", "erase_progress": None, "standby": "", "standby_pool": None, **columns}
     if state == NodeState.ERASING:
         # Half an erase must never pass for a node that needs none.
         columns |= {"needs_erase": True, "zeroed_disks": []}
     if state == NodeState.FAILED:
         message = columns["error"] = columns.pop("failure", node.failure)
     node.update(state=state, plan=plan, job=uuid.uuid4(), **columns)
-    Export.objects.filter(node=node).delete()
+    # An instance takes over the boot of a node that stands by.
+    kept = [Verb.STANDBY] if state == NodeState.IN_USE else []
+    Export.objects.filter(node=node).exclude(verb__in=kept).delete()
     node.attempts.all().delete()
     timeline.record(node, state, message or f"The node is {state}.")
     if state in WORKING:
@@ -64,6 +66,9 @@ def fail(node: Node, cause: str) -> None:
         begin(node, *states, message=cause, failure=cause, error=cause)
     elif node.state == NodeState.VERIFYING:
         begin(node, NodeState.FAILED, failure=cause, bmc_error=cause, bmc_check=None)
+    elif node.state == NodeState.RELEASING and node.standby_pool:
+        # Nobody asked for this work, so a BMC's outage must not leave the node to an operator.
+        begin(node, NodeState.AVAILABLE, message=cause, bmc_error=cause)
     elif node.plan == [NodeState.FAILED] and node.failure != cause:
         begin(node, NodeState.FAILED, failure=f"{node.failure} It may still be running: {cause}")
     else:

@@ -29,6 +29,11 @@ class Trust(models.TextChoices):
     UNKNOWN = "unknown"
 
 
+class Standby(models.TextChoices):
+    STARTING = "starting"
+    READY = "ready"
+
+
 class NodeQuerySet(models.QuerySet["Node"]):
     def schedulable(self) -> Self:
         return self.filter(state=NodeState.AVAILABLE, maintenance=False, bmc_error="")
@@ -58,6 +63,12 @@ class Node(Record):
     error = models.TextField(default="")
     failure = models.TextField(default="")
     """The error to show once the plan ends in `failed`."""
+
+    standby = models.TextField(choices=Standby, default="")
+    """While it is available, it may be kept powered on in the pre-boot stage."""
+    standby_pool = models.UUIDField(null=True, db_index=True)
+    """It is set until the node has been powered off again."""
+    standby_failed_at = models.DateTimeField(null=True)
 
     bmc_address = models.TextField()
     bmc_username = models.TextField()
@@ -123,6 +134,7 @@ class Verb(models.TextChoices):
     STREAM = "stream"
     INSPECT = "inspect"
     ERASE = "erase"
+    STANDBY = "stand-by"
 
 
 class Export(Record):
@@ -135,7 +147,7 @@ class Export(Record):
     root = models.TextField(default="")
     encrypt_chunks = models.BooleanField(default=False)
     contacted_at = models.DateTimeField(null=True)
-    """When the node first asked for orders. `updated_at` moves with each report of an erase."""
+    """When the node first asked for orders. `updated_at` moves with each later sign of it."""
     erased = models.JSONField(null=True)
     failure = models.TextField(default="")
 

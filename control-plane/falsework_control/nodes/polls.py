@@ -36,6 +36,11 @@ def aoe_is_away() -> bool:
     return ExportPoll.objects.filter(id=ExportPoll.AOE, polled_at__lt=silent_since).exists()
 
 
+def aoe_has_run_since(moment: datetime) -> bool:
+    steady = ExportPoll.objects.filter(id=ExportPoll.AOE).exclude(outage_ended_at__gt=moment)
+    return steady.filter(polled_at__gt=timezone.now() - SHORTEST_OUTAGE).exists()
+
+
 def last_outage() -> tuple[datetime, datetime] | None:
     """When either service last went away, and when both were back. None while one is away."""
     polls = list(ExportPoll.objects.all())

@@ -12,11 +12,11 @@ from django.utils import timezone
 
 from falsework_control.events import timeline
 from falsework_control.frame.reconcilers import reconciler
-from falsework_control.nodes import documents, exports, hardware, health, lifecycle, steps
+from falsework_control.nodes import documents, exports, hardware, health, lifecycle, standby, steps
 from falsework_control.nodes.ironic import gateway, plans, registration
 from falsework_control.nodes.ironic.driver import NodeFault, drive
 from falsework_control.nodes.lifecycle import locked
-from falsework_control.nodes.models import Export, Node, Power, Verb
+from falsework_control.nodes.models import Export, Node, Power, Standby, Verb
 from falsework_control.nodes.states import WORKING, NodeState
 
 POLL_SECONDS = 1.0
@@ -25,12 +25,16 @@ SLOW_POLL_SECONDS = 5.0
 
 
 def _pending() -> QuerySet[Node]:
-    return Node.objects.filter(Q(state__in=WORKING) | Q(bmc_check__isnull=False))
+    return Node.objects.filter(
+        Q(state__in=WORKING) | Q(bmc_check__isnull=False) | Q(standby=Standby.STARTING)
+    )
 
 
 @reconciler(Node, pending=_pending)
 def step(node: Node) -> float | None:
     work = _WORK.get(node.state) or (_check_in_place if node.bmc_check else None)
+    if work is None and node.standby == Standby.STARTING:
+        work = standby.start
     if work is None:
         return None
     with suppress(lifecycle.Superseded):

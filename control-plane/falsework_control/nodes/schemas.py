@@ -10,7 +10,7 @@ from pydantic import Field
 from falsework_control.frame.schemas import Out
 from falsework_control.nodes import hardware
 from falsework_control.nodes.documents import Inventory
-from falsework_control.nodes.models import BootMethod, Node, Power, Trust
+from falsework_control.nodes.models import BootMethod, Node, Power, Standby, Trust
 from falsework_control.nodes.states import MACHINE, NodeState
 
 NodeAction = Literal[
@@ -37,6 +37,7 @@ class NodeSummaryOut(Out):
     actions: list[NodeAction] = Field(description="What may be asked for now.")
     error: str = Field(description="Why the node failed, or why its work is being tried again.")
     power: Power
+    standby: Standby | None = Field(description="Its place in a flavor's standby pool.")
     instance_id: UUID | None
     maintenance: bool
     maintenance_reason: str
@@ -73,6 +74,10 @@ class NodeSummaryOut(Out):
     @staticmethod
     def resolve_bmc_unchecked(node: Node) -> bool:
         return node.bmc_check is not None
+
+    @staticmethod
+    def resolve_standby(node: Node) -> str | None:
+        return node.standby or None
 
     @staticmethod
     def resolve_instance_id(node: Node) -> UUID | None:

@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 from falsework_control.images import store
-from falsework_control.instances import finishing
+from falsework_control.instances import finishing, pools
 from falsework_control.instances.models import Deployment
-from falsework_control.nodes.models import Node
+from falsework_control.nodes.ironic import gateway
+from falsework_control.nodes.models import Export, Node
 from harness.fleet import add_image, add_network, read_image
 from harness.ironic import erased
 
@@ -164,3 +165,20 @@ def test_delete_and_reinstall_work_while_ironic_waits_for_the_vmm(rack, tenant):
 
     rack.until(Node.objects.schedulable().exists)
     assert (server.bmc.power, tenant.api.items("/instances")) == ("Off", [])
+
+
+def test_a_node_that_stands_by_is_claimed_with_no_second_boot(rack, tenant):
+    server = rack.add().make_available()
+    rack.operator.post("/flavors", {"name": "any", "standby_nodes": 1}, expect=201)
+    pools.refill()
+    assert server.send("orders", server.inventory())["verb"] == "stand-by"
+    rack.until(lambda: server.record["standby"] == "ready")
+    node = f"nodes/{server.record['id']}"
+    assert gateway.call("GET", node)["provision_state"] == "active"
+
+    tenant.create()
+    rack.until(lambda: Export.objects.get().root)
+    assert boot(server)["fresh"]
+    report(server, "bare-metal")
+    tenant.reach("bare-metal")
+    assert len(server.bmc.boots) == 1

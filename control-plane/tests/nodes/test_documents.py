@@ -18,6 +18,7 @@ SAMPLES = Path(__file__).parents[3] / "agent/vmm-image/orders/samples"
         ("petition-identity", documents.Petition),
         ("petition-evidence", documents.Petition),
         ("report-progress", documents.Report),
+        ("report-profile", documents.Report),
         ("report-conversion", documents.Report),
         ("report-encrypted", documents.Report),
         ("report-erasing", documents.Report),

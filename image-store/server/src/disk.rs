@@ -1,6 +1,6 @@
 //! Reads a disk by walking its tree down from the root, so that nothing outside it can be reached.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -118,6 +118,20 @@ impl Disk {
         (index * fanout..self.root.object_count(below))
             .take(fanout as usize)
             .try_for_each(|child| self.each_name_from(below, child, visit))
+    }
+
+    /// Those of these chunks that `other` has too, in the same place. Reads no chunk.
+    pub fn shared_chunks(&mut self, other: &mut Self, mut chunks: Vec<u64>) -> Result<Vec<u64>> {
+        let count = self.root.chunk_count().min(other.root.chunk_count());
+        let mut shared = BTreeSet::new();
+        // In the disk's order, each node of the trees is read once.
+        for &chunk in BTreeSet::from_iter(chunks.iter().copied()).range(..count) {
+            if self.name_at(0, chunk)? == other.name_at(0, chunk)? {
+                shared.insert(chunk);
+            }
+        }
+        chunks.retain(|chunk| shared.contains(chunk));
+        Ok(chunks)
     }
 
     /// Checks that a host has sent all that this disk has beyond `base`, and holds that against a

@@ -1,20 +1,18 @@
 """Bytes served for each CPU second of the server's, by `falsework-aoe serve` and by vblade."""
 
-import json
 import os
 import random
 import resource
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from falsework_lab import programs
+from falsework_lab.bench import _namespace
 from falsework_lab.bench._aoe_client import SHELF, SLOT, Client
-from falsework_lab.errors import LabError
 
 MIB = 1 << 20
 FILE_BYTES = 128 * MIB
@@ -27,19 +25,11 @@ CLIENT_CORES, SERVER_CORES = CORES[:1], CORES[1:] or CORES
 
 
 def measure() -> dict[str, Any]:
-    unshare = (programs.find("unshare"), "--map-root-user", "--net", "--pid", "--kill-child")
-    with tempfile.TemporaryDirectory(prefix="falsework-", dir="/var/tmp") as folder:
-        done = subprocess.run(
-            [*unshare, sys.executable, "-m", __name__, folder], stdout=subprocess.PIPE, check=False
-        )
-    if done.returncode != 0:
-        raise LabError("The AoE benchmark did not finish.")
-    result: dict[str, Any] = json.loads(done.stdout)
-    return result
+    return _namespace.measure(__name__)
 
 
-def _measure_in_namespace(file: Path) -> dict[str, Any]:
-    content = random.Random(0).randbytes(FILE_BYTES)
+def _measure_in_namespace(folder: Path) -> dict[str, Any]:
+    file, content = folder / "disk.raw", random.Random(0).randbytes(FILE_BYTES)
     file.write_bytes(content)
     shelf, slot = str(SHELF), str(SLOT)
     servers = {
@@ -95,7 +85,4 @@ def _children_cpu_seconds() -> float:
 
 
 if __name__ == "__main__":
-    try:
-        json.dump(_measure_in_namespace(Path(sys.argv[1]) / "disk.raw"), sys.stdout)
-    except LabError as error:
-        sys.exit(str(error))
+    _namespace.main(_measure_in_namespace)

@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use clap::{Args, Parser, value_parser};
+use clap::{Args, Parser, builder::BoolishValueParser, value_parser};
 use falsework_aoe::{agent, key, port, target};
 use falsework_aoe_wire::{Mac, frame::Address};
 
@@ -29,6 +29,9 @@ enum Command {
         /// Memory for images' chunks, in MiB
         #[arg(long, value_name = "N", env = "FALSEWORK_AOE_CACHE_MIB", default_value_t = 512, value_parser = value_parser!(u32).range(16..))]
         cache_mib: u32,
+        /// Send every node its own copy of an image
+        #[arg(long, env = "FALSEWORK_AOE_NO_MULTICAST", value_parser = BoolishValueParser::new())]
+        no_multicast: bool,
     },
     /// Write a secret key unless the file exists, and print its public key
     Keygen { file: PathBuf },
@@ -97,12 +100,14 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
             network,
             key,
             cache_mib,
+            no_multicast,
         } => match agent::run(agent::Settings {
             url: url("FALSEWORK_URL")?,
             store_url: url("FALSEWORK_STORE_URL")?,
             token: variable("FALSEWORK_AGENT_TOKEN")?,
             key: key::load(&key)?,
             cache_bytes: (cache_mib as usize) << 20,
+            multicast: !no_multicast,
             threads: network.threads(),
             interface: network.interface,
         })? {},

@@ -3,6 +3,7 @@
 use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit, Nonce};
 
 use crate::{
+    Mac,
     envelope::{self, Envelope, Kind, Route},
     message::Message,
 };
@@ -32,7 +33,11 @@ impl Channel {
 
     /// Whether a frame says that it comes from the other end.
     pub fn is_named_by(&self, envelope: &Envelope) -> bool {
-        envelope.route == self.route.reversed()
+        let mut expected = self.route.reversed();
+        if envelope.kind == Kind::Shared {
+            expected.to = envelope.route.to;
+        }
+        envelope.route == expected
     }
 
     /// The counter that the next frame will carry.
@@ -42,11 +47,16 @@ impl Channel {
 
     /// Fills `frame`, which is [`OVERHEAD`] longer than the message, and returns its counter.
     pub fn seal(&mut self, kind: Kind, message: &Message, frame: &mut [u8]) -> u64 {
+        self.seal_to(self.route.to, kind, message, frame)
+    }
+
+    /// As [`Self::seal`], with another destination.
+    pub fn seal_to(&mut self, to: Mac, kind: Kind, message: &Message, frame: &mut [u8]) -> u64 {
         let counter = self.next_counter;
         self.next_counter += 1;
         let body_bytes = frame.len() - envelope::BYTES;
         Envelope {
-            route: self.route,
+            route: Route { to, ..self.route },
             kind,
             body_bytes,
             counter,
@@ -81,9 +91,15 @@ impl Channel {
     }
 }
 
+/// The message of a frame that is not encrypted, for those who cannot check its tag.
+pub fn unchecked_body<'a>(envelope: &Envelope, frame: &'a [u8]) -> Option<&'a [u8]> {
+    let body = envelope.body(frame);
+    body.get(..body.len().checked_sub(TAG_BYTES)?)
+}
+
 /// The part of a frame that is only authenticated, and the part that is encrypted too.
 fn split(kind: Kind, covered: &mut [u8]) -> (&mut [u8], &mut [u8]) {
-    covered.split_at_mut(if kind == Kind::Signed {
+    covered.split_at_mut(if matches!(kind, Kind::Signed | Kind::Shared) {
         covered.len()
     } else {
         envelope::BYTES

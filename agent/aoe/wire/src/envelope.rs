@@ -18,7 +18,7 @@ const ADDRESS: Address = Address {
     slot: 0xfe,
 };
 
-/// What a vendor frame holds. Kinds from 128 are kept for multicast.
+/// What a vendor frame holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// The client's half of the handshake.
@@ -31,6 +31,8 @@ pub enum Kind {
     Signed = 4,
     /// A hint that the server does not know the session. Anyone can forge it.
     NoSession = 5,
+    /// As `Signed`, but addressed to the client's group, which overhears it.
+    Shared = 6,
 }
 
 /// The two ends of a session, as the sender of a frame sees them.
@@ -99,6 +101,7 @@ impl Envelope {
                 3 => Kind::Sealed,
                 4 => Kind::Signed,
                 5 => Kind::NoSession,
+                6 => Kind::Shared,
                 _ => return None,
             },
             body_bytes: reader.u16()?.into(),

@@ -7,9 +7,10 @@ use core::time::Duration;
 use fastrand::Rng;
 
 use crate::{
-    Call, Client, Link, Mac, Priority,
+    Call, Client, Link, Mac, Priority, Role,
     channel::{Channel, OVERHEAD},
     envelope::{Envelope, Kind},
+    group,
     handshake::{Credentials, Greeting},
     message::{Data, MAX_WANT_FRAMES, Message, Piece, Subject, Want},
     server::{Export, Object, ServerKey, Source, Terms},
@@ -33,13 +34,15 @@ fn message(random: &mut Rng, asked: u64) -> Message<'static> {
     let [ticket, a, b, c] = core::array::from_fn(|_| number(random));
     let (slot, bytes) = (random.u8(..5), &BYTES[..(c as usize).min(BYTES.len())]);
     let (total, offset) = (a as u32, b as u32);
-    match random.u8(..10) {
+    match random.u8(..12) {
         0 => Message::Ping { mtu: a as u16 },
         1 => Message::Pong {
             asked,
             server_mtu: a as u16,
             padding: b as usize % 9000,
         },
+        10 => Message::Join { may_lead: a > 1 },
+        11 => Message::Role([Role::Alone, Role::Leader, Role::Follower][b as usize % 3]),
         2 => Message::Wait { asked },
         3 => Message::Lacking { asked, offset },
         4 | 5 => Message::Piece(Piece {
@@ -53,6 +56,7 @@ fn message(random: &mut Rng, asked: u64) -> Message<'static> {
         6 | 7 => Message::Data(Data {
             asked,
             ticket,
+            index: random.u32(..3),
             codec: slot % 2,
             total,
             offset,
@@ -65,6 +69,7 @@ fn message(random: &mut Rng, asked: u64) -> Message<'static> {
             } else {
                 Priority::Background
             },
+            shared: random.bool(),
             mtu: a as u16,
             subject: if random.bool() {
                 Subject::Answer { slot }
@@ -222,7 +227,15 @@ fn the_client_gives_no_ticket_two_replies_whatever_a_server_says() {
         port.arrived.push_back(welcome);
 
         for now in (1..300).map(Duration::from_millis) {
+            client.join(&ROOT, true, now);
             while client.poll(&mut port, now) {}
+            let shared = message(&mut random, 0);
+            let mut frame = vec![0; shared.frame_bytes()];
+            channel.seal_to(group::address(&ROOT), Kind::Shared, &shared, &mut frame);
+            // As if it were for another node.
+            *frame.last_mut().unwrap() ^= 1;
+            port.arrived.push_back(frame);
+            tickets.extend((client.next_overheard()).map(|index| client.adopt(ROOT, index, now)));
             let asked = (port.sent.len() as u64).saturating_sub(random.u64(..6));
             port.arrived
                 .push_back(sealed(&mut channel, &message(&mut random, asked)));

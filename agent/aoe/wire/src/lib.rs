@@ -12,6 +12,7 @@ mod envelope;
 pub mod frame;
 #[cfg(test)]
 mod fuzz;
+mod group;
 mod handshake;
 mod link;
 mod message;
@@ -19,5 +20,6 @@ mod reader;
 pub mod server;
 
 pub use client::{Client, Reply, Ticket};
+pub use group::Role;
 pub use link::{Link, Mac};
 pub use message::{Call, MAX_CALL_BYTES, MAX_REPLY_BYTES, Priority};

@@ -19,4 +19,7 @@ pub trait Link {
 
     /// The next frame that has arrived, lent until the next call so that it can be decrypted in place.
     fn receive(&mut self) -> Option<&mut [u8]>;
+
+    /// Says whether multicast frames are wanted. A port with no filter for them lets them all in.
+    fn accept_multicast(&mut self, _wanted: bool) {}
 }

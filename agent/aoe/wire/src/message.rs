@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::{channel, frame::ETHERNET_BYTES, reader::Reader};
+use crate::{Role, channel, frame::ETHERNET_BYTES, reader::Reader};
 
 /// The longest body of a call.
 pub const MAX_CALL_BYTES: usize = 256 << 10;
@@ -18,7 +18,7 @@ pub const MAX_WANT_FRAMES: u32 = 128;
 /// The smallest MTU that holds every message.
 pub const MIN_MTU: usize = 576;
 
-const DATA_BYTES: usize = 26;
+const DATA_BYTES: usize = 30;
 const PIECE_BYTES: usize = 19;
 const PONG_BYTES: usize = 11;
 
@@ -73,6 +73,8 @@ pub enum Subject {
 pub struct Want {
     pub ticket: u64,
     pub priority: Priority,
+    /// The answer may go to the whole group.
+    pub shared: bool,
     pub mtu: u16,
     pub subject: Subject,
     pub ranges: Vec<Range<u32>>,
@@ -94,6 +96,8 @@ pub struct Piece<'a> {
 pub struct Data<'a> {
     pub asked: u64,
     pub ticket: u64,
+    /// Which object of its level this is, for those who overhear it. Zero for a call.
+    pub index: u32,
     pub codec: u8,
     pub total: u32,
     pub offset: u32,
@@ -109,6 +113,10 @@ pub enum Message<'a> {
     },
     Want(Want),
     Piece(Piece<'a>),
+    /// The node has time to copy its image, and asks for its role in the group.
+    Join {
+        may_lead: bool,
+    },
     /// Follows the first answer to everything that was asked before its ping.
     Pong {
         asked: u64,
@@ -125,6 +133,7 @@ pub enum Message<'a> {
         asked: u64,
         offset: u32,
     },
+    Role(Role),
 }
 
 impl<'a> Message<'a> {
@@ -146,14 +155,14 @@ impl<'a> Message<'a> {
     pub fn frame_bytes(&self) -> usize {
         channel::OVERHEAD
             + match self {
-                Self::Ping { .. } => 8,
+                Self::Ping { .. } | Self::Join { .. } | Self::Role(_) => 8,
                 Self::Want(want) => {
                     let subject = if let Subject::Object { .. } = want.subject {
                         42
                     } else {
                         2
                     };
-                    13 + subject + 8 * want.ranges.len()
+                    14 + subject + 8 * want.ranges.len()
                 }
                 Self::Piece(piece) => PIECE_BYTES + piece.bytes.len(),
                 Self::Pong { padding, .. } => PONG_BYTES + padding,
@@ -176,6 +185,7 @@ impl<'a> Message<'a> {
             Self::Want(Want {
                 ticket,
                 priority,
+                shared,
                 mtu,
                 subject,
                 ranges,
@@ -183,7 +193,7 @@ impl<'a> Message<'a> {
                 put(&[
                     &[0x02],
                     &ticket.to_be_bytes(),
-                    &[*priority as u8],
+                    &[*priority as u8, u8::from(*shared)],
                     &mtu.to_be_bytes(),
                 ]);
                 match subject {
@@ -214,6 +224,7 @@ impl<'a> Message<'a> {
             Self::Data(Data {
                 asked,
                 ticket,
+                index,
                 codec,
                 total,
                 offset,
@@ -223,10 +234,13 @@ impl<'a> Message<'a> {
                     &[0x82],
                     &asked.to_be_bytes(),
                     &ticket.to_be_bytes(),
+                    &index.to_be_bytes(),
                     &[*codec],
                 ]);
                 put(&[&total.to_be_bytes(), &offset.to_be_bytes(), bytes]);
             }
+            Self::Join { may_lead } => put(&[&[0x04, u8::from(*may_lead)]]),
+            Self::Role(role) => put(&[&[0x85, *role as u8]]),
             Self::Wait { asked } => put(&[&[0x83], &asked.to_be_bytes()]),
             Self::Lacking { asked, offset } => {
                 put(&[&[0x84], &asked.to_be_bytes(), &offset.to_be_bytes()])
@@ -242,6 +256,9 @@ impl<'a> Message<'a> {
             0x01 => Self::Ping { mtu: reader.u16()? },
             0x02 => Self::Want(Want::parse(reader)?),
             0x03 => Self::Piece(Piece::parse(reader)?),
+            0x04 => Self::Join {
+                may_lead: flag(&mut reader)?,
+            },
             0x81 => Self::Pong {
                 asked: reader.u64()?,
                 server_mtu: reader.u16()?,
@@ -255,6 +272,11 @@ impl<'a> Message<'a> {
                 asked: reader.u64()?,
                 offset: reader.u32()?,
             },
+            0x85 => Self::Role(match reader.u8()? {
+                1 => Role::Leader,
+                2 => Role::Follower,
+                _ => Role::Alone,
+            }),
             _ => return None,
         })
     }
@@ -269,6 +291,7 @@ impl Want {
                 1 => Priority::Background,
                 _ => return None,
             },
+            shared: flag(&mut reader)?,
             mtu: reader.u16().filter(|&mtu| usize::from(mtu) >= MIN_MTU)?,
             subject: match reader.u8()? {
                 1 => Subject::Object {
@@ -313,6 +336,7 @@ impl<'a> Data<'a> {
         let data = Self {
             asked: reader.u64()?,
             ticket: reader.u64()?,
+            index: reader.u32()?,
             codec: reader.u8()?,
             total: reader.u32()?,
             offset: reader.u32()?,
@@ -325,6 +349,10 @@ impl<'a> Data<'a> {
     pub fn range(&self) -> Range<u32> {
         self.offset..self.offset + self.bytes.len() as u32
     }
+}
+
+fn flag(reader: &mut Reader) -> Option<bool> {
+    reader.u8().map(|byte| byte != 0)
 }
 
 fn slot(reader: &mut Reader) -> Option<u8> {

@@ -60,6 +60,16 @@ impl Folders {
         self.state.join(format!("volumes/{id}"))
     }
 
+    /// The boot profile that the control plane has for a volume.
+    pub fn given_profile(&self, volume: Uuid) -> PathBuf {
+        self.volume(volume).join("given-profile.json")
+    }
+
+    /// That of the volume's own first boot, until the control plane has it.
+    pub fn recorded_profile(&self, volume: Uuid) -> PathBuf {
+        self.volume(volume).join("recorded-profile.json")
+    }
+
     /// What a machine or a service keeps across a restart of the host.
     pub fn machine(&self, id: Uuid) -> PathBuf {
         self.state.join(format!("machines/{id}"))

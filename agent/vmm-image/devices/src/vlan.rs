@@ -57,6 +57,10 @@ impl<L: Link + ?Sized> Link for Tagged<L> {
         self.port.send(&self.outgoing)
     }
 
+    fn accept_multicast(&mut self, wanted: bool) {
+        self.port.accept_multicast(wanted);
+    }
+
     /// A frame from any other network arrives empty.
     fn receive(&mut self) -> Option<&mut [u8]> {
         let frame = self.port.receive()?;

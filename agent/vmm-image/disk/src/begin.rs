@@ -6,7 +6,7 @@ use core::{ops::Range, time::Duration};
 use falsework_aoe_wire::{Client, Link, Priority, Reply, Ticket};
 use falsework_disk_tree::{Hash, ROOT_LEVEL, Root, RootError, is_zero};
 use falsework_orders::{
-    DiskIdentity, Extent, Failure, FailureCode, Phase, Progress, Report, StreamOrders,
+    DiskIdentity, Extent, Failure, FailureCode, Phase, Progress, Recorder, Report, StreamOrders,
 };
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
     header::{Header, Stage, Unusable},
     image::{self, Checked, Image, Source},
     layout::{self, Grid, Layout, Misfit, Place},
+    leftovers::Leftovers,
     overlay::{self, Overlay},
     pace::Pace,
     reporter,
@@ -159,9 +160,12 @@ fn prepare(
     let tally = Tally::new(grid, &map, server.counters.clone());
     let ledger = Ledger::new(map, tally, &layout);
     let overlay = Overlay::new(orders.overlay, &layout, grid);
-    let filler = Filler::new(image, overlay, grid, blank);
+    let leftovers = Leftovers::new(orders.reuse && blank == Blank::None);
+    let filler = Filler::new(image, overlay, grid, blank, leftovers, &orders.profile);
+    // A later boot finds much of what it needs on the disk, changed by the first.
+    let recorder = (!is_resuming).then(Recorder::default);
     let pace = Pace::new(orders.moderation);
-    let stream = Stream::new(layout, grid, header, ledger, filler, pace);
+    let stream = Stream::new(layout, grid, header, ledger, filler, pace, recorder);
     Ok(Start::Stream(Box::new(stream)))
 }
 
@@ -322,7 +326,7 @@ impl<L: Link, C: FnMut() -> Duration> Server<'_, L, C> {
             match image.check_one(Priority::Demand, self.client, now) {
                 Some(Checked::Chunk { data, .. }) => return data,
                 Some(Checked::Corrupt) => self.counters.corrupt_objects += 1,
-                Some(Checked::Node) | None => {}
+                _ => {}
             }
         }
     }

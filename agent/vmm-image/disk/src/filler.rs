@@ -3,10 +3,18 @@
 //! At any time a chunk has at most one kind of writer. Either the filler is writing it, and the
 //! guest's command waits, or the guest has claimed it, and the filler keeps away.
 
-use alloc::{collections::BTreeMap, vec, vec::Vec};
+mod background;
+
+use alloc::{
+    collections::{BTreeMap, VecDeque},
+    vec,
+    vec::Vec,
+};
 use core::{ops::Range, time::Duration};
 
 use falsework_aoe_wire::{Client, Priority};
+use falsework_disk_tree::Hash;
+use falsework_orders::Profile;
 
 use crate::{
     Controller, DiskError, Io, IoId, Tag,
@@ -15,8 +23,9 @@ use crate::{
     fill_map::Fill,
     image::{Checked, Image, Source},
     layout::Grid,
+    leftovers::Leftovers,
     overlay::Overlay,
-    pace::{Effort, Pace},
+    pace::Effort,
     runs::{Runs, overlap},
     tally::Origin,
 };
@@ -29,8 +38,6 @@ const GENTLE_WINDOW_CHUNKS: u64 = 8;
 const GENTLE_ZERO_BYTES: u64 = 1 << 20;
 /// How long a chunk waits for its neighbour, so that one write takes both.
 const BATCH_WAIT: Duration = Duration::from_millis(2);
-/// The most of the map that one poll of the background copy looks at.
-const SCAN_CHUNKS: u64 = 1 << 14;
 
 /// What one poll lends to the filler.
 pub struct Turn<'a, C> {
@@ -71,7 +78,16 @@ struct Batch {
     due: Duration,
 }
 
+/// Where a chunk that is no hole may come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Supply {
+    None,
+    Overheard,
+    Server,
+}
+
 /// What came of attending to one unfilled chunk.
+#[derive(Clone, Copy)]
 enum Step {
     /// Every chunk before this one is filled, or is in someone's hands.
     Until(u64),
@@ -83,6 +99,17 @@ enum Step {
     Refused,
 }
 
+impl Step {
+    /// The chunk to attend to after this step at `chunk`.
+    fn next_after(self, chunk: u64) -> u64 {
+        match self {
+            Self::Until(next) => next,
+            Self::Fetching => chunk + 1,
+            Self::Locating | Self::Refused => chunk,
+        }
+    }
+}
+
 pub struct Filler {
     pub image: Image,
     overlay: Overlay,
@@ -90,6 +117,13 @@ pub struct Filler {
     blank: Blank,
     batch: Option<Batch>,
     writes: Vec<Write>,
+    leftovers: Leftovers,
+    /// The reads that look for leftovers.
+    reads: Vec<IoId>,
+    /// What is left of the boot profile.
+    profile: VecDeque<Range<u64>>,
+    /// Where the multicast stood when it was last of use.
+    overheard_until: Option<u64>,
     /// The chunks that each passed command replaces whole.
     claims: BTreeMap<Tag, Runs>,
     /// The background copy's next chunk.
@@ -101,7 +135,14 @@ pub struct Filler {
 }
 
 impl Filler {
-    pub fn new(image: Image, overlay: Overlay, grid: Grid, blank: Blank) -> Self {
+    pub fn new(
+        image: Image,
+        overlay: Overlay,
+        grid: Grid,
+        blank: Blank,
+        leftovers: Leftovers,
+        profile: &Profile,
+    ) -> Self {
         Self {
             image,
             overlay,
@@ -109,6 +150,10 @@ impl Filler {
             blank,
             batch: None,
             writes: Vec::new(),
+            leftovers,
+            reads: Vec::new(),
+            profile: profile.within(grid.chunk_count).collect(),
+            overheard_until: None,
             claims: BTreeMap::new(),
             cursor: 0,
             wants_server: false,
@@ -117,18 +162,12 @@ impl Filler {
         }
     }
 
-    pub fn is_writing(&self) -> bool {
-        self.batch.is_some() || !self.writes.is_empty()
+    pub fn is_using_disk(&self) -> bool {
+        self.batch.is_some() || !self.writes.is_empty() || !self.reads.is_empty()
     }
 
     pub fn is_writing_in(&self, chunks: &Range<u64>) -> bool {
         self.written().any(|run| overlap(run, chunks).is_some())
-    }
-
-    /// Whether the background copy could start something, given the time.
-    pub fn has_work(&self, may_fetch: bool, now: Duration) -> bool {
-        let has_room = self.room(Priority::Background, Effort::FlatOut) > 0;
-        has_room && (may_fetch || !self.wants_server) && self.may_copy(now)
     }
 
     /// Keeps away from chunks that the guest is replacing. None of them is being written.
@@ -156,55 +195,16 @@ impl Filler {
                 chunk..chunks.end,
                 Priority::Demand,
                 Effort::FlatOut,
-                true,
+                Supply::Server,
                 turn,
             );
             needs_server |= matches!(step, Step::Fetching | Step::Locating);
-            chunks.start = match step {
-                Step::Until(next) => next,
-                Step::Fetching => chunk + 1,
-                Step::Locating | Step::Refused => break,
-            };
+            if matches!(step, Step::Locating | Step::Refused) {
+                break;
+            }
+            chunks.start = step.next_after(chunk);
         }
         needs_server
-    }
-
-    /// Takes the background copy a few steps on, unless the guest is waiting for chunks.
-    pub fn copy(&mut self, effort: Effort, pace: &mut Pace, turn: &mut Turn<impl Controller>) {
-        if !self.may_copy(turn.now) {
-            return;
-        }
-        // A later pass takes up what was claimed or failed when the cursor came by.
-        if self.cursor >= self.grid.chunk_count {
-            self.cursor = 0;
-        }
-        let end = (self.cursor + SCAN_CHUNKS).min(self.grid.chunk_count);
-        for _ in 0..self.room(Priority::Background, effort) {
-            let Some(chunk) = turn.ledger.map().first_unfilled(self.cursor..end) else {
-                (self.cursor, self.wants_server) = (end, false);
-                return;
-            };
-            let was_fetching = self.image.is_fetching(chunk, Priority::Background);
-            let may_fetch = pace.may_fetch(turn.now);
-            let step = match self.blank {
-                Blank::Noise if !may_fetch => Step::Refused,
-                _ => self.attend(chunk..end, Priority::Background, effort, may_fetch, turn),
-            };
-            self.wants_server = !matches!(step, Step::Until(_));
-            self.cursor = match step {
-                Step::Until(next) => next,
-                Step::Fetching => chunk + 1,
-                Step::Locating | Step::Refused => chunk,
-            };
-            match step {
-                Step::Fetching if !was_fetching => pace.fetched(self.grid.chunk_bytes, turn.now),
-                Step::Until(next) if self.blank == Blank::Noise => {
-                    pace.fetched((next.min(end) - chunk) * self.grid.chunk_bytes, turn.now);
-                }
-                Step::Locating | Step::Refused => return,
-                _ => {}
-            }
-        }
     }
 
     /// Checks one object that has arrived at this priority, and sends it on. True if it was good.
@@ -217,6 +217,13 @@ impl Filler {
                 return false;
             }
             Some(Checked::Node) => {}
+            Some(Checked::Outdated) => self.leftovers.note(false),
+            // The commit's first flush makes it durable, should it be in the disk's cache alone.
+            Some(Checked::Kept { chunk }) => {
+                counters.kept_bytes += self.grid.extent(&(chunk..chunk + 1)).length;
+                self.leftovers.note(true);
+                turn.ledger.fill(chunk..chunk + 1, priority.into());
+            }
             Some(Checked::Chunk { chunk, data }) => {
                 *match priority {
                     Priority::Demand => &mut counters.demand_bytes,
@@ -233,11 +240,21 @@ impl Filler {
         let ready = |batch: &mut Batch| {
             turn.now >= batch.due
                 || batch.data.len() as u64 >= self.grid.batch_bytes()
-                || !self.image.is_fetching(batch.chunks.end, batch.priority)
+                || self.image.priority_of(batch.chunks.end) != Some(batch.priority)
         };
         if let Some(batch) = self.batch.take_if(ready) {
             self.write_batch(batch, turn.controller);
         }
+    }
+
+    pub fn is_read(&self, id: IoId) -> bool {
+        self.reads.contains(&id)
+    }
+
+    /// A read that failed costs only a fetch, and the write that follows may mend the sector.
+    pub fn read_ended(&mut self, id: IoId, result: Result<Vec<u8>, DiskError>) {
+        self.reads.retain(|read| *read != id);
+        self.image.receive_read(id, result.ok());
     }
 
     /// Marks the chunks of a write that has completed.
@@ -262,7 +279,7 @@ impl Filler {
         chunks: Range<u64>,
         priority: Priority,
         effort: Effort,
-        may_fetch: bool,
+        supply: Supply,
         turn: &mut Turn<impl Controller>,
     ) -> Step {
         let chunk = chunks.start;
@@ -283,9 +300,9 @@ impl Filler {
         let holes = match self.image.locate(chunk, priority, turn.client) {
             Source::Hole { end } => chunk..end.min(free.end),
             Source::Unknown => return Step::Locating,
-            Source::Object(_) if !may_fetch => return Step::Refused,
+            Source::Object(_) if supply == Supply::None => return Step::Refused,
             Source::Object(hash) => {
-                self.image.fetch((0, chunk), hash, priority, turn.client);
+                self.obtain(chunk, hash, priority, supply, turn);
                 return Step::Fetching;
             }
         };
@@ -301,6 +318,28 @@ impl Filler {
         }
         self.gather(chunk, vec![], priority, turn);
         Step::Until(chunk + 1)
+    }
+
+    fn obtain(
+        &mut self,
+        chunk: u64,
+        hash: Hash,
+        priority: Priority,
+        supply: Supply,
+        turn: &mut Turn<impl Controller>,
+    ) {
+        let chunks = chunk..chunk + 1;
+        let extent = self.grid.extent(&chunks);
+        if supply == Supply::Overheard {
+            turn.ledger.tally.counters.multicast_bytes += extent.length;
+            self.image.adopt(chunk, hash, turn.client, turn.now);
+        } else if self.leftovers.may_hold(chunk) && self.overlay.first_patched(&chunks).is_none() {
+            let read = self.errands.start(turn.controller, Io::Read(extent));
+            self.reads.push(read);
+            self.image.look_for(chunk, hash, priority, read);
+        } else {
+            self.image.fetch((0, chunk), hash, priority, turn.client);
+        }
     }
 
     fn zero(
@@ -376,10 +415,7 @@ impl Filler {
             id: self.errands.start(controller, Io::Write { offset, data }),
             weight: batch.chunks.end - batch.chunks.start,
             chunks: batch.chunks,
-            origin: match batch.priority {
-                Priority::Demand => Origin::Demand,
-                Priority::Background => Origin::Background,
-            },
+            origin: batch.priority.into(),
             priority: batch.priority,
         };
         self.writes.push(write);
@@ -410,10 +446,6 @@ impl Filler {
             .filter_map(|runs| runs.first_in(chunks));
         let written = self.written().filter_map(|run| overlap(run, chunks));
         claimed.chain(written).min_by_key(|run| run.start)
-    }
-
-    fn may_copy(&self, now: Duration) -> bool {
-        self.load(Priority::Demand) == 0 && !self.retries.is_resting(now)
     }
 
     fn load(&self, priority: Priority) -> u64 {

@@ -4,7 +4,9 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use core::{mem, ops::Range, time::Duration};
 
 use falsework_aoe_wire::{Client, Priority, Reply, Ticket};
-use falsework_disk_tree::{Codec, HOLE, Hash, Root, decode, hash};
+use falsework_disk_tree::{Codec, HOLE, Hash, Root, decode, hash, is_zero};
+
+use crate::IoId;
 
 /// With the default fanout, 1 MiB that describes 2 GiB of image.
 const MAX_CACHED_NODES: usize = 64;
@@ -34,11 +36,21 @@ pub enum Checked {
         data: Vec<u8>,
     },
     Node,
+    /// The disk held this chunk already.
+    Kept {
+        chunk: u64,
+    },
+    /// The disk held something else, so the chunk is being fetched.
+    Outdated,
     /// It was bad, and is being fetched again.
     Corrupt,
 }
 
 enum Stage {
+    /// The chunk's place on the disk is being read.
+    Reading(IoId),
+    /// What lay there, unless the read failed.
+    Read(Option<Vec<u8>>),
     Asked(Ticket),
     Arrived(Reply),
     PausedUntil(Duration),
@@ -72,6 +84,12 @@ pub fn verify(reply: Reply, length: usize, expected: &Hash) -> Option<Vec<u8>> {
     (hash(&object) == *expected).then_some(object)
 }
 
+/// Whether sectors of the disk hold a chunk, which may end before the last of them does.
+fn is_chunk(sectors: &[u8], length: usize, expected: &Hash) -> bool {
+    let parts = sectors.split_at_checked(length);
+    parts.is_some_and(|(chunk, rest)| is_zero(rest) && hash(chunk) == *expected)
+}
+
 /// How long to wait before asking again for an object that has been bad so many times.
 pub fn refetch_pause(failures: u8) -> Duration {
     match failures {
@@ -93,6 +111,10 @@ impl Image {
         }
     }
 
+    pub fn name(&self) -> &Hash {
+        &self.name
+    }
+
     /// How many objects are being fetched at this priority.
     pub fn fetch_count(&self, priority: Priority) -> usize {
         let fetches = self.fetches.values();
@@ -107,12 +129,12 @@ impl Image {
 
     pub fn has_unchecked(&self) -> bool {
         let mut fetches = self.fetches.values();
-        fetches.any(|fetch| matches!(fetch.stage, Stage::Arrived(_)))
+        fetches.any(|fetch| matches!(fetch.stage, Stage::Arrived(_) | Stage::Read(_)))
     }
 
-    pub fn is_fetching(&self, chunk: u64, priority: Priority) -> bool {
-        let fetch = self.fetches.get(&(0, chunk));
-        fetch.is_some_and(|fetch| fetch.priority == priority)
+    /// The priority at which a chunk is being fetched, if it is.
+    pub fn priority_of(&self, chunk: u64) -> Option<Priority> {
+        Some(self.fetches.get(&(0, chunk))?.priority)
     }
 
     /// Looks a chunk up in the tree, and fetches the node that is lacking for that, if one is.
@@ -167,13 +189,28 @@ impl Image {
     }
 
     pub fn fetch(&mut self, at: Address, expected: Hash, priority: Priority, client: &mut Client) {
-        let fetch = Fetch {
-            expected,
-            priority,
-            stage: Stage::Asked(client.fetch(self.name, at.0, at.1, priority)),
-            failures: 0,
-        };
-        self.fetches.insert(at, fetch);
+        let ticket = client.fetch(self.name, at.0, at.1, priority);
+        self.expect(at, expected, priority, Stage::Asked(ticket));
+    }
+
+    /// Fetches what was not overheard of a chunk.
+    pub fn adopt(&mut self, chunk: u64, expected: Hash, client: &mut Client, now: Duration) {
+        let stage = Stage::Asked(client.adopt(self.name, chunk, now));
+        self.expect((0, chunk), expected, Priority::Background, stage);
+    }
+
+    /// Fetches a chunk only if this read does not find it on the disk.
+    pub fn look_for(&mut self, chunk: u64, expected: Hash, priority: Priority, read: IoId) {
+        self.expect((0, chunk), expected, priority, Stage::Reading(read));
+    }
+
+    /// Keeps what a read has found until there is time to check it.
+    pub fn receive_read(&mut self, read: IoId, data: Option<Vec<u8>>) {
+        let mut stages = self.fetches.values_mut().map(|fetch| &mut fetch.stage);
+        if let Some(stage) = stages.find(|stage| matches!(stage, Stage::Reading(id) if *id == read))
+        {
+            *stage = Stage::Read(data);
+        }
     }
 
     /// Drops the fetches of these chunks.
@@ -206,17 +243,24 @@ impl Image {
         let (&(level, index), fetch) = self.fetches.iter_mut().find(|(_, fetch)| {
             fetch.priority == priority
                 && match fetch.stage {
-                    Stage::Asked(_) => false,
-                    Stage::Arrived(_) => true,
+                    Stage::Asked(_) | Stage::Reading(_) => false,
+                    Stage::Arrived(_) | Stage::Read(_) => true,
                     Stage::PausedUntil(then) => then <= now,
                 }
         })?;
         let pause = Stage::PausedUntil(now + refetch_pause(fetch.failures));
-        let Stage::Arrived(reply) = mem::replace(&mut fetch.stage, pause) else {
-            fetch.stage = Stage::Asked(client.fetch(self.name, level, index, priority));
-            return None;
-        };
         let length = self.root.object_len(level, index).unwrap_or(0);
+        let reply = match mem::replace(&mut fetch.stage, pause) {
+            Stage::Arrived(reply) => reply,
+            Stage::Read(Some(found)) if is_chunk(&found, length, &fetch.expected) => {
+                self.fetches.remove(&(level, index));
+                return Some(Checked::Kept { chunk: index });
+            }
+            stage => {
+                fetch.stage = Stage::Asked(client.fetch(self.name, level, index, priority));
+                return matches!(stage, Stage::Read(_)).then_some(Checked::Outdated);
+            }
+        };
         let Some(data) = verify(reply, length, &fetch.expected) else {
             if refetch_pause(fetch.failures).is_zero() {
                 fetch.stage = Stage::Asked(client.fetch(self.name, level, index, priority));
@@ -230,6 +274,16 @@ impl Image {
             return Some(Checked::Node);
         }
         Some(Checked::Chunk { chunk: index, data })
+    }
+
+    fn expect(&mut self, at: Address, expected: Hash, priority: Priority, stage: Stage) {
+        let fetch = Fetch {
+            expected,
+            priority,
+            stage,
+            failures: 0,
+        };
+        self.fetches.insert(at, fetch);
     }
 
     fn cache(&mut self, address: Address, children: Vec<u8>) {

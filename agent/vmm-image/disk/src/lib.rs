@@ -22,6 +22,7 @@ mod finish;
 mod header;
 mod image;
 mod layout;
+mod leftovers;
 mod limit;
 mod overlay;
 mod pace;

@@ -28,6 +28,10 @@ impl Limit {
         }
     }
 
+    pub fn is_none(&self) -> bool {
+        self.bytes_per_second.is_none()
+    }
+
     pub fn is_zero(&self) -> bool {
         self.bytes_per_second == Some(0)
     }

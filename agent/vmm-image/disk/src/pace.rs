@@ -22,6 +22,9 @@ const QUIET: Duration = Duration::from_millis(20);
 /// A guest that has just needed the server is idle only in moments, which a full window outlasts.
 const DEMANDING: Duration = Duration::from_secs(2);
 
+/// A guest that left the copy alone this lately is past its boot, and can spare its card for a multicast.
+const SOCIABLE: Duration = Duration::from_secs(5);
+
 /// How hard the background copy may work just now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -38,6 +41,7 @@ pub struct Pace {
     turn_ends: Duration,
     quiet_from: Duration,
     last_demand: Option<Duration>,
+    sociable_until: Duration,
 }
 
 impl Pace {
@@ -49,6 +53,7 @@ impl Pace {
             turn_ends: Duration::ZERO,
             quiet_from: Duration::ZERO,
             last_demand: None,
+            sociable_until: Duration::ZERO,
         }
     }
 
@@ -85,6 +90,14 @@ impl Pace {
             true => Effort::Gentle,
             false => Effort::Rest,
         }
+    }
+
+    /// Whether the node has time for a multicast, whose pace is another's.
+    pub fn may_join(&mut self, guest: Guest, effort: Effort, now: Duration) -> bool {
+        if effort == Effort::FlatOut {
+            self.sociable_until = now + SOCIABLE;
+        }
+        guest == Guest::Idle && now < self.sociable_until && self.limit.is_none()
     }
 
     /// Whether a busy guest is to be left alone just now.

@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use core::{mem, time::Duration};
 
 use falsework_aoe_wire::{Client, Link, Priority};
-use falsework_orders::{Failure, Phase, Progress, Report};
+use falsework_orders::{Failure, Phase, Progress, Recorder, Report};
 
 use crate::{
     Controller, DiskError, Event, IoId, Request, Tag, Verdict,
@@ -54,6 +54,8 @@ pub struct Stream {
     finish: Finish,
     pace: Pace,
     reporter: Reporter<Phase>,
+    /// Until the boot's profile has been sent.
+    recorder: Option<Recorder>,
     /// In the order in which they were issued.
     held: Vec<Command>,
     passed: BTreeMap<Tag, Request>,
@@ -72,6 +74,7 @@ impl Stream {
         ledger: Ledger,
         filler: Filler,
         pace: Pace,
+        recorder: Option<Recorder>,
     ) -> Self {
         Self {
             layout,
@@ -82,6 +85,7 @@ impl Stream {
             finish: Finish::new(header),
             pace,
             reporter: Reporter::new(),
+            recorder,
             held: Vec::new(),
             passed: BTreeMap::new(),
             owes_flush_error: false,
@@ -124,6 +128,7 @@ impl Stream {
             self.admit(controller, client, now);
         }
         self.ledger.advance(controller, now);
+        self.send_profile(client, now);
         self.report(client, now);
         self.need(client, now)
     }
@@ -173,6 +178,9 @@ impl Stream {
                 let is_fenced = |extent| layout.is_withheld(extent) || layout.is_state(extent);
                 let owed = self.ledger.owed();
                 let command = Command::new(tag, request, &self.grid, is_fenced, owed, now);
+                if let Some(recorder) = &mut self.recorder {
+                    command.needs.iter().for_each(|run| recorder.note(run, now));
+                }
                 self.held.push(command);
                 self.pace.guest_used_disk(now);
             }
@@ -244,6 +252,10 @@ impl Stream {
                 let waits = |command: &mut Command| command.touches(|at| layout.is_withheld(at));
                 outcome.inspect_err(|_| _ = fail(held, controller, waits))
             }
+            Owner::Filler if self.filler.is_read(id) => {
+                self.filler.read_ended(id, result);
+                Ok(())
+            }
             Owner::Filler if result.is_ok() => {
                 self.filler.written_well(id, ledger);
                 Ok(())
@@ -280,14 +292,20 @@ impl Stream {
             ledger: &mut self.ledger,
             now,
         };
+        if self.pace.may_join(guest, effort, now) {
+            self.filler.join(effort == Effort::FlatOut, turn);
+        }
+        let filled = turn.ledger.map().filled_count();
         if self.filler.check_one(Priority::Demand, turn) {
             self.stirred = true;
         } else if effort != Effort::Rest && !self.stirred {
-            let filled = turn.ledger.map().filled_count();
             self.stirred = self.filler.check_one(Priority::Background, turn);
+            self.filler.prefetch(&mut self.pace, turn);
+            self.filler.overhear(turn);
             self.filler.copy(effort, &mut self.pace, turn);
-            self.stirred |= turn.ledger.map().filled_count() != filled;
         }
+        self.filler.prefetch(&mut self.pace, turn);
+        self.stirred |= turn.ledger.map().filled_count() != filled;
         self.filler.advance(turn);
     }
 
@@ -298,7 +316,11 @@ impl Stream {
         now: Duration,
     ) {
         match self.finish.stage() {
-            Stage::Filling if self.ledger.is_settled() && self.carrier.is_idle() => {
+            Stage::Filling
+                if self.ledger.is_settled()
+                    && self.carrier.is_idle()
+                    && !self.filler.is_using_disk() =>
+            {
                 self.filler.image.discard_all(client);
                 self.finish.begin(&self.layout);
             }
@@ -417,6 +439,18 @@ impl Stream {
         }
     }
 
+    /// Its answer is not waited for: a profile that is lost costs only time.
+    fn send_profile(&mut self, client: &mut Client, now: Duration) {
+        if let (Some(recorder), false) = (&mut self.recorder, self.held.is_empty()) {
+            recorder.prolong(now);
+        }
+        let is_full = self.ledger.map().is_full();
+        let ended = (self.recorder).take_if(|recorder| is_full || recorder.is_over(now));
+        if let Some(runs) = ended.and_then(Recorder::finish) {
+            reporter::send(client, &Report::Profile { runs });
+        }
+    }
+
     fn report(&mut self, client: &mut Client, now: Duration) {
         let counters = &mut self.ledger.tally.counters;
         counters.mtu = client.mtu() as u32;
@@ -434,7 +468,7 @@ impl Stream {
     fn need(&self, client: &Client, now: Duration) -> Need {
         let server_is_there = !client.is_server_silent(now);
         let is_moving = self.stirred
-            || self.filler.is_writing()
+            || self.filler.is_using_disk()
             || self.ledger.is_committing()
             || !self.carrier.is_idle()
             || self.finish.is_working(now)

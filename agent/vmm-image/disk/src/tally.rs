@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::{ops::Range, time::Duration};
 
+use falsework_aoe_wire::Priority;
 use falsework_orders::{Cell, Extent, Progress};
 
 use crate::{
@@ -19,6 +20,15 @@ pub enum Origin {
     Background,
     Demand,
     Guest,
+}
+
+impl From<Priority> for Origin {
+    fn from(priority: Priority) -> Self {
+        match priority {
+            Priority::Demand => Self::Demand,
+            Priority::Background => Self::Background,
+        }
+    }
 }
 
 /// What is known of one cell of the reported map.

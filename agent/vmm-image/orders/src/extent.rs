@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// A run of bytes on a disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
     /// The first byte.
     pub offset: u64,

@@ -14,6 +14,7 @@ mod document;
 mod extent;
 mod inventory;
 mod orders;
+mod profile;
 mod report;
 
 pub use attestation::{Attestation, Challenge, Evidence, Measurement, Petition, TpmIdentity};
@@ -26,4 +27,5 @@ pub use inventory::{Cpu, Disk, Inventory, Nic};
 pub use orders::{
     DiskIdentity, Moderation, Orders, Patch, Receipt, StreamEncryption, StreamOrders,
 };
+pub use profile::{Profile, Recorder};
 pub use report::{Cell, EraseMethod, ErasedDisk, Failure, FailureCode, Phase, Progress, Report};

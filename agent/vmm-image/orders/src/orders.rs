@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Challenge, CipherOrders, Extent, WrappedKey, base64_text};
+use crate::{Challenge, CipherOrders, Extent, Profile, WrappedKey, base64_text};
 
 /// The answer to a [`crate::Petition`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub enum Orders {
         /// Why, in plain words.
         reason: String,
     },
+    /// The node is kept ready for an instance: ask again at once. The AoE server holds that call.
+    StandBy,
     /// The inventory was all that was wanted: write nothing, and wait to be powered off.
     Inspect,
     /// Erase every disk and remove stale boot entries, report, and wait to be powered off.
@@ -33,7 +35,7 @@ pub enum Orders {
 }
 
 /// Everything needed to start or resume one deployment. Extents are whole sectors.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamOrders {
     /// The deployment's UUID, as 32 hex digits. The state on the disk carries it.
     #[serde(with = "hex")]
@@ -46,6 +48,13 @@ pub struct StreamOrders {
     pub disk: DiskIdentity,
     /// The disk was known to read as zeros when the deployment began, so holes need no writing.
     pub zeroed: bool,
+    /// The disk holds an earlier installation of the same project's. A chunk that lies in its
+    /// place with the right hash is kept.
+    #[serde(default)]
+    pub reuse: bool,
+    /// What an earlier boot of the image needed, to be fetched ahead of this one.
+    #[serde(default)]
+    pub profile: Profile,
     /// The hash of the image's root object.
     #[serde(with = "hex")]
     pub root: [u8; 32],

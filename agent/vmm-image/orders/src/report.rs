@@ -4,7 +4,7 @@ use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ConversionProgress;
+use crate::{ConversionProgress, Profile};
 
 /// One report. It is repeated until the control plane has stored it, so it may arrive twice.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +12,11 @@ use crate::ConversionProgress;
 pub enum Report {
     /// How far a deployment has come. Sent about once a second, and at each change of phase.
     Progress(Progress),
+    /// What the first boot of a deployment needed. Sent once.
+    Profile {
+        /// The chunks.
+        runs: Profile,
+    },
     /// How far a conversion has come. Sent about once a second, and at each change of stage.
     Conversion(ConversionProgress),
     /// The VMM is the cipher of a whole disk, and has nothing else to do. Sent twice a minute.
@@ -65,6 +70,10 @@ pub struct Progress {
     pub demand_bytes: u64,
     /// Image data fetched by the background copy.
     pub background_bytes: u64,
+    /// Image data that was overheard from the multicast, whole or nearly, before its check.
+    pub multicast_bytes: u64,
+    /// Image data that an earlier installation had left in its place.
+    pub kept_bytes: u64,
     /// Unfilled chunks that the guest overwrote whole.
     pub guest_bytes: u64,
     /// The mean wait of the demand reads since the report before, if there were any.

@@ -113,7 +113,7 @@ function NodeTable() {
           ),
           Name: (node) => <Link href={`/nodes/${node.id}`}>{node.name}</Link>,
           State: (node) => <NodeState node={node} />,
-          Power: (node) => node.power,
+          Power: (node) => (node.standby === "ready" ? "standing by" : node.power),
           Zone: (node) => node.zone,
           Rack: (node) => node.rack,
           CPUs: (node) => node.cpu_count,

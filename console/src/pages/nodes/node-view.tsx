@@ -77,7 +77,7 @@ function Summary({ node }: Props) {
         <Facts
           facts={{
             Instance: node.instance_id && <Holder id={node.instance_id} />,
-            Power: node.power,
+            Power: node.standby ? `${node.power}, standby ${node.standby}` : node.power,
             "Next states": node.next_states.join(", "),
             VMM: vmm,
             Trust: (

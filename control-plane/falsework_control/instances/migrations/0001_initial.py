@@ -23,6 +23,48 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="BootProfile",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(
+                        db_index=True, default=django.utils.timezone.now, editable=False
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                ("runs", models.JSONField()),
+                (
+                    "image_version",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="images.imageversion",
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.project",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("image_version", "project"), name="one_boot_profile"
+                    )
+                ]
+            },
+        ),
+        migrations.CreateModel(
             name="Capture",
             fields=[
                 (
@@ -103,6 +145,7 @@ class Migration(migrations.Migration):
                 ("sampled_at", models.DateTimeField(null=True)),
                 ("progress", models.JSONField(null=True)),
                 ("failure", models.JSONField(null=True)),
+                ("profiled", models.BooleanField(default=False)),
                 ("boot_confirmed", models.BooleanField(default=False)),
                 ("ports_set", models.BooleanField(default=False)),
                 ("export_open", models.BooleanField(default=False)),
@@ -211,6 +254,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("default", models.BooleanField(default=False)),
+                ("standby_nodes", models.PositiveIntegerField(default=0)),
             ],
             options={
                 "constraints": [

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import F, QuerySet
 from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
 from ninja import Router
 
@@ -18,8 +19,9 @@ from falsework_control.frame.reconcilers import nudge
 from falsework_control.hosts import cards, joining, orders, qos, reports
 from falsework_control.hosts.documents import VERSION, HostReport, Joining
 from falsework_control.hosts.models import Host
-from falsework_control.instances import disks
+from falsework_control.instances import disks, moves, profiles
 from falsework_control.instances.models import Instance
+from falsework_control.nodes.documents import Profile
 from falsework_control.services import sync as services
 from falsework_control.services.documents import ServiceReport
 from falsework_control.services.models import ServiceKind
@@ -73,6 +75,24 @@ def show_seed(request: HostRequest, seed: UUID) -> dict[str, Any]:
     }
 
 
+@router.get("/host/profiles/{uuid:volume}")
+def show_profile(request: HostRequest, volume: UUID) -> dict[str, Any]:
+    instance = _served(request.auth, volume).first()
+    return {"version": VERSION, "runs": profiles.of(instance) if instance else []}
+
+
+@router.post("/host/profiles/{uuid:volume}")
+@transaction.atomic
+def send_profile(request: HostRequest, volume: UUID, body: Profile) -> dict[str, Any]:
+    # A disk that began as a snapshot boots otherwise than its image does.
+    pristine = _served(request.auth, volume).filter(
+        machine__volume__root=F("deployment__image_version__root")
+    )
+    if instance := moves.lock(id__in=pristine.values("id")):
+        profiles.keep(instance, body.runs)
+    return {"version": VERSION}
+
+
 @router.get("/host/service-image/{name}")
 def fetch_service_image(
     request: HostRequest, name: Literal["kernel", "initramfs", "client.img"]
@@ -85,6 +105,11 @@ def fetch_host_program(
     request: HostRequest, name: Literal["falsework-host", "falsework-views"]
 ) -> FileResponse:
     return _file(settings.HOST_PROGRAMS_DIR, name, "HOST_PROGRAMS_DIR")
+
+
+def _served(host: Host, volume: UUID) -> QuerySet[Instance]:
+    served = Instance.objects.filter(machine__volume=volume, machine__volume__host=host)
+    return served.exclude(deployment=None)
 
 
 def _file(folder: str, name: str, setting: str) -> FileResponse:

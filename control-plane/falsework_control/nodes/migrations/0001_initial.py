@@ -114,6 +114,14 @@ class Migration(migrations.Migration):
                 ("may_power_off", models.BooleanField(default=False)),
                 ("error", models.TextField(default="")),
                 ("failure", models.TextField(default="")),
+                (
+                    "standby",
+                    models.TextField(
+                        choices=[("starting", "Starting"), ("ready", "Ready")], default=""
+                    ),
+                ),
+                ("standby_pool", models.UUIDField(db_index=True, null=True)),
+                ("standby_failed_at", models.DateTimeField(null=True)),
                 ("bmc_address", models.TextField()),
                 ("bmc_username", models.TextField()),
                 ("bmc_password", falsework_control.frame.encryption.EncryptedTextField()),
@@ -238,7 +246,12 @@ class Migration(migrations.Migration):
                 (
                     "verb",
                     models.TextField(
-                        choices=[("stream", "Stream"), ("inspect", "Inspect"), ("erase", "Erase")]
+                        choices=[
+                            ("stream", "Stream"),
+                            ("inspect", "Inspect"),
+                            ("erase", "Erase"),
+                            ("stand-by", "Standby"),
+                        ]
                     ),
                 ),
                 ("token", falsework_control.frame.encryption.EncryptedTextField()),

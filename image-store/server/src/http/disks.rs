@@ -21,6 +21,7 @@ use crate::error::{Error, Result};
 
 const EXPORT_PIECE_BYTES: u64 = 1 << 20;
 const EXTENTS_PER_PAGE: usize = 10_000;
+const MAX_COMPARED_CHUNKS: usize = 1 << 16;
 
 /// The disk that the path names, once the caller has shown the right to read it.
 pub struct Granted {
@@ -206,6 +207,35 @@ pub async fn adopt(
             Err(Error::NotFound(_) | Error::DamagedObject(_)) => Err(Error::IncompleteTree),
             outcome => outcome.map(|()| StatusCode::NO_CONTENT),
         }
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+pub struct Comparison {
+    #[serde(with = "hex")]
+    base: Hash,
+    /// Each is a first chunk and a number of chunks.
+    runs: Vec<(u64, u64)>,
+}
+
+pub async fn unchanged(
+    _: Owner,
+    disk: Granted,
+    Json(Comparison { base, runs }): Json<Comparison>,
+) -> Result<Json<Value>> {
+    let chunks = (runs.into_iter()).flat_map(|(first, count)| first..first.saturating_add(count));
+    let chunks = Vec::from_iter(chunks.take(MAX_COMPARED_CHUNKS + 1));
+    if chunks.len() > MAX_COMPARED_CHUNKS {
+        let limit = format!("at most {MAX_COMPARED_CHUNKS} chunks can be compared at once");
+        return Err(Error::BadRequest(limit));
+    }
+    let objects = disk.store.objects.clone();
+    disk.with(move |mut disk| {
+        let same = disk.shared_chunks(&mut Disk::open(objects, base)?, chunks)?;
+        let runs = same.chunk_by(|chunk, next| chunk + 1 == *next);
+        let runs = Vec::from_iter(runs.map(|run| (run[0], run.len())));
+        Ok(Json(json!({"runs": runs})))
     })
     .await
 }

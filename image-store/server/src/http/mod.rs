@@ -62,6 +62,7 @@ pub fn routes(store: Store) -> Router {
         .route("/v1/disks/{root}/files/diff", post(disk_files::diff))
         .route("/v1/disks/{root}/files/search", post(disk_files::search))
         .route("/v1/disks/{root}/adopt", post(disks::adopt))
+        .route("/v1/disks/{root}/unchanged", post(disks::unchanged))
         .route("/v1/disks/{root}/extents", get(disks::extents))
         .route(
             "/v1/disks/{root}/objects/{level}/{index}",

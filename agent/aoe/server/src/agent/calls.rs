@@ -19,6 +19,8 @@ use crate::{
 /// The most calls that are remembered for an export: twice as many as a session has open.
 const MAX_CALLS: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// How long the next call of a node that stands by is held, unless its export is given an image.
+const STANDBY_HOLD: Duration = Duration::from_secs(60);
 const MAX_KEPT_ORDERS_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -38,6 +40,8 @@ pub struct Calls {
     ration: RateLimit,
     /// Orders that are safe to give again while the control plane is away.
     kept_orders: Option<Vec<u8>>,
+    has_image: bool,
+    held_until: Option<Instant>,
     ended: bool,
 }
 
@@ -53,14 +57,16 @@ impl Default for Calls {
             open: BTreeMap::new(),
             ration: RateLimit::new(Duration::from_millis(100), 20),
             kept_orders: None,
+            has_image: false,
+            held_until: None,
             ended: false,
         }
     }
 }
 
 impl Calls {
-    pub fn forget_orders(&mut self) {
-        self.kept_orders = None;
+    pub fn change_image(&mut self, has_image: bool) {
+        (self.kept_orders, self.held_until, self.has_image) = (None, None, has_image);
     }
 
     pub fn end(&mut self) {
@@ -93,16 +99,18 @@ impl Calls {
                 self.kept_orders.clone().ok_or(error)
             }
             (Call::Orders, result) => {
-                self.kept_orders = result
-                    .as_ref()
-                    .ok()
-                    .filter(|orders| may_repeat(orders))
-                    .cloned();
+                let bytes = result.as_ref().ok();
+                let small = bytes.filter(|bytes| bytes.len() <= MAX_KEPT_ORDERS_BYTES);
+                let orders = small.map_or(Value::Null, |bytes| document(bytes));
+                self.kept_orders = bytes.filter(|_| may_repeat(&orders)).cloned();
+                let stands_by = orders["verb"] == "stand-by" && !self.has_image;
+                self.held_until = stands_by.then(|| Instant::now() + STANDBY_HOLD);
                 result
             }
             (Call::Report, result) => {
                 // Even a report that seems to have failed may have been stored.
-                self.kept_orders.take_if(|_| changes_orders(body));
+                self.kept_orders
+                    .take_if(|_| changes_orders(&document(body)));
                 result
             }
         }
@@ -111,15 +119,16 @@ impl Calls {
 
 /// Only orders that resume a stream. Fresh ones or an erase would destroy a tenant's disk, and some
 /// are only for a boot that has attested.
-fn may_repeat(orders: &[u8]) -> bool {
-    orders.len() <= MAX_KEPT_ORDERS_BYTES
-        && serde_json::from_slice::<Value>(orders).is_ok_and(|orders| {
-            orders["verb"] == "stream" && orders["fresh"] == false && orders["attested"] != true
-        })
+fn may_repeat(orders: &Value) -> bool {
+    orders["verb"] == "stream" && orders["fresh"] == false && orders["attested"] != true
 }
 
-fn changes_orders(report: &[u8]) -> bool {
-    !serde_json::from_slice::<Value>(report).is_ok_and(|report| report["phase"] == "streaming")
+fn changes_orders(report: &Value) -> bool {
+    report["phase"] != "streaming" && report["kind"] != "profile"
+}
+
+fn document(bytes: &[u8]) -> Value {
+    serde_json::from_slice(bytes).unwrap_or_default()
 }
 
 impl Relay {
@@ -141,7 +150,8 @@ impl Relay {
             }
             None => {}
         }
-        let allowed = !calls.ended && calls.make_room() && calls.ration.allows(now);
+        let is_held = call == Call::Orders && calls.held_until.is_some_and(|until| now < until);
+        let allowed = !calls.ended && !is_held && calls.make_room() && calls.ration.allows(now);
         if allowed
             && self.errands.offer((
                 served.clone(),

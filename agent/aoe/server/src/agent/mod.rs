@@ -15,8 +15,9 @@ mod served;
 
 use std::{convert::Infallible, sync::Arc, time::Instant};
 
-use falsework_aoe_wire::server::ServerKey;
+use falsework_aoe_wire::server::{Groups, ServerKey};
 use falsework_store_client::Store;
+use parking_lot::Mutex;
 
 use self::{
     cache::Cache, calls::Relay, catalog::Catalog, control_plane::ControlPlane, greeter::Greeter,
@@ -54,6 +55,8 @@ pub struct Settings {
     pub store_url: String,
     /// The most memory for cached objects.
     pub cache_bytes: usize,
+    /// Whether nodes that copy the same image may share its frames.
+    pub multicast: bool,
 }
 
 /// What the threads share.
@@ -63,6 +66,7 @@ struct Agent {
     greeter: Greeter,
     cache: Cache,
     relay: Relay,
+    groups: Option<Mutex<Groups>>,
     control_plane: ControlPlane,
     store: Store,
     /// The zero of the sessions' clock.
@@ -83,6 +87,7 @@ pub fn run(settings: Settings) -> Result<Infallible, PortError> {
         greeter: Greeter::new(settings.key),
         cache: Cache::new(settings.cache_bytes),
         relay: Relay::default(),
+        groups: settings.multicast.then(Mutex::default),
         control_plane: ControlPlane::new(&settings.url, &settings.token),
         store: Store::new(&settings.store_url),
         started: Instant::now(),

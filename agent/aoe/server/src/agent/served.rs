@@ -7,7 +7,7 @@ use std::{
 };
 
 use falsework_aoe_wire::{
-    Call, Mac, Priority,
+    Call, Mac, Priority, Role,
     server::{Export, Hello, Object, Source, Terms},
 };
 use parking_lot::Mutex;
@@ -67,10 +67,11 @@ impl Served {
         })
     }
 
-    pub fn amend(&self, listing: Listing) {
+    pub fn amend(self: &Arc<Self>, listing: Listing) {
         let mut state = self.state.lock();
         if state.export.terms.root != listing.root {
-            self.calls.lock().forget_orders();
+            self.calls.lock().change_image(listing.root.is_some());
+            self.wake_by_ref();
         }
         state.export.terms.root = listing.root;
         state.export.terms.encrypt_chunks = listing.encrypt_chunks;
@@ -179,5 +180,13 @@ impl Source for Backend<'_> {
 
     fn call(&mut self, id: u64, call: Call, body: &[u8]) -> Option<Vec<u8>> {
         self.agent.relay.answer(self.served, id, call, body)
+    }
+
+    fn join(&mut self, may_lead: bool) -> Role {
+        let (Some(groups), Some(image)) = (&self.agent.groups, self.image) else {
+            return Role::Alone;
+        };
+        let now = self.agent.started.elapsed();
+        (groups.lock()).join(image.root, self.served.node, may_lead, now)
     }
 }

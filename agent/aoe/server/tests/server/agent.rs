@@ -114,6 +114,30 @@ fn a_node_gets_its_orders_and_its_image_and_is_heard() {
 }
 
 #[test]
+fn a_node_that_stands_by_is_not_heard_again_until_its_export_has_an_image() {
+    isolated(|| {
+        let rig = Rig::start();
+        rig.services.lock().export(NEIGHBOUR, &rig.image, true);
+        let claimed = rig.services.lock().exports[1].clone();
+        rig.services.lock().exports[1]["root"] = Value::Null;
+        rig.services.lock().orders = json!({"verb": "stand-by"});
+        let mut node = rig.boot(NEIGHBOUR);
+        assert_eq!(node.call(Call::Orders, &json!({}))["verb"], "stand-by");
+
+        let held = node.put(Call::Orders, &json!({}));
+        rig.await_requests(&mut node, "/exports", 3);
+        assert_eq!(rig.services.lock().requests_for("/orders").len(), 1);
+
+        rig.services.lock().orders = json!({"verb": "stream"});
+        rig.services.lock().exports[1] = claimed;
+        let lists = rig.services.lock().requests_for("/exports").len();
+        assert_eq!(node.reply(held).body, br#"{"verb":"stream"}"#);
+        // Far fewer than the lists of a minute, after which the hold would have ended anyway.
+        assert!(rig.services.lock().requests_for("/exports").len() < lists + 30);
+    });
+}
+
+#[test]
 fn nodes_share_the_cache_and_only_private_chunks_are_encrypted() {
     isolated(|| {
         let rig = Rig::start();

@@ -117,7 +117,7 @@ impl Connection {
                     .is_some_and(|channel| channel.is_named_by(&envelope));
                 Arrival::Nothing
             }
-            (Kind::Sealed | Kind::Signed, _) => {
+            (Kind::Sealed | Kind::Signed | Kind::Shared, _) => {
                 self.open(&envelope, frame).unwrap_or(Arrival::Nothing)
             }
             _ => Arrival::Nothing,

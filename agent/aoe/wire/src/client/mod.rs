@@ -5,6 +5,8 @@
 
 mod connection;
 mod flight;
+mod membership;
+mod overheard;
 mod path;
 mod ranges;
 mod receiving;
@@ -19,11 +21,13 @@ use core::time::Duration;
 use self::{
     connection::Connection,
     flight::Flight,
+    membership::Membership,
+    overheard::Overheard,
     path::{MtuSearch, RoundTrip},
     tickets::Tickets,
     window::Window,
 };
-use crate::{Call, Link, MAX_CALL_BYTES, Priority, handshake::Credentials, message::Subject};
+use crate::{Call, Link, MAX_CALL_BYTES, Priority, Role, handshake::Credentials, message::Subject};
 
 /// How long frames go unanswered before the server counts as silent.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -50,6 +54,10 @@ pub struct Client {
     window: Window,
     search: MtuSearch,
     round_trip: RoundTrip,
+    membership: Membership,
+    overheard: Overheard,
+    /// What the link was last told.
+    accepts_multicast: bool,
     /// When the ring was last seen empty. What is in it now arrived later.
     drained: Duration,
     /// When the server was last heard or pinged.
@@ -73,6 +81,9 @@ impl Client {
             window: Window::new(),
             search: MtuSearch::default(),
             round_trip: RoundTrip::default(),
+            membership: Membership::default(),
+            overheard: Overheard::default(),
+            accepts_multicast: false,
             drained: Duration::ZERO,
             contact: Duration::ZERO,
             idle_until: Duration::ZERO,
@@ -84,6 +95,11 @@ impl Client {
     /// moved, and then there may be more to do. `now` is monotonic.
     pub fn poll(&mut self, link: &mut impl Link, now: Duration) -> bool {
         let (received, drained) = self.receive(link, now);
+        if self.accepts_multicast != self.membership.address(now).is_some() {
+            self.accepts_multicast ^= true;
+            link.accept_multicast(self.accepts_multicast);
+            self.overheard.clear();
+        }
         if !received && now < self.idle_until {
             return false;
         }
@@ -95,6 +111,7 @@ impl Client {
 
     /// The same address has a new driver: frames in the old ring are gone, and the MTU may differ.
     pub fn link_changed(&mut self) {
+        self.accepts_multicast = false;
         self.start_afresh();
     }
 
@@ -144,6 +161,44 @@ impl Client {
         self.idle_until = Duration::ZERO;
         self.tickets
             .fetch(Subject::Object { root, level, index }, priority)
+    }
+
+    /// Says that the node has time to copy the image along with others. It holds for a moment only.
+    pub fn join(&mut self, root: &[u8; 32], may_lead: bool, now: Duration) {
+        if self.membership.renew(root, may_lead, now) {
+            self.idle_until = Duration::ZERO;
+        }
+    }
+
+    /// The node's part in the multicast.
+    pub fn role(&self, now: Duration) -> Role {
+        self.membership.role(now)
+    }
+
+    /// Whether a follower should still leave its background copy to what it overhears.
+    pub fn is_patient(&self, now: Duration) -> bool {
+        self.membership.is_patient(now)
+    }
+
+    /// A chunk that was overheard, whole or nearly. It is the next until it is adopted or ignored.
+    pub fn next_overheard(&mut self) -> Option<u64> {
+        self.overheard.next()
+    }
+
+    /// As a [`Self::fetch`] in the background, which asks only for what was not overheard.
+    pub fn adopt(&mut self, root: [u8; 32], index: u64, now: Duration) -> Ticket {
+        let Some(chunk) = self.overheard.take(index) else {
+            return self.fetch(root, 0, index, Priority::Background);
+        };
+        self.idle_until = Duration::ZERO;
+        self.membership.overheard_chunk(now);
+        let level = 0;
+        (self.tickets).adopt(Subject::Object { root, level, index }, chunk)
+    }
+
+    /// Forgets a chunk that was overheard.
+    pub fn ignore(&mut self, index: u64) {
+        self.overheard.take(index);
     }
 
     /// Makes a background fetch a demand.

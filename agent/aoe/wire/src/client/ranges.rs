@@ -19,6 +19,11 @@ impl Ranges {
         self.0.is_empty()
     }
 
+    /// How many offsets there are.
+    pub fn len(&self) -> u32 {
+        self.0.iter().map(|range| range.end - range.start).sum()
+    }
+
     pub fn as_slice(&self) -> &[Range<u32>] {
         &self.0
     }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::{Client, connection::Arrival, flight::State};
-use crate::{Link, Priority, frame::ETHERNET_BYTES, message::Message};
+use crate::{Link, Priority, Role, frame::ETHERNET_BYTES, message::Message};
 
 /// The work of one poll, in bytes received. The guest is stopped meanwhile.
 const POLL_BYTES: usize = 72 << 10;
@@ -15,6 +15,8 @@ const QUEUE_TARGET: Duration = Duration::from_millis(15);
 impl Client {
     /// Returns whether any frame came, and whether the ring is now empty.
     pub(super) fn receive(&mut self, link: &mut impl Link, now: Duration) -> (bool, bool) {
+        let is_follower = self.membership.role(now) == Role::Follower;
+        let followed = self.membership.address(now).filter(|_| is_follower);
         let mut work = 0;
         while work < POLL_BYTES {
             let Some(frame) = link.receive() else {
@@ -22,6 +24,9 @@ impl Client {
                 return (work > 0, true);
             };
             work += frame.len().max(FRAME_COST);
+            if let Some(group) = followed {
+                self.overheard.hear(frame, group);
+            }
             match self.connection.receive(frame, now) {
                 Arrival::Nothing => {}
                 Arrival::Welcome => work += POLL_BYTES / 2,
@@ -65,7 +70,8 @@ impl Client {
                     self.resume_upload(ticket, Some(offset));
                 }
             }
-            Message::Ping { .. } | Message::Want(_) | Message::Piece(_) => {}
+            Message::Role(role) => self.membership.assign(role, now),
+            Message::Ping { .. } | Message::Want(_) | Message::Piece(_) | Message::Join { .. } => {}
         }
     }
 
@@ -92,8 +98,17 @@ impl Client {
             let parked = matches!(want.state, State::Parked { .. });
             let incomplete = self.tickets.update(want.ticket, |transfer| {
                 transfer.slow |= parked;
-                transfer.reopen(&want.ranges)
+                let is_incomplete = transfer.reopen(&want.ranges);
+                if is_incomplete && !parked {
+                    transfer.shared_tries = transfer.shared_tries.saturating_sub(1);
+                }
+                is_incomplete
             });
+            if want.shared && !parked {
+                self.membership.shared_want_ended(want.arrived > 0);
+            } else if want.priority == Priority::Background && want.arrived > 0 {
+                self.membership.background_want_ended(want.sent, now);
+            }
             if !parked && want.expected > 0 {
                 self.retransmissions += u64::from(incomplete == Some(true));
                 self.window.record(want.expected, want.arrived);

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::{Client, transfer::Upload};
 use crate::{
-    Link, Priority,
+    Link, Priority, Role,
     message::{self, MAX_WANT_FRAMES, Message, Piece, Subject, Want},
 };
 
@@ -26,6 +26,9 @@ impl Client {
         if self.is_connected() {
             blocked |= self.send_wants(link, now).is_err();
             self.send_probes(link, now);
+            if let Some(join) = self.membership.take_join(now) {
+                self.connection.send(link, &join, now);
+            }
         }
         // An answer may lie further down the ring, so timers are judged only when it is empty.
         if drained {
@@ -42,6 +45,7 @@ impl Client {
             self.next_ping(),
             self.flight.next_expiry(),
             probe,
+            self.membership.next_join(now),
         ];
         self.idle_until = deadlines
             .into_iter()
@@ -90,6 +94,10 @@ impl Client {
                 break;
             }
             let subject = transfer.subject;
+            let shared = matches!(subject, Subject::Object { level: 0, .. })
+                && priority == Priority::Background
+                && transfer.shared_tries > 0
+                && self.membership.role(now) == Role::Leader;
             if let (Some(upload), Subject::Answer { slot }) = (&transfer.upload, subject) {
                 let unsent = pieces(upload, ticket, slot, self.search.base())
                     .find(|&piece| {
@@ -106,6 +114,7 @@ impl Client {
             let want = Want {
                 ticket,
                 priority,
+                shared,
                 mtu: mtu as u16,
                 subject,
                 ranges,

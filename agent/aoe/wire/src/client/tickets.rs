@@ -7,6 +7,7 @@ use alloc::{
 
 use super::{
     Reply, Ticket,
+    overheard::Chunk,
     transfer::{Transfer, Upload},
 };
 use crate::{
@@ -30,6 +31,17 @@ impl Tickets {
     pub fn fetch(&mut self, subject: Subject, priority: Priority) -> Ticket {
         self.issued += 1;
         self.start(self.issued, Transfer::new(subject, priority, None));
+        Ticket(self.issued)
+    }
+
+    /// Takes up a chunk that was overheard. Its repair is this node's own affair.
+    pub fn adopt(&mut self, subject: Subject, mut chunk: Chunk) -> Ticket {
+        self.issued += 1;
+        (chunk.transfer.subject, chunk.transfer.shared_tries) = (subject, 0);
+        match chunk.whole {
+            Some(reply) => self.replies.push_back((Ticket(self.issued), reply)),
+            None => self.start(self.issued, chunk.transfer),
+        }
         Ticket(self.issued)
     }
 

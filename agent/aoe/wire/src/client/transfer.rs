@@ -18,6 +18,9 @@ pub struct Transfer {
     pub upload: Option<Upload>,
     /// Ask for one frame only, so that a long wait holds no share of the window.
     pub slow: bool,
+    /// After so many more losses, a leader asks for the rest as its own. A want that was lost is
+    /// missed by the whole group, but a network may also carry no multicast at all.
+    pub shared_tries: u8,
     /// The codec and the length, once a frame has told them.
     shape: Option<(u8, u32)>,
     body: Vec<u8>,
@@ -40,6 +43,7 @@ impl Transfer {
             subject,
             priority,
             slow: upload.is_some(),
+            shared_tries: 3,
             upload,
             shape: None,
             body: Vec::new(),
@@ -60,6 +64,10 @@ impl Transfer {
                 }),
             );
         }
+    }
+
+    pub fn missing_bytes(&self) -> u32 {
+        self.missing.len()
     }
 
     /// Whether to send a want. Until the length is known there is one at a time.

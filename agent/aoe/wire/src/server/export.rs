@@ -29,7 +29,8 @@ pub struct Terms {
     pub node: Mac,
     /// The only root that may be read.
     pub root: Option<[u8; 32]>,
-    /// Whether chunks are encrypted as well as authenticated. All else always is.
+    /// Whether chunks are encrypted as well as authenticated. All else always is. Encrypted
+    /// chunks are never multicast.
     pub encrypt_chunks: bool,
     /// The server's address.
     pub server: Mac,

@@ -5,14 +5,18 @@
 //! with [`no_session`]. Then call [`Export::poll`], and again whenever the [`Source`] has news.
 
 mod export;
+mod groups;
 mod session;
 
 use alloc::{sync::Arc, vec, vec::Vec};
 
-pub use self::export::{Export, TAKEOVER_SILENCE, Terms};
+pub use self::{
+    export::{Export, TAKEOVER_SILENCE, Terms},
+    groups::Groups,
+};
 pub use crate::handshake::{Hello, ServerKey};
 use crate::{
-    Call, Priority,
+    Call, Priority, Role,
     envelope::{Envelope, Kind},
     handshake,
 };
@@ -35,6 +39,11 @@ pub trait Source {
     /// The control plane's answer. `id` is the same each time that one call is put, and no other
     /// call of the export has it.
     fn call(&mut self, id: u64, call: Call, body: &[u8]) -> Option<Vec<u8>>;
+
+    /// The node's role in the group of its image, as [`Groups`] gives it.
+    fn join(&mut self, _may_lead: bool) -> Role {
+        Role::Alone
+    }
 }
 
 /// Where frames are built, to be sent in order.

@@ -9,9 +9,10 @@ use core::time::Duration;
 
 use super::{Object, Outbox, Source, Terms};
 use crate::{
-    Call, Priority,
+    Call, Priority, Role,
     channel::Channel,
     envelope::Kind,
+    group,
     message::{self, CALL_SLOTS, Data, MIN_MTU, Message, Piece, Subject, Want},
 };
 
@@ -27,10 +28,13 @@ pub struct Session {
     /// Wants that were told to wait.
     parked: VecDeque<Asked>,
     calls: [Option<OpenCall>; CALL_SLOTS],
+    /// What the client was last told. Only a leader's frames go to the group.
+    role: Role,
 }
 
 enum Request {
     Ping { counter: u64, mtu: u16 },
+    Join { may_lead: bool },
     Want(Asked),
 }
 
@@ -63,6 +67,7 @@ impl Session {
             lanes: Default::default(),
             parked: VecDeque::new(),
             calls: Default::default(),
+            role: Role::Alone,
         }
     }
 
@@ -70,6 +75,7 @@ impl Session {
     pub fn accept(&mut self, counter: u64, message: &[u8], calls: &mut u64, now: Duration) {
         let (priority, request) = match Message::parse(message) {
             Some(Message::Ping { mtu }) => (Priority::Background, Request::Ping { counter, mtu }),
+            Some(Message::Join { may_lead }) => (Priority::Demand, Request::Join { may_lead }),
             Some(Message::Want(want)) => {
                 self.parked.retain(|parked| {
                     parked.want.ticket != want.ticket
@@ -169,6 +175,13 @@ impl Session {
             Request::Ping { counter, mtu } => {
                 Message::pong(counter, terms.mtu, mtu.min(terms.mtu).into())
             }
+            Request::Join { may_lead } => {
+                self.role = match terms.encrypt_chunks {
+                    true => Role::Alone,
+                    false => source.join(may_lead),
+                };
+                Message::Role(self.role)
+            }
             Request::Want(asked) => match look_up(&mut self.calls, &asked.want, terms, source) {
                 Lookup::Ready(reply) => return self.send_reply(&asked, &reply, terms, outbox),
                 Lookup::Lacking(offset) => Message::Lacking {
@@ -187,7 +200,9 @@ impl Session {
                 }
             },
         };
-        self.send(Kind::Sealed, &message, outbox)
+        let length = message.frame_bytes();
+        (self.channel).seal(Kind::Sealed, &message, outbox.frame(length));
+        length
     }
 
     fn send_reply(
@@ -198,9 +213,17 @@ impl Session {
         outbox: &mut impl Outbox,
     ) -> usize {
         let want = &asked.want;
-        let kind = match want.subject {
-            Subject::Object { level: 0, .. } if !terms.encrypt_chunks => Kind::Signed,
-            _ => Kind::Sealed,
+        let shared = want.shared && self.role == Role::Leader;
+        let (kind, to) = match want.subject {
+            Subject::Object { level: 0, root, .. } if !terms.encrypt_chunks => match shared {
+                true => (Kind::Shared, group::address(&root)),
+                false => (Kind::Signed, terms.node),
+            },
+            _ => (Kind::Sealed, terms.node),
+        };
+        let index = match want.subject {
+            Subject::Object { index, .. } => index as u32,
+            Subject::Answer { .. } => 0,
         };
         let total = reply.bytes.len() as u32;
         let fragment = message::fragment_bytes(usize::from(want.mtu.min(terms.mtu)).max(MIN_MTU));
@@ -210,23 +233,20 @@ impl Session {
         fragments
             .chain(empty)
             .map(|range| {
-                let data = Data {
+                let data = Message::Data(Data {
                     asked: asked.counter,
                     ticket: want.ticket,
+                    index,
                     codec: reply.codec,
                     total,
                     offset: range.start,
                     bytes: &reply.bytes[range.start as usize..range.end as usize],
-                };
-                self.send(kind, &Message::Data(data), outbox)
+                });
+                let length = data.frame_bytes();
+                self.channel.seal_to(to, kind, &data, outbox.frame(length));
+                length
             })
             .sum()
-    }
-
-    fn send(&mut self, kind: Kind, message: &Message, outbox: &mut impl Outbox) -> usize {
-        let length = message.frame_bytes();
-        self.channel.seal(kind, message, outbox.frame(length));
-        length
     }
 }
 

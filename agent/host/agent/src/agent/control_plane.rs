@@ -63,6 +63,10 @@ impl ControlPlane {
         )
     }
 
+    pub fn tell(&self, path: &str, body: &impl Serialize) -> io::Result<()> {
+        self.post(path, &self.secret, body).map(drop)
+    }
+
     fn post(&self, path: &str, credential: &str, body: &impl Serialize) -> io::Result<Vec<u8>> {
         let request = (self.http.post(format!("{}/{path}", self.url)))
             .header("Authorization", format!("Bearer {credential}"))

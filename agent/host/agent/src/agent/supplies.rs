@@ -1,10 +1,13 @@
-//! Fetches the files that orders only name: each machine's seed, and the services' images.
+//! Fetches the files that orders only name: each machine's seed, each volume's boot profile, and
+//! the services' images.
 
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use super::control_plane::ControlPlane;
 use crate::documents::{self, Watched};
@@ -27,7 +30,11 @@ pub fn keep_fetching(folders: Folders, control_plane: Arc<ControlPlane>) {
             .map(|it| seed(&folders, &control_plane, it));
         let releases =
             (orders.services.iter()).map(|it| release(&folders, &control_plane, &it.release));
-        let failures = seeds.chain(releases).filter_map(Result::err);
+        let profiles = (orders.volumes.iter()).map(|it| profile(&folders, &control_plane, it.id));
+        let failures = profiles
+            .chain(seeds)
+            .chain(releases)
+            .filter_map(Result::err);
         let failures = failures.inspect(|error| say!("{error}")).count();
         thread::sleep(if failures > 0 { RETRY_AFTER } else { TICK });
     }
@@ -48,6 +55,23 @@ fn seed(folders: &Folders, control_plane: &ControlPlane, machine: &Machine) -> i
     others
         .filter(|it| it.is_dir() && *it != folder)
         .try_for_each(fs::remove_dir_all)
+}
+
+/// Also hands in the one that was recorded.
+fn profile(folders: &Folders, control_plane: &ControlPlane, volume: Uuid) -> io::Result<()> {
+    let (given, recorded) = (
+        folders.given_profile(volume),
+        folders.recorded_profile(volume),
+    );
+    let route = || format!("profiles/{volume}");
+    if folders.volume(volume).exists() && !given.exists() {
+        documents::store(&given, &control_plane.get(&route())?)?;
+    }
+    if recorded.exists() {
+        control_plane.tell(&route(), &documents::read::<Value>(&recorded)?)?;
+        fs::remove_file(recorded)?;
+    }
+    Ok(())
 }
 
 fn release(folders: &Folders, control_plane: &ControlPlane, digest: &str) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! A disk in the store, as a volume reads it and builds the next one from it.
 
 use falsework_disk_tree::{self as tree, HOLE, Hash, Root};
+use falsework_orders::Profile;
 use falsework_store_client::{batch, loose};
 
 use super::layer::Layer;
@@ -8,6 +9,7 @@ use super::objects::Objects;
 use super::{CHUNK_BYTES, Error, Result};
 
 const READ_AHEAD_CHUNKS: u64 = 8;
+const PREFETCH_CHUNKS: usize = 32;
 
 pub struct Base<'o> {
     objects: &'o Objects,
@@ -35,6 +37,17 @@ impl<'o> Base<'o> {
         };
         chunk.resize(CHUNK_BYTES as usize, 0);
         Ok(chunk)
+    }
+
+    /// Fetches a boot profile's chunks, in its order.
+    pub fn prefetch(&self, profile: &Profile) -> Result<()> {
+        let chunks = profile.within(self.root.chunk_count()).flatten();
+        let chunks = Vec::from_iter(chunks.take(Profile::MAX_CHUNKS));
+        chunks.chunks(PREFETCH_CHUNKS).try_for_each(|some| {
+            let names = some.iter().map(|&chunk| self.name(0, chunk));
+            let names = names.filter(|name| !matches!(name, Ok(HOLE)));
+            self.objects.warm(names.collect::<Result<_>>()?)
+        })
     }
 
     /// Sends the store what this disk lacks of itself with `layer` on top, grown to `size_bytes`.

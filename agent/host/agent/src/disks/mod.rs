@@ -6,6 +6,7 @@ mod layer;
 mod nbd;
 mod objects;
 mod origin;
+mod profiles;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -189,9 +190,16 @@ impl Server {
                 let volume = Arc::new(Volume::open(folder, self.boot, objects, order)?);
                 let served = (volume.clone(), order.share.interface);
                 self.open.lock().insert(order.id, served);
+                if order.is_new {
+                    let (given, objects) =
+                        (self.folders.given_profile(order.id), self.objects.clone());
+                    let root = order.root;
+                    thread::spawn(move || profiles::follow(&given, &objects, &root.0));
+                }
                 slot.insert(volume)
             }
         };
+        (volume.recording).save_if_over(&self.folders.recorded_profile(order.id));
         volume.follow(order)?;
         if volume
             .standing()

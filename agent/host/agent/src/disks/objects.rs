@@ -75,6 +75,19 @@ impl Objects {
         Ok(objects.into_iter().next().expect("the first always comes"))
     }
 
+    /// Brings those of these objects into the cache that it lacks.
+    pub fn warm(&self, mut names: Vec<Hash>) -> Result<()> {
+        loop {
+            names.retain(|name| !self.path(name).exists());
+            if names.is_empty() {
+                return Ok(());
+            }
+            let objects = self.origin.fetch(&names)?;
+            (names.drain(..objects.len()).zip(&objects))
+                .for_each(|(name, it)| self.keep(&name, it));
+        }
+    }
+
     /// A failure only means another fetch.
     pub fn keep(&self, name: &Hash, object: &[u8]) {
         let path = self.path(name);

@@ -355,3 +355,22 @@ fn mangled_requests_and_handshakes_harm_nothing_else() {
         .len();
     assert!((1..=session.size_bytes).contains(&written));
 }
+
+#[test]
+fn a_profile_brings_its_chunks_into_the_cache_and_no_others() {
+    let mut rig = Rig::new(&mut Rng::with_seed(1));
+    rig.model = Vec::from_iter((1..=50).flat_map(|byte| [byte; CHUNK]));
+    let mut shelved = rig.shelf.objects.lock();
+    rig.order.root = import(&rig.model, |name, it| drop(shelved.insert(name, it.into())));
+    rig.order.size_bytes = rig.model.len() as u64;
+    drop(shelved);
+    let given = rig.folder.path().join("profile");
+    fs::write(&given, r#"{"version": 1, "runs": [[45, 900], [2, 40]]}"#).unwrap();
+
+    profiles::follow(&given, &rig.objects(1 << 30), &rig.order.root.0);
+
+    rig.shelf.is_away.store(true, SeqCst);
+    let (_volume, session) = rig.open();
+    let is_cached = |chunk: &u64| session.read(chunk * CHUNK_BYTES, &mut [0; 512]).is_ok();
+    assert!((0..50).filter(is_cached).eq((2..42).chain(45..50)));
+}

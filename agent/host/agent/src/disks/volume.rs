@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::base::Base;
 use super::layer::Layer;
 use super::objects::Objects;
+use super::profiles::Recording;
 use super::{CHUNK_BYTES, Error, Result};
 use crate::documents;
 use crate::orders::{self, RootName};
@@ -46,6 +47,7 @@ pub struct Volume {
     stack: RwLock<Stack>,
     /// Keeps two first writes to one chunk from each copying it up.
     chunk_locks: [Mutex<()>; 64],
+    pub recording: Recording,
 }
 
 struct Stack {
@@ -73,7 +75,8 @@ impl Volume {
         order: &orders::Volume,
     ) -> io::Result<Self> {
         let path = folder.join(RECORD);
-        if order.is_new && !path.try_exists()? {
+        let is_blank = order.is_new && !path.try_exists()?;
+        if is_blank {
             Layer::create(&folder, 0)?;
             let record = Record {
                 base: order.root,
@@ -102,6 +105,7 @@ impl Volume {
             objects,
             stack: RwLock::new(stack),
             chunk_locks: [const { Mutex::new(()) }; _],
+            recording: Recording::new(is_blank),
         })
     }
 
@@ -211,6 +215,7 @@ impl Volume {
     /// A chunk as it is beneath the top layer.
     fn beneath(&self, stack: &Stack, chunk: u64) -> Result<Vec<u8>> {
         let Some(sealed) = stack.sealed.as_ref().filter(|layer| layer.has(chunk)) else {
+            self.recording.note(chunk);
             return Base::open(&self.objects, &stack.record.base.0)?.chunk(chunk);
         };
         let mut bytes = vec![0; CHUNK_BYTES as usize];

@@ -83,7 +83,9 @@ fn open(is_server: bool, place: &str) -> Result<Box<dyn Way>, Box<dyn Error>> {
 fn main() -> Result<(), Box<dyn Error>> {
     let words = Vec::from_iter(std::env::args().skip(1));
     let [role, place, count, bytes, every] = &words[..] else {
-        return Err("usage: falsework-race serve|ask link|ADDRESS:PORT COUNT BYTES ANSWERED_EVERY".into());
+        return Err(
+            "usage: falsework-race serve|ask link|ADDRESS:PORT COUNT BYTES ANSWERED_EVERY".into(),
+        );
     };
     let (count, bytes, every): (usize, usize, usize) =
         (count.parse()?, bytes.parse()?, every.parse()?);

@@ -266,6 +266,12 @@ impl<P: Platform> Link for E1000e<P> {
         true
     }
 
+    fn accept_multicast(&mut self, wanted: bool) {
+        let control = self.platform.read(RECEIVE_CONTROL) & !RECEIVE_ALL_MULTICAST;
+        let multicast = if wanted { RECEIVE_ALL_MULTICAST } else { 0 };
+        self.platform.write(RECEIVE_CONTROL, control | multicast);
+    }
+
     fn receive(&mut self) -> Option<&mut [u8]> {
         let ring = &mut self.receive;
         loop {

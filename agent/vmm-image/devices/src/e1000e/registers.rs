@@ -37,6 +37,7 @@ pub const STATUS_MASTER_ENABLED: u32 = 1 << 19;
 pub const ADDRESS_VALID: u32 = 1 << 31;
 
 pub const RECEIVE_ENABLE: u32 = 1 << 1;
+pub const RECEIVE_ALL_MULTICAST: u32 = 1 << 4;
 pub const RECEIVE_LONG_FRAMES: u32 = 1 << 5;
 pub const RECEIVE_16K_BUFFERS: u32 = 1 << 25 | 1 << 16;
 pub const RECEIVE_STRIP_CRC: u32 = 1 << 26;

@@ -10,7 +10,7 @@ use std::{
 
 use falsework_aoe_wire::Client;
 use falsework_disk_tree::Shape;
-use falsework_orders::{DiskIdentity, Moderation, StreamOrders};
+use falsework_orders::{DiskIdentity, StreamOrders};
 use falsework_vmm_devices::{Mediator, Platform};
 use falsework_vmm_disk::{Guest, Start, Stream, begin};
 use fastrand::Rng;
@@ -81,7 +81,6 @@ impl Run {
         let orders = StreamOrders {
             deployment: [1; 16],
             fresh: true,
-            encryption: None,
             filled: false,
             disk: DiskIdentity {
                 size_bytes: GEOMETRY.size_bytes,
@@ -94,7 +93,7 @@ impl Run {
             state: extent(STATE),
             withheld: WITHHELD.map(extent).into(),
             overlay: Vec::new(),
-            moderation: Moderation::default(),
+            ..StreamOrders::default()
         };
         let mut tick = || {
             clock.set(clock.get() + Duration::from_millis(1));

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use falsework_disk_tree::Shape;
-use falsework_orders::{DiskIdentity, Moderation, StreamEncryption, StreamOrders, WrappedKey};
+use falsework_orders::{DiskIdentity, StreamEncryption, StreamOrders, WrappedKey};
 use falsework_vmm_cipher::Xts;
 use falsework_vmm_disk::Duty;
 use fastrand::Rng;
@@ -94,7 +94,7 @@ impl Run {
             state: extent(STATE),
             withheld: WITHHELD.map(extent).into(),
             overlay: Vec::new(),
-            moderation: Moderation::default(),
+            ..StreamOrders::default()
         };
         let mut tick = || {
             clock.set(clock.get() + Duration::from_millis(1));

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use falsework_orders::FailureCode;
+use falsework_orders::{FailureCode, Profile};
 use fastrand::Rng;
 
 use super::{
@@ -99,6 +99,9 @@ impl Run {
         // Fresh orders that come late must do no harm while the state is there.
         orders.fresh |= !self.state_at_risk && node.rng.u8(..10) == 0;
         orders.moderation.max_bytes_per_second = pick(&mut node.rng, &[None, None, Some(100_000)]);
+        let runs =
+            (0..pick(&mut node.rng, &[0, 0, 30])).map(|_| (node.rng.u64(..250), node.rng.u64(..9)));
+        orders.profile = Profile(runs.collect());
         match node.boot(orders).map_err(|failure| (failure.code, failure)) {
             Ok(()) if node.vmm.is_some() => self.run_guest(cut),
             Ok(()) => self.run_bare_guest(true),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Range, rc::Rc};
 
 use falsework_aoe_wire::server::Object;
 use falsework_disk_tree::{Builder, Hash, Shape, encode};
-use falsework_orders::{DiskIdentity, Extent, Moderation, Patch, StreamOrders};
+use falsework_orders::{DiskIdentity, Extent, Patch, StreamOrders};
 use fastrand::Rng;
 
 use super::{disk::Sector, pick};
@@ -62,6 +62,8 @@ pub struct Plan {
     pub holes: u32,
     pub patches_in_image: usize,
     pub zeroed: bool,
+    /// For a reinstall, how many chunks in a hundred are left on the disk as the image has them.
+    pub leftovers: Option<u32>,
 }
 
 impl Plan {
@@ -73,6 +75,7 @@ impl Plan {
         holes: 0,
         patches_in_image: 0,
         zeroed: false,
+        leftovers: None,
     };
 
     pub fn random(rng: &mut Rng) -> Self {
@@ -84,6 +87,7 @@ impl Plan {
             holes: pick(rng, &[0, 30, 30, 70, 100]),
             patches_in_image: rng.usize(..4),
             zeroed: rng.u8(..3) == 0,
+            leftovers: pick(rng, &[None, None, None, Some(50), Some(100)]),
         };
         match rng.u8(..40) {
             // The image need not end on a sector.
@@ -144,12 +148,12 @@ impl Plan {
                 ..DiskIdentity::default()
             },
             zeroed: self.zeroed,
+            reuse: self.leftovers.is_some(),
             root,
             image_bytes: self.image_bytes,
             state: sectors(state),
             withheld,
-            moderation: Moderation::default(),
-            encryption: None,
+            ..StreamOrders::default()
         }
     }
 }
@@ -183,10 +187,23 @@ impl Deployment {
         let (root, objects) = build_tree(shape, &image);
         let orders = plan.orders(root, rng);
 
-        let before = match plan.zeroed {
+        let mut before = match plan.zeroed {
             true => vec![0; orders.disk.size_bytes as usize],
             false => used_disk(&plan, &orders, rng),
         };
+        if let (Some(share), false) = (plan.leftovers, plan.zeroed) {
+            let length = plan.chunk_bytes() as usize;
+            // The old partition table stays unlike the new, so that the two can be told apart.
+            let table = orders.withheld[0].length.div_ceil(plan.chunk_bytes()) as usize;
+            for (old, new) in before
+                .chunks_mut(length)
+                .zip(image.chunks(length))
+                .skip(table)
+            {
+                old[..new.len()].copy_from_slice(new);
+                old[rng.usize(..new.len())] ^= u8::from(rng.u32(..100) >= share);
+            }
+        }
         let span = |extent: Extent| extent.offset as usize..extent.end() as usize;
         let mut promised = before.clone();
         for &blank in orders.withheld.iter().chain([&orders.state]) {

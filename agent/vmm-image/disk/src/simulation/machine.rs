@@ -75,6 +75,8 @@ pub struct Machine {
     pub outcomes: BTreeMap<Tag, (Verdict, bool)>,
     /// Each command of the VMM's that has completed: its owner, and which flush it was.
     pub completed: Vec<(Owner, Option<Flush>)>,
+    /// How many reads of its own the VMM has made.
+    pub own_reads: u64,
     events: VecDeque<Event>,
     pending: BTreeMap<Tag, Pending>,
     errands: Vec<Errand>,
@@ -98,6 +100,7 @@ impl Machine {
             lens: Lens::default(),
             outcomes: BTreeMap::new(),
             completed: Vec::new(),
+            own_reads: 0,
             events: VecDeque::new(),
             pending: BTreeMap::new(),
             errands: Vec::new(),
@@ -272,7 +275,9 @@ impl Machine {
             }
         };
         match io {
-            Io::Read(extent) => read = self.disk.read(extent),
+            Io::Read(extent) => {
+                (read, self.own_reads) = (self.disk.read(extent), self.own_reads + 1)
+            }
             Io::Write { offset, data } => write(offset, &data),
             Io::Zero(extent) => write(extent.offset, &vec![0; extent.length as usize]),
             Io::Flush => flush = Some(self.flush_for(Some(owner), started_at, succeeds)),

@@ -12,7 +12,10 @@ mod script;
 
 mod behaviour;
 mod crashes;
+mod multicast;
+mod profiles;
 mod refusals;
+mod reinstalls;
 mod scale;
 mod sealed;
 

@@ -1,14 +1,20 @@
 //! The real server's half of a session, a store and a control plane, behind a bad network.
 
-use std::{cell::Cell, collections::BTreeMap, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+    time::Duration,
+};
 
 use falsework_aoe_wire::{
-    Call, Client, Link, Mac, Priority,
-    server::{self, Export, Object, ServerKey, Source, Terms},
+    Call, Client, Link, Mac, Priority, Role,
+    server::{self, Export, Groups, Object, ServerKey, Source, Terms},
 };
 use falsework_disk_tree::Hash;
 use falsework_orders::{
-    ConversionProgress, Failure, Moderation, Phase, Progress, Receipt, Report, decode, encode,
+    ConversionProgress, Failure, Moderation, Phase, Profile, Progress, Receipt, Report, decode,
+    encode,
 };
 use fastrand::Rng;
 
@@ -28,6 +34,7 @@ pub struct Weather {
     pub damaged_objects: f64,
     /// Frames overtake each other by up to this.
     pub jitter: Duration,
+    pub latency: Duration,
 }
 
 impl Weather {
@@ -38,6 +45,7 @@ impl Weather {
             damaged_frames: pick(rng, &[0.0, 0.03]),
             damaged_objects: pick(rng, &[0.0, 0.0, 0.1]),
             jitter: Duration::from_millis(pick(rng, &[0, 2, 8])),
+            latency: Duration::ZERO,
         }
     }
 }
@@ -59,8 +67,17 @@ pub struct Backend {
     pub conversion: Option<ConversionProgress>,
     /// The VMM has said that it has nothing to do but be the cipher.
     pub is_steady: bool,
+    pub profiles: Vec<Profile>,
+    /// The node's number among others, and what their server has in common.
+    pub fleet: Option<(u8, Rc<RefCell<Fleet>>)>,
     damaged_objects: f64,
     dice: u64,
+}
+
+#[derive(Default)]
+pub struct Fleet {
+    pub now: Duration,
+    groups: Groups,
 }
 
 impl Backend {
@@ -85,6 +102,13 @@ impl Source for Backend {
         Some(object)
     }
 
+    fn join(&mut self, may_lead: bool) -> Role {
+        self.fleet.as_ref().map_or(Role::Alone, |(number, fleet)| {
+            let Fleet { now, groups } = &mut *fleet.borrow_mut();
+            groups.join([0; 32], [*number; 6], may_lead, *now)
+        })
+    }
+
     fn call(&mut self, _: u64, call: Call, body: &[u8]) -> Option<Vec<u8>> {
         assert_eq!(call, Call::Report);
         if self.control_plane_away {
@@ -107,6 +131,7 @@ impl Source for Backend {
                     .flatten();
                 self.conversion = both.max_by_key(|it| (it.stage, it.converted_bytes));
             }
+            Report::Profile { runs } => self.profiles.push(runs),
             Report::Encrypted { .. } => self.is_steady = true,
             Report::Failed(failure) => self.failures.push(failure),
             other => panic!("a stream sent {other:?}"),
@@ -125,8 +150,17 @@ pub struct Network {
     pub weather: Weather,
     /// Every frame is lost until then.
     pub away_until: Duration,
+    /// All that the server has sent.
+    pub served_bytes: u64,
+    /// What it has sent to the group, and the others have not been given yet.
+    pub shared: Vec<Vec<u8>>,
+    pub carries_multicast: bool,
+    /// How long the server takes over a byte.
+    pub byte_time: Duration,
+    pub export: Export,
+    accepts_multicast: bool,
+    busy_until: Duration,
     key: ServerKey,
-    export: Export,
     to_server: Wire,
     to_node: Wire,
     frames: u64,
@@ -146,6 +180,12 @@ impl Network {
             },
             weather: Weather::default(),
             away_until: Duration::ZERO,
+            served_bytes: 0,
+            shared: Vec::new(),
+            carries_multicast: true,
+            byte_time: Duration::ZERO,
+            accepts_multicast: false,
+            busy_until: Duration::ZERO,
             key: ServerKey::new([3; 32]),
             export: Export::new(Terms {
                 node: NODE,
@@ -202,8 +242,23 @@ impl Network {
             }
         }
         self.backend.damaged_objects = self.weather.damaged_objects;
-        (self.export).poll(&mut self.backend, &mut outbox, usize::MAX, now);
+        let budget = match self.byte_time.is_zero() {
+            true => usize::MAX,
+            false => usize::from(now >= self.busy_until),
+        };
+        (self.export).poll(&mut self.backend, &mut outbox, budget, now);
         for frame in outbox {
+            self.served_bytes += frame.len() as u64;
+            self.busy_until = self.busy_until.max(now) + self.byte_time * frame.len() as u32;
+            if is_multicast(&frame) && self.backend.fleet.is_some() {
+                self.shared.push(frame.clone());
+            }
+            self.send_to_node(frame);
+        }
+    }
+
+    pub fn send_to_node(&mut self, frame: Vec<u8>) {
+        if !is_multicast(&frame) || (self.carries_multicast && self.accepts_multicast) {
             self.travel(frame, |network| &mut network.to_node);
         }
     }
@@ -221,12 +276,16 @@ impl Network {
         for frame in repeat.into_iter().chain([frame]) {
             self.frames += 1;
             let key = (
-                self.now() + weather.jitter.mul_f64(self.rng.f64()),
+                self.now() + weather.latency + weather.jitter.mul_f64(self.rng.f64()),
                 self.frames,
             );
             wire(self).insert(key, frame);
         }
     }
+}
+
+fn is_multicast(frame: &[u8]) -> bool {
+    frame[0] & 1 == 1
 }
 
 fn arrived(wire: &mut Wire, now: Duration) -> Option<Vec<u8>> {
@@ -253,6 +312,10 @@ impl Link for Network {
     fn send(&mut self, frame: &[u8]) -> bool {
         self.travel(frame.to_vec(), |network| &mut network.to_server);
         true
+    }
+
+    fn accept_multicast(&mut self, wanted: bool) {
+        self.accepts_multicast = wanted;
     }
 
     fn receive(&mut self) -> Option<&mut [u8]> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use falsework_disk_tree::{HOLE, Hash, ROOT_LEVEL, Root, hash};
-use falsework_orders::{DiskIdentity, Moderation, Patch, StreamOrders};
+use falsework_orders::{DiskIdentity, Patch, StreamOrders};
 use fastrand::Rng;
 
 use super::{
@@ -89,8 +89,7 @@ fn orders(root: Hash) -> StreamOrders {
         state: extent(IMAGE + MIB, MIB + IMAGE / (256 << 10)),
         withheld: vec![extent(0, 34 * 512), extent(DISK - 33 * 512, 33 * 512)],
         overlay: vec![patch(IMAGE - MIB, MIB), patch(DISK - 4 * MIB, 3 * MIB)],
-        moderation: Moderation::default(),
-        encryption: None,
+        ..StreamOrders::default()
     }
 }
 

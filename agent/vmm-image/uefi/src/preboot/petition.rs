@@ -22,7 +22,7 @@ use crate::{
 
 const PAUSE: Duration = Duration::from_secs(10);
 
-/// Gives orders other than to attest or to wait.
+/// Gives orders other than to attest, to wait or to stand by.
 pub fn ask(
     session: &mut Session,
     inventory: Inventory,
@@ -34,7 +34,13 @@ pub fn ask(
         inventory,
         attestation: None,
     };
-    let (mut challenge, mut last_reason) = (None, String::new());
+    let (mut challenge, mut last_news) = (None, String::new());
+    let mut announce = |news: String| {
+        if news != last_news {
+            say!("{news}");
+            last_news = news;
+        }
+    };
     loop {
         petition.attestation = prover.as_mut().map(|prover| {
             let step = match (prover, challenge.take()) {
@@ -48,11 +54,9 @@ pub fn ask(
         });
         match decode(&session.call(Call::Orders, encode(&petition)))? {
             Orders::Attest(next) => challenge = Some(next),
+            Orders::StandBy => announce("standing by".into()),
             Orders::Wait { reason } => {
-                if reason != last_reason {
-                    say!("waiting: {reason}");
-                    last_reason = reason;
-                }
+                announce(format!("waiting: {reason}"));
                 let pause = Deadline::after(PAUSE);
                 while !pause.has_passed() {
                     session.poll();

@@ -22,6 +22,8 @@ use crate::{
 const HEAD_START: Duration = Duration::from_secs(2);
 /// How long each network on a card is tried, where firmware has given it VLANs.
 const TURN: Duration = Duration::from_secs(3);
+/// After this, the CPU halts until firmware's next tick between looks for an answer.
+const EAGERNESS: Duration = Duration::from_secs(1);
 
 pub struct Session {
     pub client: Client,
@@ -106,7 +108,11 @@ impl Session {
     /// Sends a document to the control plane, and returns its answer.
     pub fn call(&mut self, call: Call, document: Vec<u8>) -> Vec<u8> {
         let ticket = self.client.call(call, document);
+        let eager = Deadline::after(EAGERNESS);
         loop {
+            if eager.has_passed() {
+                halt();
+            }
             self.poll();
             match self.client.next_reply() {
                 Some((answered, reply)) if answered == ticket => return reply.body,

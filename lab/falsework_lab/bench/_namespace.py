@@ -1,0 +1,32 @@
+"""Runs a benchmark that needs no lab in namespaces of its own, which take its processes along."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from falsework_lab import programs
+from falsework_lab.errors import LabError
+
+
+def measure(module: str) -> dict[str, Any]:
+    """Runs the module as a program, which must call `main`."""
+    unshare = (programs.find("unshare"), "--map-root-user", "--net", "--pid", "--kill-child")
+    with tempfile.TemporaryDirectory(prefix="falsework-", dir="/var/tmp") as folder:
+        done = subprocess.run(
+            [*unshare, sys.executable, "-m", module, folder], stdout=subprocess.PIPE, check=False
+        )
+    if done.returncode != 0:
+        raise LabError("The benchmark did not finish.")
+    result: dict[str, Any] = json.loads(done.stdout)
+    return result
+
+
+def main(work: Callable[[Path], dict[str, Any]]) -> None:
+    try:
+        json.dump(work(Path(sys.argv[1])), sys.stdout)
+    except LabError as error:
+        sys.exit(str(error))

@@ -1,0 +1,89 @@
+"""What shortens a deployment, on real guests: standby, profiles, leftovers and multicast."""
+
+import time
+
+import pytest
+from outside import tiny
+from outside.site import HELD, imported, small
+
+from falsework_lab import images
+from falsework_lab.waiting import wait_for
+
+pytestmark = pytest.mark.long
+
+
+def stand_by(site, node):
+    site.lab.api.patch("nodes", node.name, json={"tags": [node.name]})
+    site.lab.falsework("flavor", "create", node.name, "--node-tag", node.name, "--standby", "1")
+    wait_for("standby", lambda: site.lab.api.get("nodes", node.name)["standby"] == "ready", 900)
+
+
+def claim(site, node):
+    """The instance, once it has started with no pass through firmware."""
+    powered_on_at = site.lab.centre.powered_on_at(node.name)
+    server = site.deploy(node, *HELD)
+    server.wait_until("running")
+    assert server.svm() == [True]
+    assert site.lab.centre.powered_on_at(node.name) == powered_on_at
+    assert server.console.count("Falsework: VMM ") == 1
+    return server
+
+
+def finish(server):
+    server.release_fill()
+    progress = server.wait_until("bare-metal")["progress"]
+    server.wait_for_svm_off()
+    return progress
+
+
+def test_a_standby_node_is_claimed_after_35_minutes_and_a_restart_of_ironic(site):
+    node = site.add_node(small())
+    stand_by(site, node)
+    time.sleep(35 * 60)
+    site.lab.centre.kill_service("ironic")
+    site.lab.wait_for_services()
+
+    server = claim(site, node)
+    written = tiny.write_file(server, "/root/early")
+    finish(server)
+    tiny.check_disk(server, written)
+
+
+def test_a_reinstall_keeps_what_is_unchanged_and_nothing_of_the_tenants(site):
+    server = site.deploy(site.add_node(small()), *HELD)
+    server.wait_until("running")
+    tiny.patch_file(server, "/usr/bin/fio")
+    tiny.write_file(server, "/root/old")
+    first = finish(server)
+    assert "instance.profiled" in [
+        event["type"] for event in site.lab.api.list("instances", server.name, "timeline")
+    ]
+
+    server.falsework("reinstall", "--force")
+    second = server.wait_until("bare-metal")["progress"]
+
+    fetched = second["demand_bytes"] + second["background_bytes"]
+    assert fetched < (first["demand_bytes"] + first["background_bytes"]) / 4 < second["kept_bytes"]
+    tiny.check_disk(server, {})
+
+
+def test_two_guests_share_one_copy(site, tmp_path):
+    # An image of its own, which is public.
+    (file := tmp_path / "public.raw").symlink_to(images.image("tiny"))
+    site.lab.api.patch("images", imported(site.lab, file), json={"visibility": "public"})
+    servers = [site.deploy(site.add_node(small()), *HELD, image=file) for _ in range(2)]
+    written = [tiny.write_file(server, "/root/early") for server in servers]
+    for server in servers:
+        # Slow enough for each to hear of its new limit before the other is done.
+        site.lab.centre.limit_link(server.node.name, 10_000_000)
+    site.lab.centre.lose_frames(1)
+
+    for server in servers:
+        site.lab.api.patch("instances", server.name, json={"fill_bytes_per_second": None})
+    reports = [server.wait_until("bare-metal")["progress"] for server in servers]
+
+    overheard = sum(report["multicast_bytes"] for report in reports)
+    assert overheard > min(report["background_bytes"] for report in reports) / 3
+    for server, files in zip(servers, written, strict=True):
+        server.wait_for_svm_off()
+        tiny.check_disk(server, files)
