@@ -8,6 +8,7 @@ LAB_PACKAGES := \
 	redis-server rsync socat swtpm uidmap
 TEST_PACKAGES := \
 	bzip2 cloud-guest-utils fdisk libacl1-dev openssl sbsigntool syslinux syslinux-common vblade xorriso xz-utils zstd
+LONG_TEST_PACKAGES := bochs bochs-term bochsbios vgabios
 
 export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
@@ -41,6 +42,7 @@ test: test-machine build lint console-test
 	$(VENV)/pytest
 
 test-long: test-machine build ramdisk console-packages
+	@scripts/check-machine $(LONG_TEST_PACKAGES)
 	cargo test --locked --workspace --release -- --ignored
 	$(VENV)/pytest -m long
 

@@ -48,7 +48,7 @@ stderr = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 @app.command()
 def up(
     nodes: Annotated[int, Option(min=0, max=MOST_NODES)] = 1,
-    disk: Annotated[Controller, Option(help="The disks' controller.")] = "ahci",
+    disk: Annotated[Controller, Option(help="The disks' controller; ide is Intel's.")] = "ahci",
     sector: Annotated[Literal["512", "4096"], Option(help="The disks' sector size.")] = "512",
     disk_size: Annotated[str, Option(metavar="SIZE")] = "4G",
     disks: Annotated[int, Option(min=1, max=5, help="Disks in each node.")] = 1,
@@ -78,6 +78,7 @@ def up(
         nic=nic,
         nics=nics,
         svm=svm,
+        intel=disk == "ide",
         iommu=iommu,
         tpm=tpm,
         bmc=bmc,

@@ -21,7 +21,10 @@ PACKAGES = (
     "util-linux",
 )
 TOOLS = ("cryptsetup", "efibootmgr", "fio", "partx", "resize2fs", "sfdisk")
-ROOT_MODULES = ("ahci", "nvme", "virtio_pci", "virtio_blk", "megaraid_sas", "sd_mod", "ext4")
+ROOT_MODULES = (
+    *("ahci", "ata_piix", "nvme", "virtio_pci", "virtio_blk", "megaraid_sas"),
+    *("sd_mod", "ext4"),
+)
 OTHER_MODULES = (
     *("e1000e", "virtio_net", "aoe", "bonding", "8021q"),
     *("efivarfs", "vfat", "nls_cp437", "nls_ascii", "nls_utf8", "isofs", "button", "evdev"),

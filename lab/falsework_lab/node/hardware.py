@@ -15,9 +15,9 @@ MOST_NODES = 200
 BMC_USERNAME = "admin"
 IPMI_PORTS_FROM = 6230
 
-Controller = Literal["ahci", "nvme", "virtio", "megaraid"]
+Controller = Literal["ahci", "nvme", "virtio", "megaraid", "ide"]
 BmcProtocol = Literal["redfish", "ipmi"]
-NicModel = Literal["e1000e", "virtio"]
+NicModel = Literal["e1000e", "virtio", "e1000"]
 
 
 def parse_size(text: str) -> int:
@@ -55,6 +55,8 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     nic: NicModel = "e1000e"
     nics: int = Field(default=2, ge=1, le=4)
     svm: bool = True
+    # A CPU with VT-x. The node then runs under Bochs, which has few of the other options.
+    intel: bool = False
     five_levels: bool = False
     # In firmware's settings for the first NIC. The switch port is not changed.
     vlan: int | None = Field(default=None, ge=1, le=4094)
@@ -67,6 +69,15 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     # How the product is to work the BMC. Serial-over-LAN is always IPMI's.
     bmc: BmcProtocol = "redfish"
     serial_over_lan: bool = False
+
+    @model_validator(mode="after")
+    def _has_an_emulator(self) -> Self:
+        controllers = [disk.controller for disk in self.disks]
+        if self.intel and (controllers, self.nic, self.tpm) != (["ide"], "e1000", False):
+            raise ValueError("an Intel node has one IDE disk, e1000 cards and no TPM")
+        if not self.intel and ("ide" in controllers or self.nic == "e1000"):
+            raise ValueError("only an Intel node has IDE or an e1000")
+        return self
 
     @property
     def has_ipmi(self) -> bool:
@@ -138,6 +149,11 @@ class Node(BaseModel, frozen=True):
     def qmp_socket(self) -> Path:
         """A monitor that the lab leaves free for its user."""
         return self.socket_folder / f"{self.name}.qmp"
+
+    @property
+    def debugger_socket(self) -> Path:
+        """What Bochs has for a monitor. The node stands still while a client is connected."""
+        return self.socket_folder / f"{self.name}.debugger"
 
     @property
     def power_socket(self) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from falsework_lab.errors import LabError
-from falsework_lab.node import firmware, qemu
+from falsework_lab.node import bochs, firmware, qemu
 from falsework_lab.node.firmware import Override
 from falsework_lab.node.hardware import GIB, MIB, Node
 from falsework_lab.node.qmp import Monitor
@@ -22,7 +22,8 @@ STALE_BYTES = GIB
 @dataclass(frozen=True)
 class _Run:
     process: subprocess.Popen[bytes]
-    monitor: Monitor
+    # Bochs has none: it has no power button, and resets by itself.
+    monitor: Monitor | None
 
 
 class Machine:
@@ -78,7 +79,7 @@ class Machine:
 
     def press_power_button(self) -> None:
         with self._lock, contextlib.suppress(OSError):
-            if self._run:
+            if self._run and self._run.monitor:
                 self._run.monitor.send("system_powerdown")
 
     def unplug(self) -> None:
@@ -100,6 +101,8 @@ class Machine:
             self._tpm = None
 
     def _start(self) -> _Run:
+        if self.node.hardware.intel:
+            return _Run(bochs.start(self.node, self.override), None)
         if self.node.hardware.tpm:
             self._start_tpm()
         log_file = self.node.folder / "qemu.log"
@@ -121,10 +124,11 @@ class Machine:
 
     def _watch(self, run: _Run) -> None:
         was_reset = False
-        with run.monitor, contextlib.suppress(OSError, ValueError):
-            for message in run.monitor.messages():
-                if message.get("event") == "SHUTDOWN":
-                    was_reset = message["data"]["reason"].endswith("reset")
+        if run.monitor:
+            with run.monitor, contextlib.suppress(OSError, ValueError):
+                for message in run.monitor.messages():
+                    if message.get("event") == "SHUTDOWN":
+                        was_reset = message["data"]["reason"].endswith("reset")
         run.process.wait()
         with self._lock:
             if self._run is run:

@@ -7,6 +7,7 @@ pub mod ahci;
 pub mod ata;
 mod card;
 pub mod e1000e;
+pub mod ide;
 mod mediator;
 pub mod nvme;
 mod platform;
@@ -16,5 +17,5 @@ mod vlan;
 
 pub use card::{Alarm, Card, ResetFailed};
 pub use mediator::{Mediator, Urgency};
-pub use platform::{Dma, Narrow, Platform};
+pub use platform::{Dma, Narrow, Platform, Ports};
 pub use vlan::Tagged;

@@ -1,5 +1,8 @@
 //! What the platform needs from a disk controller's mediator.
 
+use alloc::vec::Vec;
+use core::ops::Range;
+
 use falsework_vmm_disk::Bounce;
 
 /// How soon a mediator wants to be polled again.
@@ -15,16 +18,34 @@ pub enum Urgency {
     Blocking,
 }
 
-/// Stands between the guest's driver and a real disk controller.
+/// Stands between the guest's driver and a real disk controller. That has its registers either
+/// in memory or at ports, and its mediator leaves the methods for the other kind as they are.
 pub trait Mediator: Bounce {
     /// How many bytes from the start of the controller's memory BAR must be trapped.
-    fn trapped_bytes(&self) -> usize;
+    fn trapped_bytes(&self) -> usize {
+        0
+    }
 
     /// The guest reads an aligned 32-bit register.
-    fn read(&mut self, register: usize) -> u32;
+    fn read(&mut self, _register: usize) -> u32 {
+        u32::MAX
+    }
 
     /// The guest writes the bits in `mask` of an aligned 32-bit register.
-    fn write(&mut self, register: usize, value: u32, mask: u32);
+    fn write(&mut self, _register: usize, _value: u32, _mask: u32) {}
+
+    /// The ports that must be trapped.
+    fn trapped_ports(&self) -> Vec<Range<u16>> {
+        Vec::new()
+    }
+
+    /// The guest reads 1, 2 or 4 bytes, of which at least one is a trapped port.
+    fn read_port(&mut self, _port: u16, _bytes: usize) -> u32 {
+        u32::MAX
+    }
+
+    /// The guest writes such bytes.
+    fn write_port(&mut self, _port: u16, _bytes: usize, _value: u32) {}
 
     /// Notices what has finished, and starts what can start.
     fn poll(&mut self);

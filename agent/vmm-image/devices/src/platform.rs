@@ -53,6 +53,15 @@ pub trait Narrow: Platform {
     fn write_16(&self, register: usize, value: u16);
 }
 
+/// A function whose registers are I/O ports.
+pub trait Ports: Platform {
+    /// Reads 1, 2 or 4 bytes.
+    fn read_port(&self, port: u16, bytes: usize) -> u32;
+
+    /// Writes 1, 2 or 4 bytes. Earlier writes to memory reach the device first.
+    fn write_port(&self, port: u16, bytes: usize, value: u32);
+}
+
 /// Memory that a device reads and writes by itself.
 pub trait Dma {
     /// Where the device finds the first byte.

@@ -6,6 +6,7 @@ pub const COMMAND: u64 = 0x300;
 const REGISTER_STRIDE: u64 = 16;
 
 const VECTOR: u32 = 0xff;
+const INIT: u32 = 5;
 const LOGICAL: u32 = 1 << 11;
 const ASSERT: u32 = 1 << 14;
 const LEVEL_TRIGGERED: u32 = 1 << 15;
@@ -77,11 +78,19 @@ impl Ipi {
         }
     }
 
+    /// A reset of one CPU.
+    pub fn init(destination: u32) -> Self {
+        Self {
+            command: INIT << 8 | ASSERT,
+            destination,
+        }
+    }
+
     /// What it does.
     pub fn kind(self) -> Kind {
         let is_deassert = self.command & (ASSERT | LEVEL_TRIGGERED) == LEVEL_TRIGGERED;
         match self.command >> 8 & 7 {
-            5 if !is_deassert => Kind::Init,
+            INIT if !is_deassert => Kind::Init,
             6 => Kind::Startup(self.command as u8),
             _ => Kind::Other,
         }

@@ -3,5 +3,6 @@
 
 pub mod instruction;
 pub mod ipi;
+pub mod memory_types;
 pub mod msr;
 pub mod paging;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use falsework_vmm_guest::{
     instruction::{Access, MAX_BYTES, Registers, Transfer, decode},
     ipi::{self, Ipi, Kind, Touch},
+    memory_types::MemoryTypes,
     msr::{self, APIC_BASE},
     paging::{LARGE, PRESENT, index, translate},
 };
@@ -171,4 +172,37 @@ fn the_memory_map_and_smm_stay_as_firmware_set_them() {
         assert!(!msr::may_write(number, 0, || None));
     }
     assert!(msr::may_write(0x277, 6, || unreachable!()));
+}
+
+#[test]
+fn memory_types_follow_the_fixed_and_the_variable_ranges() {
+    const GIB: u64 = 1 << 30;
+    let mask = |bytes: u64| 0xff_ffff_ffff & !(bytes - 1) | 0x800;
+    let with_default = |default: u64| {
+        MemoryTypes::read(move |number| match number {
+            0xfe => 0x503,
+            0x2ff => default,
+            // Write-back for 4 GiB, but uncached for the last 256 MiB of those; then one that is off.
+            0x200 => 6,
+            0x201 => mask(4 * GIB),
+            0x202 => 4 * GIB - GIB / 4,
+            0x203 => mask(GIB / 4),
+            0x204 | 0x205 | 0x259 => 0,
+            0x26f => 0x0500_0000_0000_0000,
+            0x250 | 0x258 | 0x268..=0x26e => 0x0606_0606_0606_0606,
+            _ => panic!("the CPU has no register {number:#x}"),
+        })
+    };
+    let types = with_default(0xc00);
+    let small = [0x9_f000, 0xa_0000, 0xc_0000, 0xf_e000, 0xf_f000, 0x10_0000];
+    assert_eq!(
+        small.map(|at| types.of(at, 4096).unwrap()),
+        [6, 0, 6, 0, 5, 6]
+    );
+    let huge = [0, 1, 3, 4].map(|at| types.of(at * GIB, GIB));
+    assert_eq!(huge, [None, Some(6), None, Some(0)]);
+    assert_eq!(types.of(3 * GIB, 2 << 20), Some(6));
+    assert_eq!(types.of(0xfee0_0000, 2 << 20), Some(0));
+    assert_eq!(with_default(0x800).of(0, GIB), Some(6));
+    assert_eq!(with_default(0x406).of(GIB, GIB), Some(0));
 }

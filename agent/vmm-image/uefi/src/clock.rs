@@ -34,6 +34,11 @@ pub fn now() -> Duration {
     Duration::from_micros(ticks / TICKS_PER_MICRO.load(Relaxed))
 }
 
+/// How far the counter moves in that time.
+pub fn ticks(time: Duration) -> u64 {
+    time.as_micros() as u64 * TICKS_PER_MICRO.load(Relaxed)
+}
+
 /// A time limit on one CPU, which shares nothing with the others.
 #[derive(Clone, Copy)]
 pub struct Deadline {
@@ -45,7 +50,7 @@ impl Deadline {
     pub fn after(limit: Duration) -> Self {
         Self {
             start: timestamp(),
-            ticks: limit.as_micros() as u64 * TICKS_PER_MICRO.load(Relaxed),
+            ticks: ticks(limit),
         }
     }
 

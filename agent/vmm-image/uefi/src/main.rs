@@ -11,12 +11,15 @@ extern crate alloc;
 mod clock;
 mod console;
 mod cpu;
+mod exits;
 mod firmware;
 mod heap;
+mod launch;
 mod machine;
 mod preboot;
 mod residence;
 mod svm;
+mod vmx;
 
 use falsework_vmm_preboot::stage_end::{Sequel, sequel};
 use uefi::{ResultExt, Status, boot};
@@ -56,12 +59,12 @@ fn main() -> Status {
             Status::NOT_FOUND
         }
         Plan::BootAsGuest { disk, launch, .. } => {
-            svm::become_guest(launch);
+            launch::become_guest(launch);
             if let Some(disk) = disk.find() {
                 firmware::loader::start(disk);
             }
             say!("the image has no boot loader that firmware would start");
-            svm::report_no_loader();
+            launch::report_no_loader();
             firmware::wait_for_ever()
         }
     }

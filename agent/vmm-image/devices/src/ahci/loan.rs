@@ -3,7 +3,7 @@
 //! They are not queued commands: the controller still runs them back to back without the VMM's
 //! help, and after an error a restart of the port is all the recovery that the drive needs.
 
-use alloc::{collections::VecDeque, vec, vec::Vec};
+use alloc::{collections::VecDeque, vec::Vec};
 use core::time::Duration;
 
 use falsework_vmm_disk::{DiskError, Event, Io, IoId};
@@ -13,13 +13,10 @@ use super::{
     shadow::{FLAGS_WRITE, Shadow},
 };
 use crate::{
-    Dma, Platform,
-    ata::{Command, opcode},
-    regions::Region,
+    Platform,
+    ata::{Errand, opcode},
 };
 
-/// The size of the buffer that a run of zeros repeats.
-pub const ZEROS_BYTES: usize = 128 << 10;
 /// A batch takes no more commands once it moves this much, since the guest waits behind it.
 const BATCH_BYTES: u64 = 1 << 20;
 /// A drive may take 30 seconds over a flush.
@@ -36,9 +33,7 @@ pub struct Snapshot {
 struct Running {
     slot: usize,
     id: IoId,
-    /// The device reads or writes this until the command ends.
-    buffer: Vec<u8>,
-    is_read: bool,
+    errand: Errand,
 }
 
 pub struct Loan {
@@ -75,51 +70,18 @@ impl Loan {
             let Some((id, io)) = queue.pop_front() else {
                 break;
             };
-            let is_read = matches!(io, Io::Read(_));
-            let (opcode, offset, length, buffer) = match io {
-                Io::Read(extent) => (
-                    opcode::READ_DMA_EXT,
-                    extent.offset,
-                    extent.length,
-                    vec![0; extent.length as usize],
-                ),
-                Io::Write { offset, data } => {
-                    (opcode::WRITE_DMA_EXT, offset, data.len() as u64, data)
-                }
-                Io::Zero(extent) => (
-                    opcode::WRITE_DMA_EXT,
-                    extent.offset,
-                    extent.length,
-                    Vec::new(),
-                ),
-                Io::Flush => (opcode::FLUSH_CACHE_EXT, 0, 0, Vec::new()),
-            };
-            let (address, step) = match buffer.len() {
-                0 => (zeros.address(), ZEROS_BYTES),
-                length => (port.platform.address_of(&buffer), length),
-            };
-            let total = length as usize;
-            let regions = (0..total).step_by(step).map(|at| Region {
-                address,
-                length: step.min(total - at),
-            });
-            let sector_size = u64::from(sector_size);
-            let command = Command::transfer(opcode, offset / sector_size, length / sector_size);
-            let flags = if opcode == opcode::WRITE_DMA_EXT {
+            let errand = Errand::new(io, sector_size);
+            let flags = if errand.command.opcode == opcode::WRITE_DMA_EXT {
                 FLAGS_WRITE
             } else {
                 0
             };
-            shadow.fill(slot, flags, command.into(), regions);
+            let regions = errand.regions(&port.platform, zeros);
+            shadow.fill(slot, flags, errand.command.into(), regions);
 
-            running.push(Running {
-                slot,
-                id,
-                buffer,
-                is_read,
-            });
+            bytes += errand.bytes as u64;
+            running.push(Running { slot, id, errand });
             issue |= 1 << slot;
-            bytes += length;
             if bytes >= BATCH_BYTES {
                 break;
             }
@@ -154,14 +116,7 @@ impl Loan {
             .running
             .extract_if(.., |running| !has_failed && issued >> running.slot & 1 == 0)
         {
-            events.push_back(Event::Completed(
-                done.id,
-                Ok(if done.is_read {
-                    done.buffer
-                } else {
-                    Vec::new()
-                }),
-            ));
+            events.push_back(Event::Completed(done.id, Ok(done.errand.into_data())));
         }
 
         let mut ours = port::INTERRUPTS_PROGRESS;
@@ -176,7 +131,7 @@ impl Loan {
                 events.push_back(Event::Completed(failed.id, Err(DiskError)));
                 if !stopped {
                     // The controller may yet write to it.
-                    core::mem::forget(failed.buffer);
+                    core::mem::forget(failed.errand);
                 }
             }
         }

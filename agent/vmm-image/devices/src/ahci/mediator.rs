@@ -9,14 +9,14 @@ use core::time::Duration;
 use falsework_vmm_disk::{DiskError, Event, Geometry, Io, IoId, Verdict};
 
 use super::{
-    loan::{BATCH_LIMIT, Loan, ZEROS_BYTES},
+    loan::{BATCH_LIMIT, Loan},
     port::{self, Areas, Port, StuckPort},
     shadow::{HEADER_BYTES, HEADER_TRANSFERRED, Shadow},
     slots::{Slot, Slots, Stage},
 };
 use crate::{
     Dma, Mediator, Platform, Urgency,
-    ata::{Command, Meaning},
+    ata::{Command, Meaning, ZEROS_BYTES},
     regions::Region,
 };
 

@@ -97,16 +97,7 @@ impl Slots {
         if verdict != Verdict::Pass {
             slot.tag = None;
         }
-        // These flush as a side effect. The disk logic can do that part, but not the rest.
-        let does_more = matches!(
-            slot.command.meaning,
-            Meaning::Sleep | Meaning::SetWriteCache(_)
-        );
-        slot.stage = Stage::Ready(if does_more && verdict == Verdict::Done {
-            Verdict::Pass
-        } else {
-            verdict
-        });
+        slot.stage = Stage::Ready(slot.command.fate(verdict));
     }
 
     /// Removes a command that the port has completed.

@@ -7,11 +7,13 @@ use falsework_vmm_disk::{Extent, Geometry};
 /// The command codes that the VMM itself issues.
 pub mod opcode {
     #![allow(missing_docs)]
+    pub const NOP: u8 = 0x00;
     pub const READ_SECTORS_EXT: u8 = 0x24;
     pub const READ_DMA_EXT: u8 = 0x25;
     pub const WRITE_DMA_EXT: u8 = 0x35;
     pub const READ_FPDMA_QUEUED: u8 = 0x60;
     pub const SANITIZE_DEVICE: u8 = 0xb4;
+    pub const CHECK_POWER_MODE: u8 = 0xe5;
     pub const FLUSH_CACHE_EXT: u8 = 0xea;
     pub const SECURITY_SET_PASSWORD: u8 = 0xf1;
     pub const SECURITY_UNLOCK: u8 = 0xf2;
@@ -124,6 +126,11 @@ impl Command {
             0x20 | 0x21 | 0x24 | 0x29 | 0xc4 => Protocol::PioIn,
             _ => Protocol::Plain,
         }
+    }
+
+    /// Whether it reads, writes or trims by plain DMA.
+    pub fn is_dma(&self) -> bool {
+        matches!(self.opcode, 0x06 | 0x25 | 0x35 | 0x3d | 0xc8..=0xcb)
     }
 
     /// What the command does. Only commands known to leave the data alone are harmless.

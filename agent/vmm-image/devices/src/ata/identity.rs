@@ -64,6 +64,11 @@ impl Identity {
         self.bit(83, 10)
     }
 
+    /// Whether the drive takes DMA commands.
+    pub fn has_dma(&self) -> bool {
+        self.bit(49, 8)
+    }
+
     /// Whether completed writes may still be lost.
     pub fn is_write_cache_on(&self) -> bool {
         self.bit(85, 5)

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use falsework_aoe_wire::{Link, Mac};
 
-use super::registers::*;
+use super::{Model, registers::*};
 use crate::{Alarm, Card, Dma, Platform, ResetFailed};
 
 const MTU: usize = 9000;
@@ -76,6 +76,7 @@ impl<D: Dma> Ring<D> {
 /// A running card.
 pub struct E1000e<P: Platform> {
     platform: P,
+    model: Model,
     mac: Mac,
     receive: Ring<P::Dma>,
     transmit: Ring<P::Dma>,
@@ -102,8 +103,8 @@ pub fn permanent_mac(platform: &impl Platform) -> Option<Mac> {
 
 impl<P: Platform> E1000e<P> {
     /// Resets the MAC and starts it (4.6). The PHY is left alone, so the link stays up.
-    pub fn start(platform: P, mac: Mac) -> Result<Self, ResetFailed> {
-        reset(&platform)?;
+    pub fn start(platform: P, model: Model, mac: Mac) -> Result<Self, ResetFailed> {
+        reset(&platform, model)?;
         let control =
             platform.read(CONTROL) & !(CONTROL_FORCE_SPEED_AND_DUPLEX | CONTROL_MASTER_DISABLE);
         platform.write(CONTROL, control | CONTROL_SET_LINK_UP);
@@ -125,8 +126,14 @@ impl<P: Platform> E1000e<P> {
             TRANSMIT_BUFFER_BYTES,
             DESCRIPTOR_DONE,
         );
-        platform.write(TRANSMIT_DESCRIPTOR_CONTROL, TRANSMIT_WRITE_BACK_EACH);
-        platform.write(TRANSMIT_GAP, TRANSMIT_GAP_COPPER);
+        match model {
+            Model::I82574 => {
+                platform.write(TRANSMIT_DESCRIPTOR_CONTROL, TRANSMIT_WRITE_BACK_EACH);
+                platform.write(TRANSMIT_GAP, TRANSMIT_GAP_COPPER);
+                platform.write(RECEIVE_FILTER_CONTROL, 0);
+            }
+            Model::I82540 => platform.write(TRANSMIT_GAP, TRANSMIT_GAP_82540),
+        }
         platform.write(
             TRANSMIT_CONTROL,
             TRANSMIT_ENABLE | TRANSMIT_PAD | TRANSMIT_COLLISIONS,
@@ -140,7 +147,6 @@ impl<P: Platform> E1000e<P> {
             RECEIVE_BUFFER_BYTES,
             0,
         );
-        platform.write(RECEIVE_FILTER_CONTROL, 0);
         platform.write(
             RECEIVE_CONTROL,
             RECEIVE_ENABLE | RECEIVE_LONG_FRAMES | RECEIVE_16K_BUFFERS | RECEIVE_STRIP_CRC,
@@ -148,6 +154,7 @@ impl<P: Platform> E1000e<P> {
         platform.write(RECEIVE_RING + RING_TAIL, RECEIVE_SLOTS as u32 - 1);
         Ok(Self {
             platform,
+            model,
             mac,
             receive,
             transmit,
@@ -164,11 +171,11 @@ impl<P: Platform> E1000e<P> {
 
 impl<P: Platform> Card for E1000e<P> {
     fn stop(&mut self) -> Result<(), ResetFailed> {
-        reset(&self.platform)
+        reset(&self.platform, self.model)
     }
 
     fn alarm(&mut self) -> Option<&mut dyn Alarm> {
-        Some(self)
+        (self.model == Model::I82574).then_some(self)
     }
 }
 
@@ -211,15 +218,19 @@ impl<P: Platform> Alarm for E1000e<P> {
     }
 }
 
-fn reset(platform: &impl Platform) -> Result<(), ResetFailed> {
+fn reset(platform: &impl Platform, model: Model) -> Result<(), ResetFailed> {
     platform.write(INTERRUPT_MASK_CLEAR, !0);
     platform.write(RECEIVE_CONTROL, 0);
     platform.write(TRANSMIT_CONTROL, 0);
     // A reset in the midst of a transfer can hang the bus (3.1.3.10). If one never ends, reset anyway.
     let control = platform.read(CONTROL);
-    platform.write(CONTROL, control | CONTROL_MASTER_DISABLE);
+    // The 82540EM cannot be asked to stop, or whether it has. It is given the whole time.
+    let is_express = model == Model::I82574;
+    if is_express {
+        platform.write(CONTROL, control | CONTROL_MASTER_DISABLE);
+    }
     platform.wait(Duration::from_millis(10), || {
-        platform.read(STATUS) & STATUS_MASTER_ENABLED == 0
+        is_express && platform.read(STATUS) & STATUS_MASTER_ENABLED == 0
     });
 
     platform.write(CONTROL, control | CONTROL_RESET);

@@ -48,6 +48,8 @@ pub const TRANSMIT_PAD: u32 = 1 << 3;
 pub const TRANSMIT_COLLISIONS: u32 = 0x0f << 4 | 0x3f << 12;
 /// The gaps that 10.2.6.2 gives for copper.
 pub const TRANSMIT_GAP_COPPER: u32 = 8 | 8 << 10 | 6 << 20;
+/// The same for the 82540EM (8254x manual, 13.4.34).
+pub const TRANSMIT_GAP_82540: u32 = 10 | 8 << 10 | 6 << 20;
 /// Write each descriptor back at once. Bit 22 must be set.
 pub const TRANSMIT_WRITE_BACK_EACH: u32 = 1 << 24 | 1 << 22 | 1 << 16;
 

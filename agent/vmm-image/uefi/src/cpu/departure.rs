@@ -23,7 +23,6 @@ use super::{
 };
 
 const CR3_PCID: u64 = 0xfff;
-const SELECTOR_RING: u16 = 3;
 
 /// The last steps, which end where the guest's next instruction begins.
 #[repr(C, packed)]
@@ -64,14 +63,11 @@ struct Leap {
 /// clear of the VMM, and where no interrupt can strike between the steps.
 pub fn is_possible(guest: &State) -> bool {
     let segments = [guest.cs, guest.ss, guest.ds, guest.es];
-    guest.code_bits() == 64
-        && guest.cs.selector & SELECTOR_RING == 0
+    guest.is_64_bit_kernel()
         && guest.flags & (FLAGS_INTERRUPTS | FLAGS_TRAP) == 0
         && guest.rip.cast_signed() < 0
         && guest.rip % PAGE_BYTES >= size_of::<Stub>() as u64
-        && segments
-            .iter()
-            .all(|segment| u64::from(segment.selector) < PAGE_BYTES && segment.selector & 4 == 0)
+        && segments.into_iter().all(Segment::is_early_in_gdt)
 }
 
 /// Becomes the guest. `turn_off` ends the CPU's virtualization, and loads the guest's EFER.

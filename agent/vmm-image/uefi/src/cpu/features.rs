@@ -34,10 +34,18 @@ pub fn has_gigabyte_pages() -> bool {
     __cpuid(0x8000_0001).edx & 1 << 26 != 0
 }
 
+pub fn has_xsave() -> bool {
+    __cpuid(1).ecx & 1 << 26 != 0
+}
+
+pub fn has_vmx() -> bool {
+    __cpuid(1).ecx & 1 << 5 != 0
+}
+
 pub fn has_svm() -> bool {
     __cpuid(0x8000_0001).ecx & 1 << 2 != 0
 }
 
 pub fn has_nested_paging() -> bool {
-    has_svm() && __cpuid(0x8000_000a).edx & 1 != 0
+    __cpuid(0x8000_000a).edx & 1 != 0
 }

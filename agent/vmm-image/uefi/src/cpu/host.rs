@@ -2,12 +2,16 @@
 //!
 //! The host never enables interrupts, so its IDT holds only exceptions. Two of them are expected,
 //! and their handlers tell the interrupted code by setting its carry flag: an NMI that the VMM has
-//! let in on purpose, and a refused access to a model-specific register.
+//! let in on purpose, and a refused access to a model-specific or extended control register.
+//! VT-x cannot hold NMIs off, so there they strike anywhere, and are only remembered.
 
 use alloc::boxed::Box;
-use core::arch::{asm, naked_asm};
+use core::{
+    arch::{asm, naked_asm},
+    sync::atomic::AtomicBool,
+};
 
-use super::{instructions::read_register, state::TablePointer, tables::PageTables};
+use super::{features, instructions::read_register, state::TablePointer, tables::PageTables};
 
 pub const CODE_64: u16 = 0x08;
 pub const DATA: u16 = 0x10;
@@ -26,18 +30,22 @@ const NMI: usize = 2;
 const GENERAL_PROTECTION: usize = 13;
 const INTERRUPT_GATE: u128 = 0x8e;
 
+/// By APIC id: whether an NMI has struck under VT-x, and is owed to the guest.
+pub static OWED_NMIS: [AtomicBool; 256] = [const { AtomicBool::new(false) }; _];
+
 pub struct Host {
     pub root: u64,
     pub gdt: TablePointer,
-    idt: TablePointer,
+    pub idt: TablePointer,
 }
 
 impl Host {
     pub fn new() -> Self {
         let gates: &[u128; EXCEPTIONS] = Box::leak(Box::new(core::array::from_fn(|vector| {
             let handler = match vector {
+                NMI if features::has_vmx() => remember_nmi as *const (),
                 NMI => note_nmi as *const (),
-                GENERAL_PROTECTION => skip_refused_msr as *const (),
+                GENERAL_PROTECTION => skip_refused as *const (),
                 _ => unexpected as *const (),
             } as u128;
             handler & 0xffff
@@ -46,7 +54,7 @@ impl Host {
                 | handler >> 16 << 48
         })));
         Self {
-            root: PageTables::identity(0).root(),
+            root: PageTables::identity(0, |_, _| Some(0)).root(),
             gdt: pointer_to(&GDT),
             idt: pointer_to(gates),
         }
@@ -96,14 +104,38 @@ extern "sysv64" fn note_nmi() {
 }
 
 #[unsafe(naked)]
-extern "sysv64" fn skip_refused_msr() {
+extern "sysv64" fn remember_nmi() {
+    naked_asm!(
+        ".irp name, rax, rbx, rcx, rdx", "push \\name", ".endr",
+        "mov eax, 1",
+        "cpuid",
+        "shr ebx, 24",
+        "lea rax, [rip + {owed}]",
+        "mov byte ptr [rax + rbx], 1",
+        ".irp name, rdx, rcx, rbx, rax", "pop \\name", ".endr",
+        "iretq",
+        owed = sym OWED_NMIS,
+    )
+}
+
+#[unsafe(naked)]
+extern "sysv64" fn skip_refused() {
     naked_asm!(
         "push rax",
         "mov rax, [rsp + 16]",
-        "mov ax, [rax]",
+        "mov eax, [rax]",
+        // XSETBV is 0F 01 D1.
+        "and eax, 0xffffff",
+        "cmp eax, 0xd1010f",
+        "jne 2f",
+        "inc qword ptr [rsp + 16]",
+        "cmp eax, eax",
+        "jmp 3f",
         // WRMSR is 0F 30, and RDMSR is 0F 32.
+        "2:",
         "or ah, 2",
         "cmp ax, 0x320f",
+        "3:",
         "pop rax",
         "jne {unexpected}",
         "add rsp, 8",

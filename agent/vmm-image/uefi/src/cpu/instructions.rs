@@ -126,6 +126,16 @@ pub unsafe fn try_write_msr(number: u32, value: u64) -> Result<(), Refused> {
     }
 }
 
+/// Writes an extended control register. XSAVE must be turned on.
+pub fn try_write_xcr(number: u32, value: u64) -> Result<(), Refused> {
+    let is_refused: u8;
+    // SAFETY: the VMM uses nothing that these turn on, and a fault is caught.
+    unsafe {
+        asm!("clc", "xsetbv", "setc {}", out(reg_byte) is_refused, in("ecx") number, in("eax") value as u32, in("edx") (value >> 32) as u32);
+    }
+    (is_refused == 0).then_some(()).ok_or(Refused)
+}
+
 /// Writes a value that the CPU is known to take.
 ///
 /// # Safety

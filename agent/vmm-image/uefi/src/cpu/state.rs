@@ -2,16 +2,22 @@
 
 use core::arch::asm;
 
+use falsework_vmm_guest::paging::PAGE_BYTES;
+
 use super::instructions::{EFER, read_msr, read_register};
 
+pub const CR0_PROTECTED: u64 = 1;
 pub const CR0_PAGING: u64 = 1 << 31;
 pub const CR4_GLOBAL_PAGES: u64 = 1 << 7;
 pub const CR4_FIVE_LEVELS: u64 = 1 << 12;
 pub const CR4_PCID: u64 = 1 << 17;
+pub const CR4_XSAVE: u64 = 1 << 18;
+pub const CR4_PROTECTION_KEYS: u64 = 1 << 22;
 pub const CR4_CET: u64 = 1 << 23;
 pub const EFER_LONG_MODE_ACTIVE: u64 = 1 << 10;
 pub const FLAGS_TRAP: u64 = 1 << 8;
 pub const FLAGS_INTERRUPTS: u64 = 1 << 9;
+pub const FLAGS_DOWNWARD: u64 = 1 << 10;
 
 const CR0_AFTER_INIT: u64 = 1 << 4;
 const FLAGS_AFTER_INIT: u64 = 1 << 1;
@@ -20,8 +26,11 @@ const DR7_AFTER_INIT: u64 = 0x400;
 
 const REAL_CODE: u16 = 0x9b;
 const REAL_DATA: u16 = 0x93;
+const SELECTOR_RING: u16 = 3;
+const SELECTOR_IN_LDT: u16 = 4;
 const SEGMENT_64_BITS: u16 = 1 << 9;
 const SEGMENT_32_BITS: u16 = 1 << 10;
+const SEGMENT_IN_PAGES: u16 = 1 << 11;
 
 /// A segment or descriptor table register, laid out as SVM has it.
 #[derive(Clone, Copy, Default)]
@@ -43,10 +52,24 @@ pub struct TablePointer {
 }
 
 impl Segment {
-    /// A flat descriptor with this segment's attributes. Long mode heeds no base or limit.
+    /// Its descriptor, or the first half of a system segment's.
     pub fn descriptor(self) -> u64 {
-        let attributes = u64::from(self.attributes);
-        0xf_0000_0000_ffff | (attributes & 0xff) << 40 | (attributes >> 8 & 0xf) << 52
+        let (attributes, base) = (u64::from(self.attributes), self.base);
+        let limit = u64::from(match self.attributes & SEGMENT_IN_PAGES {
+            0 => self.limit,
+            _ => self.limit >> 12,
+        });
+        limit & 0xffff
+            | (base & 0xff_ffff) << 16
+            | (attributes & 0xff) << 40
+            | (limit >> 16 & 0xf) << 48
+            | (attributes >> 8 & 0xf) << 52
+            | (base >> 24 & 0xff) << 56
+    }
+
+    /// Whether its descriptor, even one of 16 bytes, lies in the GDT's first page.
+    pub fn is_early_in_gdt(self) -> bool {
+        u64::from(self.selector) < PAGE_BYTES - 8 && self.selector & SELECTOR_IN_LDT == 0
     }
 
     pub fn pointer(self) -> TablePointer {
@@ -160,6 +183,10 @@ impl State {
             false if has(SEGMENT_32_BITS) => 32,
             false => 16,
         }
+    }
+
+    pub fn is_64_bit_kernel(&self) -> bool {
+        self.code_bits() == 64 && self.cs.selector & SELECTOR_RING == 0
     }
 
     /// How deep the page tables are. `None` for 32-bit paging, which no UEFI x86-64 OS stays in.

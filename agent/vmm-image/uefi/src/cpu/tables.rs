@@ -14,15 +14,24 @@ pub struct PageTables {
 }
 
 impl PageTables {
-    /// Maps every address to itself in pages of 1 GiB, writable and with `flags`.
-    pub fn identity(flags: u64) -> Self {
+    /// Maps every address to itself, writable and with `flags`. `page_flags` gives those of the page
+    /// with some address and size, or `None` to have it split. Pages are of 1 GiB until then.
+    pub fn identity(flags: u64, page_flags: impl Fn(u64, u64) -> Option<u64>) -> Self {
         let flags = flags | PRESENT | WRITABLE;
         let mut tables = Self {
             root: heap::pages(PAGE_BYTES as usize),
             flags,
         };
-        for address in (0..features::address_limit()).step_by(span(3) as usize) {
-            *tables.entry(address, 3) = address | LARGE | flags;
+        let (mut address, limit) = (0, features::address_limit());
+        while address < limit {
+            let (level, own) = (1..=3)
+                .rev()
+                .filter(|&level| address % span(level) == 0)
+                .find_map(|level| Some((level, page_flags(address, span(level))?)))
+                .expect("the smallest pages have flags");
+            let size = if level == 1 { 0 } else { LARGE };
+            *tables.entry(address, level) = address | size | flags | own;
+            address += span(level);
         }
         tables
     }

@@ -4,7 +4,10 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 use core::time::Duration;
 
 use falsework_orders::EraseMethod;
-use falsework_vmm_devices::ata::{Identity, printable};
+use falsework_vmm_devices::{
+    ata::{Identity, printable},
+    ide,
+};
 use falsework_vmm_disk::{BlockDevice, DiskError, Geometry};
 use falsework_vmm_preboot::erase::{Erasable, NvmeIdentity, erase_ata, erase_nvme};
 use uefi::{
@@ -45,6 +48,7 @@ pub struct Disk {
     pub controller: Option<Function>,
     /// The SATA port that it is plugged straight into.
     pub port: Option<usize>,
+    pub ide_seat: Option<ide::Seat>,
     /// Its number on an NVMe controller.
     pub namespace: Option<u32>,
     device_path: Shared<DevicePath>,
@@ -82,6 +86,16 @@ impl Whereabouts {
 fn namespace_in(path: &DevicePath) -> Option<u32> {
     match path.node_iter().last()?.as_enum() {
         Ok(DevicePathNodeEnum::MessagingNvmeNamespace(node)) => Some(node.namespace_identifier()),
+        _ => None,
+    }
+}
+
+fn ide_seat_in(path: &DevicePath) -> Option<ide::Seat> {
+    match path.node_iter().last()?.as_enum() {
+        Ok(DevicePathNodeEnum::MessagingAtapi(node)) => Some(ide::Seat {
+            is_secondary: node.primary_secondary().0 != 0,
+            is_device_1: node.master_slave().0 != 0,
+        }),
         _ => None,
     }
 }
@@ -126,6 +140,7 @@ impl Disk {
             drive: identify(handle, &device_path),
             controller: Function::above(&device_path),
             port,
+            ide_seat: ide_seat_in(&device_path),
             namespace: namespace_in(&device_path),
             device_path,
             blocks,

@@ -16,6 +16,7 @@ pub const CLASS_NETWORK: u32 = 0x02;
 const WIDTH_32_BITS: u32 = 2;
 const HEADER_WORDS: usize = 16;
 const FIRST_BAR_WORD: usize = 4;
+const BAR_IS_PORTS: u32 = 1;
 const BAR_IS_64_BITS: u32 = 1 << 2;
 
 #[repr(C)]
@@ -102,7 +103,7 @@ impl Function {
         self.class() >> 16
     }
 
-    /// The address in a memory BAR.
+    /// The address in a BAR of 16 bytes or more.
     pub fn bar(&self, number: u8) -> u64 {
         let word = FIRST_BAR_WORD + usize::from(number);
         let high = if self.is_bar_wide(number) {
@@ -116,6 +117,10 @@ impl Function {
     /// Whether the next BAR is this one's upper half.
     pub fn is_bar_wide(&self, number: u8) -> bool {
         self.header[FIRST_BAR_WORD + usize::from(number)] & BAR_IS_64_BITS != 0
+    }
+
+    pub fn has_ports_at(&self, bar: u8) -> bool {
+        self.header[FIRST_BAR_WORD + usize::from(bar)] & BAR_IS_PORTS != 0
     }
 
     /// The page of memory that holds its configuration space.

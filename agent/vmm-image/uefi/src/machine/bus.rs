@@ -1,4 +1,4 @@
-//! The guest's accesses to trapped addresses and ports.
+//! The guest's accesses to trapped addresses.
 
 use core::{arch::asm, ops::Range};
 
@@ -8,19 +8,8 @@ use falsework_vmm_guest::{
     paging::PAGE_BYTES,
 };
 
-use super::{Attachment, Machine, cpus::Cpu};
-use crate::{
-    console::say,
-    cpu::{
-        apic,
-        instructions::{port_read, port_write},
-    },
-};
-
-/// The window through which PCI configuration space is reached without ECAM.
-pub const CONFIGURATION_PORTS: Range<u16> = 0xcfc..0xd00;
-const CONFIGURATION_ADDRESS_PORT: u16 = 0xcf8;
-const CONFIGURATION_ENABLED: u32 = 1 << 31;
+use super::{Machine, cpus::Cpu};
+use crate::cpu::apic;
 
 /// What lies at an address.
 enum Target {
@@ -37,11 +26,12 @@ enum Target {
 
 impl Machine {
     /// Where every access must exit.
-    pub fn trapped(&self) -> [Range<u64>; 3] {
-        let page =
-            |function: Attachment| function.configuration..function.configuration + PAGE_BYTES;
-        let (controller, card) = (self.layout.controller, self.layout.card);
-        [self.mediated(), page(controller), page(card)]
+    pub fn trapped(&self) -> impl Iterator<Item = Range<u64>> {
+        let pages = [self.layout.controller, self.layout.card]
+            .into_iter()
+            .filter_map(|function| function.configuration)
+            .map(|page| page..page + PAGE_BYTES);
+        pages.chain(Some(self.mediated()).filter(|range| !range.is_empty()))
     }
 
     /// The page where writes must exit, if the guest has CPUs to start.
@@ -88,51 +78,6 @@ impl Machine {
         }
     }
 
-    /// The guest writes any other trapped port.
-    pub fn write_port(&self, port: u16, bytes: usize, value: u32) {
-        if self
-            .sleep_gates
-            .iter()
-            .any(|gate| gate.refuses(port, bytes, value))
-        {
-            return say!("the OS may not suspend to RAM");
-        }
-        // SAFETY: the port is not the VMM's, and the guest asked for this access.
-        unsafe { port_write(port, bytes, value) }
-    }
-
-    /// The guest reads one of the [`CONFIGURATION_PORTS`].
-    pub fn read_configuration(&self, port: u16, bytes: usize) -> u64 {
-        match self.selected(port) {
-            Some(address) => self.read(address, bytes),
-            // SAFETY: the function is the guest's, which asked for this access.
-            None => unsafe { port_read(port, bytes) }.into(),
-        }
-    }
-
-    /// The guest writes one of the [`CONFIGURATION_PORTS`].
-    pub fn write_configuration(&self, cpu: &Cpu, port: u16, bytes: usize, value: u64) {
-        match self.selected(port) {
-            Some(address) => self.write(cpu, address, bytes, value),
-            // SAFETY: as above.
-            None => unsafe { port_write(port, bytes, value as u32) },
-        }
-    }
-
-    /// Where in memory the register behind `port` is, if it belongs to one of the VMM's functions.
-    fn selected(&self, port: u16) -> Option<u64> {
-        // SAFETY: reading the address register changes nothing.
-        let selection = unsafe { port_read(CONFIGURATION_ADDRESS_PORT, 4) };
-        let id = (selection & CONFIGURATION_ENABLED != 0).then_some((selection >> 8) as u16)?;
-        let functions = [self.layout.controller, self.layout.card];
-        let function = functions
-            .iter()
-            .find(|function| function.legacy_id == Some(id))?;
-        // AMD keeps the offset's high bits in bits 24 to 27.
-        let offset = selection >> 16 & 0xf00 | selection & 0xfc | u32::from(port % 4);
-        Some(function.configuration + u64::from(offset))
-    }
-
     fn mediated(&self) -> Range<u64> {
         let start = self.layout.controller.registers;
         start..start + self.mediated_bytes
@@ -143,7 +88,8 @@ impl Machine {
         let (page, offset) = (address & !(PAGE_BYTES - 1), address % PAGE_BYTES);
         if self.mediated().contains(&address) {
             Target::Mediated((address - controller.registers) as usize)
-        } else if page == controller.configuration && controller.is_decoding_register(offset) {
+        } else if Some(page) == controller.configuration && controller.is_decoding_register(offset)
+        {
             Target::ControllerDecoding
         } else if page == self.apic_page
             && let Some(touch) = ipi::touch(offset, bytes)
@@ -152,7 +98,7 @@ impl Machine {
                 Touch::Whole => Target::InterruptCommand,
                 Touch::Askew => Target::Nothing,
             }
-        } else if page == card.configuration || !self.layout.is_guest_memory(address, bytes) {
+        } else if Some(page) == card.configuration || !self.layout.is_guest_memory(address, bytes) {
             Target::Nothing
         } else {
             Target::Untouched
@@ -167,7 +113,7 @@ fn words(offset: usize, bytes: usize) -> impl DoubleEndedIterator<Item = usize> 
 
 /// In assembly, because the guest's access may be unaligned, and because AMD wants configuration
 /// space read through RAX.
-unsafe fn read_device(address: u64, bytes: usize) -> u64 {
+pub(super) unsafe fn read_device(address: u64, bytes: usize) -> u64 {
     let mut value = 0;
     // SAFETY: the caller vouches for the address.
     unsafe {
@@ -181,7 +127,7 @@ unsafe fn read_device(address: u64, bytes: usize) -> u64 {
     value
 }
 
-unsafe fn write_device(address: u64, bytes: usize, value: u64) {
+pub(super) unsafe fn write_device(address: u64, bytes: usize, value: u64) {
     // SAFETY: the caller vouches for the address.
     unsafe {
         match bytes {

@@ -5,7 +5,7 @@
 
 use alloc::vec::Vec;
 use core::{
-    sync::atomic::{AtomicU8, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst},
     time::Duration,
 };
 
@@ -28,6 +28,8 @@ const STACK_BYTES: usize = 128 << 10;
 /// An OS whose timer interrupt offers no way out must not be flooded with them.
 const MOST_ROUSINGS: u8 = 32;
 const INIT_DELIVERY: Duration = Duration::from_micros(200);
+/// A CPU that defers an INIT first ends the work that it is at.
+const DEFERRED_INIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -46,11 +48,17 @@ pub struct Cpu {
     /// Where the guest last asked for it to start.
     startup_page: AtomicU8,
     rousings_left: AtomicU8,
+    /// VT-x is on, so an INIT takes effect only once the CPU has turned it off.
+    defers_init: AtomicBool,
 }
 
 impl Cpu {
     pub fn set(&self, presence: Presence) {
         self.presence.store(presence as u8, SeqCst);
+    }
+
+    pub fn defer_init(&self, defers: bool) {
+        self.defers_init.store(defers, SeqCst);
     }
 
     pub fn startup_page(&self) -> u8 {
@@ -85,6 +93,7 @@ impl Cpus {
             presence: AtomicU8::new(Presence::Absent as u8),
             startup_page: AtomicU8::new(0),
             rousings_left: AtomicU8::new(MOST_ROUSINGS),
+            defers_init: AtomicBool::new(false),
         };
         Self(apic_ids.iter().map(cpu).collect())
     }
@@ -128,13 +137,22 @@ impl Machine {
         match ipi.kind() {
             Kind::Init => {
                 // QEMU lets an INIT strike inside the VMM, where it must not find the engine held.
-                let _engine = self.turns.lock();
+                let engine = self.turns.lock();
                 let result = send(ipi.command);
                 Deadline::after(INIT_DELIVERY).wait();
-                for cpu in targets {
+                for cpu in targets.clone() {
                     cpu.set(Presence::Absent);
                     self.turns.release_worker(cpu);
                 }
+                drop(engine);
+                // A startup that came before the reset would be lost.
+                let limit = Deadline::after(DEFERRED_INIT);
+                for cpu in targets.filter(|cpu| cpu.apic_id != sender.apic_id) {
+                    while cpu.defers_init.load(SeqCst) && !limit.has_passed() {
+                        Deadline::after(INIT_DELIVERY).wait();
+                    }
+                }
+                Deadline::after(INIT_DELIVERY).wait();
                 result
             }
             Kind::Startup(page) if self.turns.is_at(Stage::Mediating) => {

@@ -87,8 +87,10 @@ impl Engine {
         }
         if self.duty.is_dismissed() {
             // A card that will not reset is silenced all the same, by losing the bus.
-            let _ = self.card.port.stop();
-            self.layout.card.disable();
+            // CPUs that have left may be using the configuration ports, so those are a last resort.
+            if self.card.port.stop().is_err() || self.layout.card.configuration.is_some() {
+                self.layout.card.disable();
+            }
             self.stage = Stage::Dismissed;
         }
         match (need, self.mediator.urgency()) {

@@ -5,10 +5,19 @@ use core::ops::Range;
 
 use falsework_vmm_guest::paging::PAGE_BYTES;
 
-use crate::cpu::features;
+use super::{
+    bus::{read_device, write_device},
+    ports::with_selected,
+};
+use crate::cpu::{
+    features,
+    instructions::{port_read, port_write},
+};
 
 const COMMAND: Range<u64> = 4..6;
-const COMMAND_MEMORY_AND_BUS_MASTER: u16 = 0b110;
+const COMMAND_PORTS: u16 = 1;
+const COMMAND_MEMORY: u16 = 1 << 1;
+const COMMAND_BUS_MASTER: u16 = 1 << 2;
 const COMMAND_NO_LINE_INTERRUPT: u16 = 1 << 10;
 const CAPABILITIES: u64 = 0x34;
 /// Their list could be a loop.
@@ -19,20 +28,25 @@ const MSI_64_BITS: u32 = 1 << 23;
 const MSI_ADDRESS: u32 = 0xfee0_0000;
 const MSI_DATA_NMI: u32 = 4 << 8;
 const FIRST_BAR: u64 = 0x10;
+/// An IDE controller keeps its timings from here on.
+const DEVICE_SPECIFIC: u64 = 0x40;
 /// A BAR that is being sized holds ones down to its size, and is not meant as an address.
 const SIZING: u32 = 0xfff0_0000;
+const SIZING_PORTS: u32 = 0xfff0;
 
 /// A PCI function that the VMM uses.
 #[derive(Clone, Copy)]
 pub struct Attachment {
-    /// The page that holds its configuration space.
-    pub configuration: u64,
+    /// The page that holds its configuration space, unless only ports reach that.
+    pub configuration: Option<u64>,
     /// Its bus, device and function, if ports 0xCF8 and 0xCFC reach it too.
     pub legacy_id: Option<u16>,
     /// The BAR that holds its registers.
     pub bar: u8,
     /// The next BAR is that one's upper half.
     pub is_bar_wide: bool,
+    /// The registers are ports.
+    pub has_ports: bool,
     /// Where firmware put those.
     pub registers: u64,
 }
@@ -51,12 +65,12 @@ pub enum Decoding {
 impl Attachment {
     /// Lets it answer and master the bus, and never use its interrupt line.
     pub fn enable(&self) {
-        self.set_command(COMMAND_MEMORY_AND_BUS_MASTER | COMMAND_NO_LINE_INTERRUPT);
+        self.set_command(self.working() | COMMAND_NO_LINE_INTERRUPT);
     }
 
     /// Lets it answer and master the bus, whatever a driver that has just stopped left behind.
     pub fn keep_enabled(&self) {
-        self.set_command(self.read(COMMAND.start) as u16 | COMMAND_MEMORY_AND_BUS_MASTER);
+        self.set_command(self.read(COMMAND.start) as u16 | self.working());
     }
 
     /// The first 64 bits of its registers, for a device where reading them changes nothing.
@@ -87,26 +101,39 @@ impl Attachment {
         true
     }
 
-    /// Whether a write at `offset` of the configuration space could change [`Self::decoding`].
+    /// Whether a write at `offset` of the configuration space could change [`Self::decoding`], or upset a transfer.
     pub fn is_decoding_register(&self, offset: u64) -> bool {
         let bar_bytes = if self.is_bar_wide { 8 } else { 4 };
-        COMMAND.contains(&offset) || offset.wrapping_sub(self.bar_offset()) < bar_bytes
+        COMMAND.contains(&offset)
+            || offset.wrapping_sub(self.bar_offset()) < bar_bytes
+            || (self.has_ports && offset >= DEVICE_SPECIFIC)
     }
 
     pub fn decoding(&self) -> Decoding {
-        let command = self.read(COMMAND.start) as u16 & COMMAND_MEMORY_AND_BUS_MASTER;
+        let command = self.read(COMMAND.start) as u16 & self.working();
         let low = self.read(self.bar_offset()) & !0xf;
         let high = match self.is_bar_wide {
             true => self.read(self.bar_offset() + 4),
             false => 0,
         };
         let address = u64::from(high) << 32 | u64::from(low);
-        let is_sizing = low >= SIZING || high >= SIZING;
-        match (command, address == self.registers) {
-            (COMMAND_MEMORY_AND_BUS_MASTER, true) => Decoding::Working,
-            (0b010 | 0b110, false) if address != 0 && !is_sizing => Decoding::Moved,
+        let is_sizing = low >= SIZING || high >= SIZING || (self.has_ports && low >= SIZING_PORTS);
+        let answers = command & !COMMAND_BUS_MASTER != 0;
+        match address == self.registers {
+            true if command == self.working() => Decoding::Working,
+            false if answers && address != 0 && !is_sizing => Decoding::Moved,
             _ => Decoding::Paused,
         }
+    }
+
+    /// The bits of the command register that it needs.
+    fn working(&self) -> u16 {
+        COMMAND_BUS_MASTER
+            | if self.has_ports {
+                COMMAND_PORTS
+            } else {
+                COMMAND_MEMORY
+            }
     }
 
     /// Where in its configuration space each of its capabilities is (PCI 3.0, 6.7).
@@ -127,12 +154,26 @@ impl Attachment {
     /// Reads a word of its configuration space.
     pub fn read(&self, offset: u64) -> u32 {
         // SAFETY: this is a register of the function's configuration space.
-        unsafe { ((self.configuration + offset) as *const u32).read_volatile() }
+        unsafe {
+            match self.configuration {
+                Some(page) => read_device(page + offset, 4) as u32,
+                None => with_selected(self, offset, |port| port_read(port, 4)),
+            }
+        }
     }
 
     fn write(&self, offset: u64, value: u32) {
-        // SAFETY: as above, and the function is the VMM's.
-        unsafe { ((self.configuration + offset) as *mut u32).write_volatile(value) };
+        self.write_part(offset, 4, value);
+    }
+
+    fn write_part(&self, offset: u64, bytes: usize, value: u32) {
+        // SAFETY: as above. The function is the VMM's, and transfers only to where its driver has pointed it.
+        unsafe {
+            match self.configuration {
+                Some(page) => write_device(page + offset, bytes, value.into()),
+                None => with_selected(self, offset, |port| port_write(port, bytes, value)),
+            }
+        }
     }
 
     fn bar_offset(&self) -> u64 {
@@ -140,8 +181,7 @@ impl Attachment {
     }
 
     fn set_command(&self, command: u16) {
-        // SAFETY: the function is the VMM's, and transfers only to where its driver has pointed it.
-        unsafe { ((self.configuration + COMMAND.start) as *mut u16).write_volatile(command) };
+        self.write_part(COMMAND.start, 2, command.into());
     }
 }
 

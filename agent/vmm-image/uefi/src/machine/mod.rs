@@ -1,7 +1,7 @@
 //! The machine that the guest sees, and the work that goes on beneath it.
 //!
 //! Nothing here knows which maker's virtualization is in use. The exit handlers call in with what
-//! the guest did: it touched a trapped address ([`bus`]), it was interrupted or fell idle
+//! the guest did: it touched a trapped address ([`bus`]) or port ([`ports`]), it was interrupted or fell idle
 //! ([`turns`]), or it started a CPU ([`cpus`]).
 
 mod bus;
@@ -9,22 +9,23 @@ pub mod cpus;
 mod engine;
 pub mod last_words;
 mod layout;
+mod ports;
 mod registers;
 mod turns;
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use falsework_vmm_preboot::sleep::Gate;
 use spin::Once;
 
+use self::{cpus::Cpus, turns::Turns};
 pub use self::{
-    bus::CONFIGURATION_PORTS,
     engine::Engine,
     layout::{Attachment, Layout},
     registers::Registers,
     turns::Idle,
 };
-use self::{cpus::Cpus, turns::Turns};
 use crate::cpu::{apic, host::Host};
 
 static MACHINE: Once<Machine> = Once::new();
@@ -33,9 +34,10 @@ pub struct Machine {
     pub layout: &'static Layout,
     pub host: Host,
     pub cpus: Cpus,
-    pub sleep_gates: Vec<Gate>,
+    sleep_gates: Vec<Gate>,
     /// How much of the disk controller's registers the mediator must see.
     mediated_bytes: u64,
+    mediated_ports: Vec<Range<u16>>,
     apic_page: u64,
     turns: Turns,
 }
@@ -48,6 +50,7 @@ pub fn assemble(layout: &'static Layout, apic_ids: &[u32], sleep_gates: Vec<Gate
         cpus: Cpus::new(apic_ids),
         sleep_gates,
         mediated_bytes: engine.mediated_bytes(),
+        mediated_ports: engine.mediator.trapped_ports(),
         apic_page: apic::page(),
         turns: Turns::new(engine),
     });

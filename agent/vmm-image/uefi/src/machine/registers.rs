@@ -5,10 +5,14 @@ use core::{
     time::Duration,
 };
 
-use falsework_vmm_devices::{Dma, Narrow, Platform};
+use falsework_vmm_devices::{Dma, Narrow, Platform, Ports};
 
 use super::{Attachment, Layout};
-use crate::{clock, heap};
+use crate::{
+    clock,
+    cpu::instructions::{port_read, port_write},
+    heap,
+};
 
 /// One PCI function's registers.
 pub struct Registers {
@@ -53,6 +57,21 @@ impl Narrow for Registers {
 
     fn write_16(&self, register: usize, value: u16) {
         self.set(register, value);
+    }
+}
+
+impl Ports for Registers {
+    fn read_port(&self, port: u16, bytes: usize) -> u32 {
+        // SAFETY: a mediator points its device only at memory that is its own or the guest's.
+        let value = unsafe { port_read(port, bytes) };
+        fence(Ordering::Acquire);
+        value
+    }
+
+    fn write_port(&self, port: u16, bytes: usize, value: u32) {
+        fence(Ordering::Release);
+        // SAFETY: as above.
+        unsafe { port_write(port, bytes, value) };
     }
 }
 

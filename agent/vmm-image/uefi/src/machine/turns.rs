@@ -3,7 +3,7 @@
 //!
 //! Exits cost the guest time, so interrupts are watched only while there is work that is due. SVM
 //! has no timer that would bring the VMM back afterwards. The network card's serves, as an NMI,
-//! if it has one.
+//! if it has one. VT-x has a timer, and needs neither.
 
 use core::{
     sync::atomic::{
@@ -174,8 +174,7 @@ impl Machine {
     /// Whether `cpu` may let interrupts pass unseen. One with no alarm might never exit again, and
     /// would not learn that it is time to leave, unless that time never comes.
     pub fn may_look_away(&self, cpu: &Cpu) -> bool {
-        (self.is_alarmed(cpu) || self.turns.is_steady.load(Relaxed))
-            && !self.turns.wants_interrupts.load(Relaxed)
+        (self.is_alarmed(cpu) || self.turns.is_steady.load(Relaxed)) && !self.wants_turns()
     }
 
     fn is_alarmed(&self, cpu: &Cpu) -> bool {
@@ -190,6 +189,16 @@ impl Machine {
     /// An interrupt is about to reach the guest, or the alarm has rung.
     pub fn interrupted(&self) {
         self.turns.interrupts.fetch_add(1, Relaxed);
+        self.take_turn();
+    }
+
+    /// Whether there is work that is due.
+    pub fn wants_turns(&self) -> bool {
+        self.turns.wants_interrupts.load(Relaxed)
+    }
+
+    /// Does a little work, on a CPU that the guest is using.
+    pub fn take_turn(&self) {
         if let Some(mut engine) = self.turns.lock_if_unwanted() {
             let slice = Deadline::after(INTERRUPT_SLICE);
             while self.poll(&mut engine, Guest::Busy) == Need::Urgent && !self.must_stop(slice) {}

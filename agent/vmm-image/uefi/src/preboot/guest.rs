@@ -9,7 +9,7 @@ use falsework_orders::{
 };
 use falsework_vmm_cipher::Xts;
 use falsework_vmm_devices::{
-    self as devices, Mediator, Tagged, ahci::Ahci, e1000e::E1000e, nvme::Nvme,
+    self as devices, Mediator, Tagged, ahci::Ahci, e1000e::E1000e, ide::Ide, nvme::Nvme,
     virtio_net::VirtioNet,
 };
 use falsework_vmm_disk::{BlockDevice, Duty, Keys};
@@ -31,8 +31,8 @@ use crate::{
         network::Card,
         pci::Function,
     },
+    launch,
     machine::{self, Attachment, Engine, Layout, Registers},
-    svm,
 };
 
 /// A CPU starts in real mode, and firmware keeps the top of low memory for itself.
@@ -192,7 +192,7 @@ impl Stage {
         );
         Plan::BootAsGuest {
             disk: whereabouts,
-            launch: svm::prepare(),
+            launch: launch::prepare(),
             holds_key: self.holds_key,
         }
     }
@@ -248,6 +248,11 @@ fn take_controller(
                 .map_err(|why| failure(FailureCode::DiskError, format!("{why}")))?;
             Ok((Box::new(mediator), Whereabouts::Handle(disk.handle)))
         }
+        DiskAccess::Ide { seat, write_cache } => {
+            let bus_master = layout.controller.registers as u16;
+            let mediator = Ide::attach(registers, seat, bus_master, disk.geometry(), write_cache);
+            Ok((Box::new(mediator), Whereabouts::Handle(disk.handle)))
+        }
         // No register tells where firmware's queues are. So it must make them again, as the guest.
         DiskAccess::Nvme(drive) => {
             let function = disk.controller.expect("a usable disk is on PCI");
@@ -275,7 +280,9 @@ fn take_card(
     let registers = Registers::new(&layout.card, layout);
     let describe = |why| format!("{why}");
     Ok(match model {
-        CardModel::E1000e => Box::new(E1000e::start(registers, mac).map_err(describe)?),
+        CardModel::E1000e(model) => {
+            Box::new(E1000e::start(registers, model, mac).map_err(describe)?)
+        }
         CardModel::Virtio(windows) => {
             Box::new(VirtioNet::start(registers, windows, mac).map_err(describe)?)
         }

@@ -18,7 +18,7 @@ use crate::{
     clock,
     console::say,
     firmware::{self, disks::Whereabouts},
-    svm::Launch,
+    launch::Launch,
 };
 
 /// What the original is to do next.

@@ -7,7 +7,7 @@ use alloc::{
 };
 
 use falsework_orders as orders;
-use falsework_vmm_devices::{ahci, e1000e, nvme, virtio_net};
+use falsework_vmm_devices::{ahci, e1000e, ide, nvme, virtio_net};
 use falsework_vmm_disk::BlockDevice;
 use uefi::{Guid, guid};
 
@@ -20,8 +20,8 @@ use crate::{
         pci::{self, Function},
         processors,
     },
+    launch,
     machine::{Attachment, cpus::MAX_APIC_ID},
-    svm,
 };
 
 /// EDK II installs this when it has turned an IOMMU on to keep devices out of memory.
@@ -85,7 +85,7 @@ impl Survey {
 
 /// The APIC id of each CPU, or why the VMM cannot run on them.
 pub fn usable_cpus() -> Result<Vec<u32>, String> {
-    svm::check()?;
+    launch::check()?;
     if firmware::offers(&DMA_PROTECTION) {
         return Err(
             "firmware has turned the IOMMU on: turn its pre-boot DMA protection off".into(),
@@ -103,13 +103,14 @@ pub fn usable_cpus() -> Result<Vec<u32>, String> {
 /// How the VMM reaches a disk on its controller.
 pub enum DiskAccess {
     Ahci { port: usize, write_cache: bool },
+    Ide { seat: ide::Seat, write_cache: bool },
     Nvme(nvme::Drive),
 }
 
 /// Which of the VMM's drivers serves a card.
 #[derive(Clone, Copy)]
 pub enum CardModel {
-    E1000e,
+    E1000e(e1000e::Model),
     Virtio(virtio_net::Windows),
 }
 
@@ -117,7 +118,7 @@ impl CardModel {
     /// How much of its BAR the driver uses.
     pub fn register_bytes(self) -> u64 {
         match self {
-            Self::E1000e => e1000e::BAR_BYTES,
+            Self::E1000e(_) => e1000e::BAR_BYTES,
             Self::Virtio(windows) => windows.end,
         }
     }
@@ -137,7 +138,18 @@ pub fn usable_disk(disk: &Disk, all: &[Disk]) -> Result<(Attachment, DiskAccess)
             };
             Ok((attachment(controller, ahci::BAR)?, access))
         }
-        (ahci::PCI_CLASS, _) => Err("the disk does not take 48-bit ATA commands".into()),
+        (class, Drive::Ata(drive)) if class >> 8 == ide::PCI_CLASS && drive.has_lba48() => {
+            let seat = disk
+                .ide_seat
+                .ok_or("firmware does not drive the disk as IDE")?;
+            seat.check(class as u8, drive)?;
+            let write_cache = drive.is_write_cache_on();
+            let access = DiskAccess::Ide { seat, write_cache };
+            Ok((attachment(controller, ide::BAR)?, access))
+        }
+        (class, _) if class == ahci::PCI_CLASS || class >> 8 == ide::PCI_CLASS => {
+            Err("the disk does not take 48-bit ATA commands".into())
+        }
         (nvme::PCI_CLASS, Drive::Nvme(drive)) => {
             let attachment = attachment(controller, nvme::BAR)?;
             nvme::check(attachment.first_register(), disk.queue_pairs())
@@ -157,7 +169,7 @@ pub fn usable_disk(disk: &Disk, all: &[Disk]) -> Result<(Attachment, DiskAccess)
         }
         (nvme::PCI_CLASS, _) => Err("firmware cannot identify the NVMe drive".into()),
         _ => Err(format!(
-            "the disk controller {controller} is neither AHCI nor NVMe"
+            "the disk controller {controller} is neither AHCI nor NVMe nor IDE"
         )),
     }
 }
@@ -176,8 +188,8 @@ pub fn usable_card(card: &Card) -> Result<(Attachment, CardModel), String> {
         .function
         .as_ref()
         .ok_or("the network card is not on PCI")?;
-    if e1000e::PCI_IDS.contains(&function.id()) {
-        Ok((attachment(function, e1000e::BAR)?, CardModel::E1000e))
+    if let Some(model) = e1000e::Model::of(function.id()) {
+        Ok((attachment(function, e1000e::BAR)?, CardModel::E1000e(model)))
     } else if virtio_net::PCI_IDS.contains(&function.id()) {
         let any = attachment(function, 0)?;
         let capabilities = Vec::from_iter(any.capabilities());
@@ -196,12 +208,15 @@ pub fn usable_card(card: &Card) -> Result<(Attachment, CardModel), String> {
 
 fn attachment(function: &Function, bar: u8) -> Result<Attachment, String> {
     let page = function.configuration_page();
+    if page.is_none() && function.segment != 0 {
+        return Err(format!("ACPI's MCFG table does not cover {function}"));
+    }
     Ok(Attachment {
-        configuration: page
-            .ok_or_else(|| format!("ACPI's MCFG table does not cover {function}"))?,
+        configuration: page,
         legacy_id: (function.segment == 0).then_some(function.routing_id),
         bar,
         is_bar_wide: function.is_bar_wide(bar),
+        has_ports: function.has_ports_at(bar),
         registers: function.bar(bar),
     })
 }
@@ -215,6 +230,7 @@ fn describe_disk(disk: &Disk, all: &[Disk]) -> orders::Disk {
     let controller = match (&disk.drive, &disk.controller) {
         (Drive::Nvme(_), _) => "nvme".into(),
         (_, Some(function)) if function.class() == ahci::PCI_CLASS => "ahci".into(),
+        _ if disk.ide_seat.is_some() => "ide".into(),
         (_, function) => function.as_ref().map(Function::id_text).unwrap_or_default(),
     };
     let geometry = disk.geometry();

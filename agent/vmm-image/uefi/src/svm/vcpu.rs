@@ -1,9 +1,8 @@
 //! One CPU's loop: run the guest, and see why it stopped.
 
-use falsework_vmm_guest::{instruction::Registers, paging::PAGE_BYTES};
+use falsework_vmm_guest::paging::PAGE_BYTES;
 
 use super::{
-    NO_LOADER,
     instructions::{park, run_guest, take_held_events, turn_off, turn_on},
     permissions::Permissions,
     vmcb::{EFER_SVM, Vmcb, event, exit, intercepts},
@@ -11,21 +10,13 @@ use super::{
 use crate::{
     cpu::{
         departure::{self, Gangway},
-        instructions::{PAT, read_msr, timestamp, triple_fault},
+        instructions::{PAT, read_msr, triple_fault},
         state::{FLAGS_INTERRUPTS, State},
     },
-    machine::{
-        Idle, Machine,
-        cpus::{Cpu, Presence},
-    },
+    exits::{Core, NO_LOADER, RAX, RSP},
+    machine::{Idle, cpus::Presence},
 };
 
-pub const RAX: usize = 0;
-pub const RCX: usize = 1;
-pub const RDX: usize = 2;
-const RSP: usize = 4;
-
-const TSC_AUX: u32 = 0xc000_0103;
 /// Not without end: an alarm that rang just as it was silenced sends no NMI.
 const LOOKS_FOR_ALARM: usize = 1000;
 const FLUSH_EVERYTHING: u32 = 1;
@@ -78,11 +69,9 @@ enum Activity {
 }
 
 pub struct Vcpu {
-    pub machine: &'static Machine,
-    pub cpu: &'static Cpu,
+    pub core: Core,
     pub permissions: &'static Permissions,
     pub frames: &'static mut Frames,
-    pub registers: Registers,
     /// What the guest believes of EFER.SVME and of its host save area.
     pub guest_svm: u64,
     pub guest_save_area: u64,
@@ -91,8 +80,7 @@ pub struct Vcpu {
 
 impl Vcpu {
     pub fn new(
-        machine: &'static Machine,
-        cpu: &'static Cpu,
+        core: Core,
         permissions: &'static Permissions,
         frames: &'static mut Frames,
         guest: &State,
@@ -104,14 +92,10 @@ impl Vcpu {
         vmcb.msr_permissions = permissions.msr_map;
         (vmcb.nested_paging, vmcb.nested_root) = (1, permissions.nested_root);
         (vmcb.address_space, vmcb.flush_tlb) = (1, FLUSH_EVERYTHING);
-        let mut registers = [0; _];
-        registers[RSP] = guest.rsp;
         Self {
-            machine,
-            cpu,
+            core,
             permissions,
             frames,
-            registers,
             guest_svm: 0,
             guest_save_area: 0,
             activity: Activity::Running,
@@ -121,8 +105,8 @@ impl Vcpu {
     pub fn run(mut self) -> ! {
         // SAFETY: the page is in this CPU's frames.
         unsafe { turn_on(self.frames.host_save_area.as_mut_ptr() as u64) };
-        self.cpu.set(Presence::Running);
-        self.machine.start_alarm_once(self.cpu);
+        self.core.cpu.set(Presence::Running);
+        self.core.machine.start_alarm_once(self.core.cpu);
         loop {
             self.enter();
             self.handle_exit();
@@ -134,19 +118,8 @@ impl Vcpu {
         self.frames.vmcb.injected_event = event;
     }
 
-    /// Puts a value in EDX and EAX.
-    pub fn set_halves(&mut self, value: u64) {
-        (self.registers[RDX], self.registers[RAX]) = (value >> 32, value & u64::from(u32::MAX));
-    }
-
-    /// The guest idles by an instruction that may end at any time, and here ends at once.
-    pub fn idle_briefly(&mut self) {
-        self.machine.idle(self.cpu);
-        self.machine.woke(self.cpu);
-    }
-
     fn enter(&mut self) {
-        let may_look_away = self.machine.may_look_away(self.cpu);
+        let may_look_away = self.core.machine.may_look_away(self.core.cpu);
         let for_turns = match self.activity {
             Activity::Running | Activity::Handling if may_look_away => NMI | HLT,
             Activity::Running | Activity::Waiting(_) => NMI | HLT | INTERRUPT,
@@ -154,16 +127,16 @@ impl Vcpu {
             Activity::HandlingNmi => HLT | IRET,
             Activity::Sleeping(_) => NMI | INTERRUPT,
         };
-        let for_leaving = match self.machine.may_leave() {
+        let for_leaving = match self.core.machine.may_leave() {
             true => const { intercepts(&[exit::RDTSC, exit::RDTSCP]) },
             false => 0,
         };
         let vmcb = &mut self.frames.vmcb;
         vmcb.set_intercepts(ALWAYS | for_turns | for_leaving);
-        (vmcb.rax, vmcb.rsp) = (self.registers[RAX], self.registers[RSP]);
+        (vmcb.rax, vmcb.rsp) = (self.core.registers[RAX], self.core.registers[RSP]);
         // SAFETY: SVM is on, and the nested tables hide the VMM.
-        unsafe { run_guest(&mut self.registers, vmcb) };
-        (self.registers[RAX], self.registers[RSP]) = (vmcb.rax, vmcb.rsp);
+        unsafe { run_guest(&mut self.core.registers, vmcb) };
+        (self.core.registers[RAX], self.core.registers[RSP]) = (vmcb.rax, vmcb.rsp);
         vmcb.flush_tlb = 0;
 
         // An INT instruction runs again by itself. Any other event that was cut short must be repeated.
@@ -182,11 +155,11 @@ impl Vcpu {
             exit::INTERRUPT => {
                 self.wake();
                 self.activity = Activity::Handling;
-                self.machine.interrupted();
+                self.core.machine.interrupted();
             }
             exit::IRET => {
                 if let Activity::HandlingNmi = self.activity {
-                    self.machine.set_alarm(self.cpu);
+                    self.core.machine.set_alarm(self.core.cpu);
                 }
                 self.activity = Activity::Running;
             }
@@ -195,12 +168,12 @@ impl Vcpu {
             exit::SMI => _ = self.pass_held_events(),
             exit::HLT => self.halt(),
             exit::MWAIT => {
-                self.idle_briefly();
+                self.core.idle_briefly();
                 self.frames.vmcb.skip(3);
             }
             exit::RDTSC | exit::RDTSCP => self.read_timestamp(),
             exit::VMMCALL if vmcb.ring == 0 && vmcb.rax == NO_LOADER => {
-                self.machine.report_no_loader();
+                self.core.machine.report_no_loader();
                 self.frames.vmcb.skip(3);
             }
             exit::VMRUN..=exit::SKINIT | exit::INVLPGA => self.inject(event::INVALID_OPCODE),
@@ -216,16 +189,16 @@ impl Vcpu {
         if self.frames.vmcb.flags & FLAGS_INTERRUPTS == 0 {
             // The guest has taken this CPU offline, so the VMM need not wait for it to leave.
             self.drain_alarm();
-            self.cpu.set(Presence::Absent);
+            self.core.cpu.set(Presence::Absent);
             park();
-            self.cpu.set(Presence::Running);
+            self.core.cpu.set(Presence::Running);
             self.frames.vmcb.skip(1);
             return self.inject_nmi();
         }
         // An interrupt must be able to strike before the HLT runs again.
         let vmcb = &mut self.frames.vmcb;
         vmcb.interrupt_shadow = 0;
-        self.activity = match self.machine.idle(self.cpu) {
+        self.activity = match self.core.machine.idle(self.core.cpu) {
             Idle::Work => Activity::Waiting(vmcb.rip),
             Idle::Sleep => Activity::Sleeping(vmcb.rip),
         };
@@ -243,14 +216,14 @@ impl Vcpu {
                 self.frames.vmcb.rip = at;
                 self.activity = Activity::Waiting(at);
             }
-            _ => self.machine.interrupted(),
+            _ => self.core.machine.interrupted(),
         }
-        self.machine.set_alarm(self.cpu);
+        self.core.machine.set_alarm(self.core.cpu);
     }
 
     /// Silences the alarm, and takes its NMI if it has rung.
     fn drain_alarm(&self) -> bool {
-        let has_rung = self.machine.silence_alarm(self.cpu);
+        let has_rung = self.core.machine.silence_alarm(self.core.cpu);
         // The card's word that it has rung can overtake the NMI, which the guest would then get.
         if has_rung && (0..LOOKS_FOR_ALARM).any(|_| take_held_events()) {
             while take_held_events() {}
@@ -266,7 +239,7 @@ impl Vcpu {
         match self.activity {
             _ if had_nmi => self.inject_nmi(),
             Activity::HandlingNmi => {}
-            _ => self.machine.set_alarm(self.cpu),
+            _ => self.core.machine.set_alarm(self.core.cpu),
         }
         had_nmi
     }
@@ -283,7 +256,7 @@ impl Vcpu {
                 self.frames.vmcb.skip(1);
             }
             self.activity = Activity::Running;
-            self.machine.woke(self.cpu);
+            self.core.machine.woke(self.core.cpu);
         }
     }
 
@@ -295,26 +268,22 @@ impl Vcpu {
             if self.pass_held_events() {
                 return;
             }
-            if self.machine.try_leave(self.cpu) {
+            if self.core.machine.try_leave(self.core.cpu) {
                 let (efer, save_area) = (
                     guest.efer & !EFER_SVM | self.guest_svm,
                     self.guest_save_area,
                 );
-                let (host, gangway) = (&self.machine.host, &mut self.frames.gangway);
+                let (host, gangway) = (&self.core.machine.host, &mut self.frames.gangway);
                 // SAFETY: departure is possible, and RDTSC and RDTSCP overwrite RAX.
                 unsafe {
-                    departure::depart(&guest, &self.registers, host, gangway, || {
+                    departure::depart(&guest, &self.core.registers, host, gangway, || {
                         turn_off(efer, save_area)
                     })
                 }
             }
         }
-        self.set_halves(timestamp());
-        if self.frames.vmcb.exit_code == exit::RDTSCP {
-            self.registers[RCX] = read_msr(TSC_AUX);
-            self.frames.vmcb.skip(3);
-        } else {
-            self.frames.vmcb.skip(2);
-        }
+        let is_rdtscp = self.frames.vmcb.exit_code == exit::RDTSCP;
+        self.core.read_timestamp(is_rdtscp);
+        self.frames.vmcb.skip(if is_rdtscp { 3 } else { 2 });
     }
 }

@@ -1,0 +1,51 @@
+//! The mediator for one channel of a PCI IDE controller in compatibility mode (ATA/ATAPI-6, and
+//! SFF-8038i for its bus master).
+//!
+//! The guest's writes to the command block are remembered ([`task_file`]). A command that concerns
+//! the disk's data is held, and the drive looks busy, until the disk logic has a verdict. It is then
+//! written to the drive from the copy that was judged, with a copy of its buffer's table ([`table`]),
+//! or a command without data runs in its place. Either way the real drive raises the interrupt.
+//!
+//! For its own commands the VMM borrows the channel between the guest's, with the drive's
+//! interrupt off ([`loan`]), and meanwhile answers the guest's driver from a snapshot.
+
+mod channel;
+mod loan;
+mod mediator;
+mod table;
+mod task_file;
+
+pub use mediator::Ide;
+
+use crate::ata::Identity;
+
+/// The PCI class and subclass of an IDE controller.
+pub const PCI_CLASS: u32 = 0x01_01;
+/// The BAR that holds its bus master's ports.
+pub const BAR: u8 = 4;
+
+/// In the programming interface. The secondary channel's bit is two places higher.
+const INTERFACE_NATIVE: u8 = 1;
+const INTERFACE_BUS_MASTER: u8 = 1 << 7;
+
+/// Where on a controller a drive is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Seat {
+    /// It is on the second channel.
+    pub is_secondary: bool,
+    /// It is the second drive of its channel.
+    pub is_device_1: bool,
+}
+
+impl Seat {
+    /// Why this drive cannot be mediated on a controller with this programming interface, if it cannot.
+    pub fn check(self, interface: u8, drive: &Identity) -> Result<(), &'static str> {
+        if interface >> (2 * u8::from(self.is_secondary)) & INTERFACE_NATIVE != 0 {
+            Err("the IDE controller is in native mode: set it to AHCI in the firmware's settings")
+        } else if interface & INTERFACE_BUS_MASTER == 0 || !drive.has_dma() {
+            Err("the IDE disk cannot do DMA")
+        } else {
+            Ok(())
+        }
+    }
+}
