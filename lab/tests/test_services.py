@@ -321,12 +321,26 @@ def test_curl_and_nginx_run_in_a_vm_with_no_card(cloud, tmp_path):
     )
     wait_for("the datagram", lambda: stray_datagrams() > before, timeout=60)
 
+    # A download that the service's end cuts short must fail, and not pass for a whole one.
+    download = "curl -sS -o /tmp/load http://web.test:8000/big && sha256sum </tmp/load >>/run/sums"
+    vm.sh(": >/run/sums")
+    tiny.start(vm, "downloads", f"sh -c 'while :; do {download} || sleep 1; done'")
+
+    def sums():
+        return [line.split()[0] for line in vm.sh("cat /run/sums").splitlines()]
+
+    wait_for("a download", sums, timeout=300)
+    cloud.kill("net")
+    done = len(sums())
+    wait_for("more downloads", lambda: len(sums()) > done + 1, timeout=300)
+    tiny.stop(vm, "downloads")
+    assert set(sums()) == {digest}
+    assert fetch("/big") == digest
+
     closed = {"action": "deny", "direction": "out", "first_port": 8000, "last_port": 8000}
     lab.api.patch("services", "net", json={"firewall": [*opened, closed]})
     wait_for("the new rule", lambda: curl(f"http://{OUTSIDE}:8000/") == 7, timeout=60)
 
-    cloud.kill("net")
-    wait_for("nginx to be reached again", lambda: fetch("/big") == digest, timeout=300)
     vm.do("reboot")
     assert address in service_vms.install_client(vm)
     lab.api.patch("services", "net", json={"firewall": []})
