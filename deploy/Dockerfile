@@ -14,6 +14,17 @@ RUN cargo build --locked --release \
     && agent/vmm-image/build /programs/falsework-vmm.efi
 
 
+# What service VMs run, and their clients' program. Neither finds any library in its guest.
+FROM rust-build AS service-build
+COPY deploy/install-packages /usr/local/bin/
+RUN install-packages cpio dosfstools kmod mmdebstrap mtools python3
+RUN cargo rustc --locked --release --package falsework-service --bin falsework-service \
+        -- -C target-feature=+crt-static \
+    && cargo rustc --locked --release --package falsework-link-client --bin falsework-link \
+        -- -C target-feature=+crt-static \
+    && agent/host/service/build-image target/release /services
+
+
 FROM node:22-bookworm-slim AS console-build
 WORKDIR /source
 COPY api-spec api-spec
@@ -63,9 +74,11 @@ RUN install-packages cryptsetup-bin dnsmasq-base ipxe \
 COPY --from=control-build /opt/falsework /opt/falsework
 COPY --from=rust-build /programs/falsework-vmm.efi /usr/share/falsework/
 COPY --from=rust-build /programs/falsework-host /programs/falsework-views /usr/share/falsework/host/
+COPY --from=service-build /services /usr/share/falsework/services
 COPY --from=console-build /source/build/console /usr/share/falsework/console
 ENV FALSEWORK_CONSOLE_DIR=/usr/share/falsework/console
 ENV FALSEWORK_HOST_PROGRAMS_DIR=/usr/share/falsework/host
+ENV FALSEWORK_SERVICE_IMAGE_DIR=/usr/share/falsework/services
 # `boot` serves it, and `api` approves its measurement.
 ENV FALSEWORK_VMM_FILE=/usr/share/falsework/falsework-vmm.efi
 USER falsework
