@@ -114,7 +114,8 @@ def landed(lab, name, path):
 
 
 def fsx(seed, operations):
-    return f"echo '{FSX_SETTINGS}' >/tmp/fsx.toml; fsx -f /tmp/fsx.toml -P /tmp -S {seed} -N {operations} /mnt/fsx{seed}"
+    options = f"-f /tmp/fsx.toml -P /tmp -S {seed} -N {operations}"
+    return f"echo '{FSX_SETTINGS}' >/tmp/fsx.toml; fsx {options} /mnt/fsx{seed}"
 
 
 def test_fsx_passes_and_two_clients_agree_at_once_and_outlive_their_service(cloud):
@@ -128,8 +129,11 @@ def test_fsx_passes_and_two_clients_agree_at_once_and_outlive_their_service(clou
     # It is plugged into a running service, and ends the first one's lease.
     two = mounted(cloud.vm("two", "--attach", "work,service=files"), "work")
     assert "A-OK" in two.sh(fsx(2, 500))
-    # Each waits for the other's word by looking without a pause, and a stale answer would cost a second.
-    rally = "for n in $(seq {} 2 200); do until [ -e /mnt/ball$n ]; do :; done; echo $n >>/mnt/rally; : >/mnt/ball$((n+1)); done"
+    # Each waits for the other's word by looking without a pause.
+    rally = (
+        "for n in $(seq {} 2 200); do until [ -e /mnt/ball$n ]; do :; done;"
+        " echo $n >>/mnt/rally; : >/mnt/ball$((n+1)); done"
+    )
     tiny.start(two, "rally", f"sh -c '{rally.format(1)}'")
     one.sh(f": >/mnt/ball0; {rally.format(0)}")
     assert two.sh("cat /mnt/rally").split() == [str(n) for n in range(201)]
@@ -176,7 +180,8 @@ def test_a_client_that_scribbles_disturbs_no_other(cloud):
     words = [64, *(head + word for head in (0, 4096) for word in (0, 8, 16, 64, 128, 192))]
     scribbler = (
         "base=$(sed -n '3s/ .*//p' /sys/bus/pci/devices/0000:00:1e.0/resource); while :; do"
-        f" for word in {' '.join(map(str, words))}; do devmem $((base+word)) 64 $RANDOM$RANDOM; done; done"
+        f" for word in {' '.join(map(str, words))}; do"
+        " devmem $((base+word)) 64 $RANDOM$RANDOM; done; done"
     )
     wild.sh(f"cat >/tmp/scribbler <<'END'\n{scribbler}\nEND")
     tiny.start(wild, "scribbler", "sh /tmp/scribbler")
@@ -236,7 +241,7 @@ def test_a_changed_kernel_is_refused_a_labelled_file(cloud):
     )
     assert "Permission denied" in said
 
-    # The same kernel is trusted again, and one with another byte in its boot sector's message is not.
+    # The same kernel is trusted again, and one with another byte in its boot sector is not.
     change = "printf X | dd of=/mnt/vmlinuz bs=1 seek=80 conv=notrunc"
     for script in (":", f"mount /dev/vda1 /mnt; {change}; umount /mnt"):
         assert not is_refused()
@@ -293,10 +298,11 @@ def test_curl_and_nginx_run_in_a_vm_with_no_card(cloud, tmp_path):
         return vm.guest.attempt(f"curl -sS --max-time 120 -o /tmp/big {url}").status
 
     def fetch(path, port=80):
+        patience = 120 if port == 80 else 5
         return cloud.python(f"""if True:
             import hashlib, http.client
             try:
-                link = http.client.HTTPConnection("{address}", {port}, timeout={5 if port != 80 else 120})
+                link = http.client.HTTPConnection("{address}", {port}, timeout={patience})
                 link.request("GET", "{path}")
                 body = link.getresponse().read()
                 print(body.decode() if len(body) < 99 else hashlib.sha256(body).hexdigest())

@@ -10,13 +10,13 @@ from falsework_lab.lab import Lab
 
 
 def measure() -> dict[str, Any]:
+    shares = qos.measure()
+    print(shares, file=sys.stderr)
     with Lab.temporary(vm_hosts=1, only=services.FOR_VMS) as lab:
         seconds = race.measure(lab)
-        print(seconds, file=sys.stderr)
+        print(dict(seconds), file=sys.stderr)
         seconds |= files.measure(lab)
-    figures = compare(seconds)
-    print(figures, file=sys.stderr)
-    return {"figures": figures | qos.measure(), "seconds": seconds}
+    return {"figures": compare(seconds) | shares, "seconds": seconds}
 
 
 def compare(seconds: dict[str, list[float]]) -> dict[str, float]:

@@ -14,16 +14,20 @@ from falsework_lab.lab import Lab
 from falsework_lab.vm import Vm
 
 ROUNDS = 3
-# Its own defaults otherwise: files of 500 bytes to 9.77 KiB, and as many reads as appends.
-POSTMARK = "set location /mnt\nset number 500\nset transactions 1500\nrun\nquit"
+# The others have no target, and run once.
+REPEATED = ("link", "nfs 3 sync", "nfs 4.2 sync")
+# Its own defaults: 500 files of 500 bytes to 9.77 KiB, and 500 transactions.
+POSTMARK = "set location /mnt\nrun\nquit"
 MEMORY_MIB = 512
 # What a VM host gives a tenant's VM where there is no KVM.
 TENANT_CPU = "EPYC,-svm"
 SERVER = """
 modprobe -a virtio_blk crc32c_generic ext4 nfsd; ip link set lo up
-mkdir -p /srv /var/lib/nfs/v4recovery; ln -s /run /var/run; touch /var/lib/nfs/etab /var/lib/nfs/rmtab
-printf 'root:x:0:0::/:\\n_rpc:x:100:100::/:\\n' >/etc/passwd; printf 'tcp 6 TCP\\nudp 17 UDP\\n' >/etc/protocols
-echo 'sunrpc 111/tcp rpcbind portmapper' >/etc/services; mkdir /run/rpcbind
+mkdir -p /srv /var/lib/nfs/v4recovery; ln -s /run /var/run
+touch /var/lib/nfs/etab /var/lib/nfs/rmtab
+printf 'root:x:0:0::/:\\n_rpc:x:100:100::/:\\n' >/etc/passwd
+printf 'tcp 6 TCP\\nudp 17 UDP\\n' >/etc/protocols
+printf 'sunrpc 111/tcp rpcbind portmapper\\nnfs 2049/tcp\\n' >/etc/services; mkdir /run/rpcbind
 mount -t ext4 -o noatime /dev/vda /srv; mkdir /srv/sync /srv/async; mount -t nfsd nfsd /proc/fs/nfsd
 rpcbind; exportfs -i -o rw,no_root_squash,no_subtree_check,fsid=0 '*:/srv'
 number=0
@@ -53,12 +57,13 @@ def measure(lab: Lab) -> dict[str, list[float]]:
                 mount = f"mount -t nfs -o {options_here} {server}:{root}/{mode} /mnt"
                 sides[f"nfs {version} {mode}"] = client, mount
         for number in range(ROUNDS):
-            for side in reversed(sides) if number % 2 else sides:
+            order = REPEATED if number else tuple(sides)
+            for side in reversed(order) if number % 2 else order:
                 seconds[side].append(_time(*sides[side]))
                 if side.startswith("link"):
                     # No side is timed while another's work is still going on.
                     lab.api.post("views", "shared" if "shared" in side else "alone", "flush")
-            print({side: times[-1] for side, times in seconds.items()}, file=sys.stderr)
+            print({side: seconds[side][-1] for side in order}, file=sys.stderr)
     return seconds
 
 

@@ -1,4 +1,4 @@
-"""Two guests that have both a link and virtio-net between them, and one program that uses either."""
+"""Two guests with both a link and virtio-net between them, and one program that uses either."""
 
 import tempfile
 from collections import defaultdict
@@ -12,7 +12,7 @@ PROGRAM = programs.REPOSITORY / "build" / "guest" / "falsework-race"
 REGION_BYTES = 4 << 20
 ROUNDS = 5
 # How many messages, of how many bytes, and after how many an answer comes.
-LOADS = {"rtt": "3000 64 1", "bulk": "2048 65536 2048"}
+LOADS = {"rtt": "1000 64 1", "bulk": "2048 65536 2048"}
 
 
 def measure(lab: Lab) -> dict[str, list[float]]:
