@@ -23,6 +23,7 @@ def claim(site, node):
     powered_on_at = site.lab.centre.powered_on_at(node.name)
     server = site.deploy(node, *HELD)
     server.wait_until("running")
+    server.sh("true")
     assert server.svm() == [True]
     assert site.lab.centre.powered_on_at(node.name) == powered_on_at
     assert server.console.count("Falsework: VMM ") == 1
