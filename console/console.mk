@@ -23,5 +23,5 @@ console-test: console-packages
 
 # Retakes the pictures that the README and docs/console.md show.
 screenshots: test-machine build console-packages
-	$(VENV)/pytest -m long lab/tests/test_console_{pages,branches}.py -k "in_use or ten_thousand or other_dialogs"
+	$(VENV)/pytest -m long lab/tests/test_console_{pages,branches,vms}.py -k "in_use or ten_thousand or other_dialogs or its_clone"
 	cp build/screenshots/manual/*.png docs/pictures/

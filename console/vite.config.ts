@@ -8,6 +8,8 @@ export default defineConfig(({ mode }) => {
       emptyOutDir: true,
       // The content security policy allows no data: URL.
       assetsInlineLimit: 0,
+      // In kB before compression. A test holds the first load to 300 kB after it.
+      chunkSizeWarningLimit: 1000,
       rollupOptions: {
         // Libraries say "use client", which means nothing without server components.
         onwarn: (warning, warn) => warning.code !== "MODULE_LEVEL_DIRECTIVE" && warn(warning),

@@ -1,23 +1,17 @@
 """The console's encryption and trust pages, over the real API. No node boots: workers are off."""
 
-import json
-import sys
-from pathlib import Path
-
 import pytest
 from outside.browser import MARKUP, visiting
-from outside.site import small
+from outside.site import record, small
 from playwright.sync_api import expect
 
 from falsework.recovery.kit import Kit
-from falsework_lab import programs
 from falsework_lab.bench.api import STOPPED
 from falsework_lab.lab import Lab
 from falsework_lab.waiting import wait_for
 
 pytestmark = pytest.mark.long
 
-NO_BOOT = Path(__file__).parent / "outside/no_boot.py"
 GIB = 1 << 30
 
 
@@ -41,12 +35,6 @@ def lab():
 def visitor(lab):
     with visiting(lab) as visitor:
         yield visitor
-
-
-def record(lab, function, **arguments):
-    command = lab.inside(sys.executable, NO_BOOT, function, json.dumps(arguments))
-    django = {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
-    programs.run(*command, env=lab.centre.environment() | django)
 
 
 def test_an_adopted_server_is_encrypted(lab, visitor, tmp_path):

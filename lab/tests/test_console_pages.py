@@ -19,7 +19,7 @@ LISTS = """
     / /instances /instances/new /rollouts /rollouts/new /images /flavors /nodes /nodes?tab=racks
     /nodes/new /networks /addresses /projects /users /ssh-keys /tokens /usage /events /audit
     /webhooks /reference /trust /trust?tab=approvals /trust?tab=master+key
-    /branches /views /mounts /file-hosts /find
+    /branches /views /mounts /file-hosts /find /hosts /snapshots /services /policies /denials
 """
 DETAILS = """
     /instances/web-1 /instances/web-1?tab=timeline /images/tiny /networks/default

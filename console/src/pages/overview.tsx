@@ -48,6 +48,7 @@ export function Overview() {
                   <Link href="/instances?phase=bare-metal">{phases["bare-metal"]}</Link>
                 ),
                 Encrypted: <Link href="/instances?phase=encrypted">{phases.encrypted}</Link>,
+                VMs: <Link href="/instances?kind=vm">{phases.virtual}</Link>,
                 "Instances in trouble": <Link href="/instances?attention=yes">{attention}</Link>,
               }}
             />

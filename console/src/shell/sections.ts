@@ -13,6 +13,8 @@ import { BranchList } from "../pages/branches/branch-list";
 import { BranchView } from "../pages/branches/branch-view";
 import { FileSearch } from "../pages/files/search";
 import { FlavorList } from "../pages/flavors";
+import { HostList } from "../pages/hosts/host-list";
+import { HostView } from "../pages/hosts/host-view";
 import { ImageList } from "../pages/images/image-list";
 import { ImageView } from "../pages/images/image-view";
 import { InstanceCreate } from "../pages/instances/instance-create";
@@ -24,14 +26,21 @@ import { NodeImport } from "../pages/nodes/node-import";
 import { NodeList } from "../pages/nodes/node-list";
 import { NodeView } from "../pages/nodes/node-view";
 import { Overview } from "../pages/overview";
+import { DenialList } from "../pages/policies/denial-list";
+import { DenialView } from "../pages/policies/denial-view";
+import { PolicyList } from "../pages/policies/policy-list";
+import { PolicyView } from "../pages/policies/policy-view";
 import { RolloutCreate } from "../pages/rollouts/rollout-create";
 import { RolloutList, RolloutView } from "../pages/rollouts/rollouts";
+import { ServiceList } from "../pages/services/service-list";
+import { ServiceView } from "../pages/services/service-view";
 import { TrustPage, TrustView } from "../pages/trust/trust";
 import { FileHostList } from "../pages/views/file-hosts";
 import { MountList } from "../pages/views/mount-list";
 import { MountView } from "../pages/views/mount-view";
 import { ViewList } from "../pages/views/view-list";
 import { ViewView } from "../pages/views/view-view";
+import { SnapshotList } from "../pages/vms/snapshots";
 import type { IconName } from "../ui/icon";
 
 export interface Section {
@@ -67,6 +76,7 @@ export const GROUPS: Record<string, Section[]> = {
       create: { title: "Start a rollout", page: RolloutCreate },
     },
     { title: "Images", icon: "image", path: "/images", page: ImageList, view: ImageView },
+    { title: "Snapshots", icon: "snapshot", path: "/snapshots", page: SnapshotList },
     { title: "Flavors", icon: "flavor", path: "/flavors", page: FlavorList },
   ],
   Files: [
@@ -74,6 +84,18 @@ export const GROUPS: Record<string, Section[]> = {
     { title: "Views", icon: "view", path: "/views", page: ViewList, view: ViewView },
     { title: "Mounts", icon: "mount", path: "/mounts", page: MountList, view: MountView },
     { title: "Find files", icon: "search", path: "/find", page: FileSearch },
+  ],
+  "Service VMs": [
+    { title: "Services", icon: "service", path: "/services", page: ServiceList, view: ServiceView },
+    { title: "Policies", icon: "policy", path: "/policies", page: PolicyList, view: PolicyView },
+    {
+      title: "Denials",
+      icon: "denial",
+      path: "/denials",
+      role: "admin",
+      page: DenialList,
+      view: DenialView,
+    },
   ],
   Infrastructure: [
     {
@@ -84,6 +106,14 @@ export const GROUPS: Record<string, Section[]> = {
       page: NodeList,
       view: NodeView,
       create: { title: "Enrol nodes from a file", page: NodeImport },
+    },
+    {
+      title: "Hosts",
+      icon: "hypervisor",
+      path: "/hosts",
+      role: "operator",
+      page: HostList,
+      view: HostView,
     },
     {
       title: "Trust",

@@ -1,5 +1,6 @@
 import { type ComponentProps, type ReactNode, useContext, useId } from "react";
 import { Faults } from "./form";
+import { MIB } from "./format";
 
 interface Labelled {
   name: string;
@@ -35,6 +36,21 @@ export function Input({ name, label, hint, ...rest }: Labelled & ComponentProps<
 
 export function Check(props: Labelled & ComponentProps<"input">) {
   return <Input type="checkbox" {...props} />;
+}
+
+/** Entered in MiB a second. */
+export function RateInput(props: Labelled & { bytes?: number | null; placeholder?: string }) {
+  const { label, bytes, placeholder = "No limit", ...rest } = props;
+  return (
+    <Input
+      {...rest}
+      label={`${label}, MiB/s`}
+      type="number"
+      step="any"
+      placeholder={placeholder}
+      defaultValue={bytes ? bytes / MIB : ""}
+    />
+  );
 }
 
 export function Lines({ name, label, hint, ...rest }: Labelled & ComponentProps<"textarea">) {

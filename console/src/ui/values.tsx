@@ -2,15 +2,15 @@ import { type ReactNode, useState } from "react";
 import { percent } from "./format";
 
 const TONES = {
-  good: "running available bare-metal done finished healthy ok create connected enabled encrypted trusted serving",
-  bad: "failed refused unavailable disabled untrusted unreachable",
+  good: "running available bare-metal done finished healthy ok create connected enabled encrypted trusted serving ready",
+  bad: "failed refused unavailable disabled untrusted unreachable troubled unhealthy",
   warn: "maintenance paused rescued update",
   calm: "in-use public shared",
 };
 
 export function toneOf(state: string): string {
   const listed = Object.entries(TONES).find(([, states]) => states.split(" ").includes(state));
-  return listed?.[0] ?? (state.endsWith("ing") && state !== "waiting" ? "busy" : "plain");
+  return listed?.[0] ?? (/ing(-back)?$/.test(state) && state !== "waiting" ? "busy" : "plain");
 }
 
 export function State({ value, tone }: { value: string; tone?: keyof typeof TONES }) {
@@ -25,6 +25,11 @@ const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle
 
 export function When({ at }: { at: string | null }) {
   return orDash(at && <time dateTime={at}>{TIME.format(new Date(at))}</time>);
+}
+
+/** As much of a SHA-256 as the API's messages give. */
+export function Digest({ value }: { value: string }) {
+  return <code title={value}>{value.slice(0, 12)}</code>;
 }
 
 export function Facts({ facts }: { facts: Record<string, ReactNode> }) {

@@ -3,8 +3,9 @@
 import os
 import secrets
 
-from falsework_lab import programs
-from outside.site import small
+from falsework_lab import images, programs, services
+from outside.disks import MIB
+from outside.site import imported, small
 
 
 def unique_name():
@@ -58,6 +59,24 @@ def diskless_wish(site):
     attachment = {"branch": name, "at": "/", "mode": "read-only"}
     api.post("views", json={"name": name, "attachments": [attachment]})
     return {"name": name, "view": name, "zone": zone, "kernel_arguments": "a=1", "wait_for": "none"}
+
+
+def vm_site(own_site):
+    """Two hosts that can give guarantees, the flavors `small` and `large`, and the view `data`.
+
+    Returns the lab, and the id of an image.
+    """
+    lab = own_site(vm_hosts=2, only=(*services.FOR_VMS, "serial")).lab
+    for host in ("host1", "host2"):
+        rates = {"disk_bytes_per_second": 100 * MIB, "network_bytes_per_second": 100 * MIB}
+        lab.api.patch("hosts", host, json=rates)
+    for name, mib in (("small", 384), ("large", 512)):
+        size = {"memory_bytes": mib * MIB, "disk_bytes": 4 * mib * MIB}
+        lab.api.post("flavors", json={"name": name, **size})
+    lab.api.post("branches", json={"name": "data"})
+    attachment = {"branch": "data", "at": "/", "mode": "read-write"}
+    lab.api.post("views", json={"name": "data", "attachments": [attachment]})
+    return lab, imported(lab, images.image("tiny"))
 
 
 def node_file(folder, rows):

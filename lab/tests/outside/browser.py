@@ -44,6 +44,7 @@ class Visitor:
     def __init__(self, page, origin):
         self.page, self.faults = page, []
         self._origin, self._excuse = origin, None
+        self._deleted = ()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._heard)
@@ -51,7 +52,8 @@ class Visitor:
 
     def _heard(self, message):
         excused = self._excuse and re.search(self._excuse, message.text)
-        if message.type == "error" and not excused:
+        is_gone = "of 404" in message.text and message.location["url"].endswith(self._deleted)
+        if message.type == "error" and not (excused or is_gone):
             self.faults.append(f"{message.text} ({message.location['url']})")
 
     def _asked(self, request):
@@ -97,6 +99,11 @@ class Visitor:
         self.press(button)
         self.enter(**values)
         self.confirm()
+
+    def delete(self, name, **values):
+        """Deletes what the page shows. A page that polls may just be asking for it once more."""
+        self._deleted += (self.page.url.removeprefix(self._origin),)
+        self.submit(f"Delete {name}", **values)
 
     def confirm(self):
         dialog = self.page.get_by_role("dialog")

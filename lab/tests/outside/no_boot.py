@@ -5,6 +5,9 @@ It runs inside a lab: `python no_boot.py FUNCTION JSON-OF-ITS-ARGUMENTS`.
 
 import json
 import sys
+import time
+import uuid
+from datetime import timedelta
 
 import django
 
@@ -13,12 +16,16 @@ django.setup()
 from django.db import transaction  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
+from falsework_control.hosts.models import Interface  # noqa: E402
 from falsework_control.instances import moves  # noqa: E402
 from falsework_control.instances.encryption import conversions  # noqa: E402
 from falsework_control.keys import master  # noqa: E402
 from falsework_control.keys.models import VolumeKey  # noqa: E402
 from falsework_control.nodes.documents import ConversionProgress  # noqa: E402
 from falsework_control.nodes.models import Node  # noqa: E402
+from falsework_control.services import denials  # noqa: E402
+from falsework_control.services.documents import DenialReport  # noqa: E402
+from falsework_control.services.models import Link  # noqa: E402
 from falsework_control.trust import standing  # noqa: E402
 
 
@@ -44,6 +51,29 @@ def convert(name, **report):
 def age_keys():
     """As if the master key had been replaced since."""
     VolumeKey.objects.update(master=f"{master.current_name()}-earlier")
+
+
+def deny(service, **report):
+    """As if the service had refused its only client."""
+    link = Link.objects.get(service__name=service)
+    facts = {"id": uuid.uuid4(), "link": link.id, "unix_seconds": int(time.time()), "count": 1}
+    denials.keep(link.service, link, DenialReport(**facts, **report))
+
+
+def deliver(interface, rates):
+    """In place of its samples so far, one of a busy interface for each rate, up to now."""
+    found, now = Interface.objects.get(id=interface), timezone.now()
+    found.samples.all().delete()
+    for age, rate in enumerate(reversed(rates)):
+        found.samples.create(
+            ended_at=now - timedelta(seconds=5 * age),
+            seconds=5,
+            bytes_per_second=rate,
+            busy_share=1,
+            guarantee=found.guarantee,
+            limit=found.limit,
+            breached=rate < found.guarantee,
+        )
 
 
 with transaction.atomic():

@@ -1,7 +1,10 @@
 """One test's share of a lab."""
 
 import functools
+import json
 import shutil
+import sys
+from pathlib import Path
 
 from falsework_lab import images, programs
 from falsework_lab.node.hardware import Disk, Hardware
@@ -81,6 +84,14 @@ class Site:
         for service in list(self._stopped):
             self.start(service)
         self.lab.wait_for_services()
+
+
+def record(lab, function, **arguments):
+    """Calls a function of `no_boot.py` inside the lab."""
+    script = Path(__file__).with_name("no_boot.py")
+    command = lab.inside(sys.executable, script, function, json.dumps(arguments))
+    django = {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
+    programs.run(*command, env=lab.centre.environment() | django)
 
 
 @functools.cache

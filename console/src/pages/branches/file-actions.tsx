@@ -10,6 +10,7 @@ import { nameOf, parentOf, within } from "../files/entry";
 import type { FileProps } from "./acls";
 import { type Branch, filePage } from "./branch";
 import { Message } from "./branch-fields";
+import { labelling, labelOf } from "./label";
 import { upload } from "./upload";
 
 export function edit(branch: Branch, form: Entries, ...edits: Schemas["FileEdit"][]) {
@@ -52,6 +53,27 @@ export function FileActions(props: FileProps) {
             <Message />
           </Action>
         </>
+      )}
+      {(kind === "directory" || kind === "file") && (
+        <Action
+          label="Label"
+          of={nameOf(path)}
+          run={(form) => edit(branch, form, labelling(path, form.text("label")))}
+        >
+          <p>
+            A file service's policy decides who may use what has a label. A directory's holds for
+            all below it.
+          </p>
+          <Input
+            name="label"
+            label="Label"
+            placeholder="None"
+            pattern="[A-Za-z0-9][A-Za-z0-9._\-]*"
+            hint="Letters, digits, dots, hyphens and underscores."
+            defaultValue={labelOf(file)}
+          />
+          <Message />
+        </Action>
       )}
       {kind === "directory" && (
         <Action

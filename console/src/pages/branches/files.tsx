@@ -13,6 +13,7 @@ import { type Branch, contentUrl, filePage, hasPast } from "./branch";
 import { FileActions } from "./file-actions";
 import { Revisions } from "./history";
 import { Imports } from "./imports";
+import { labelOf } from "./label";
 
 export function Files({ branch }: { branch: Branch }) {
   const [{ path = "/", at }] = useUrl();
@@ -134,7 +135,12 @@ function About(props: FileProps) {
       <Card title="Attributes">
         <Attributes
           entry={file}
-          more={{ Links: file.links, "Extended attributes": xattrs, "Written by": file.creator }}
+          more={{
+            Links: file.links,
+            Label: labelOf(file),
+            "Extended attributes": xattrs,
+            "Written by": file.creator,
+          }}
         />
       </Card>
       <div className="stack">

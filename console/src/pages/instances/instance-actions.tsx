@@ -35,6 +35,7 @@ export function InstanceActions({ instance }: { instance: Instance }) {
   const [, navigate] = useLocation();
   const params = { path: { instance: instance.id } };
   const { name, actions } = instance;
+  const isVm = instance.kind === "vm";
   return (
     <>
       {can("member", instance.project) && (
@@ -47,7 +48,7 @@ export function InstanceActions({ instance }: { instance: Instance }) {
         >
           <Input name="name" label="Name" defaultValue={name} required />
           <Input name="tags" label="Tags" defaultValue={instance.tags.join(", ")} />
-          <FillRate bytes={instance.fill_bytes_per_second} />
+          {!isVm && <FillRate bytes={instance.fill_bytes_per_second} />}
           <Check
             name="protected"
             label="Protect it from delete and reinstall"
@@ -125,12 +126,18 @@ export function InstanceActions({ instance }: { instance: Instance }) {
             api.POST("/instances/{instance}/reinstall", { params, body: reinstallation(form) })
           }
         >
-          <p>Everything on its OS disk is lost. It keeps its node, addresses and other disks.</p>
+          <p>
+            {isVm
+              ? "Everything on its disk is lost. It keeps its host, addresses, views and snapshots."
+              : "Everything on its OS disk is lost. It keeps its node, addresses and other disks."}
+          </p>
           <ImageChoice project={instance.project} present={imageOf(instance)} />
           <KeyChoice project={instance.project} hint="With none ticked, those that it has." />
           <Lines name="user_data" label="User data" hint="Empty keeps what it has." />
           <Check name="no_user_data" label="Remove its user data" />
-          <Select name="method" label="Method" choices={[["", "As before"], ...METHODS]} />
+          {!isVm && (
+            <Select name="method" label="Method" choices={[["", "As before"], ...METHODS]} />
+          )}
           {FORCE}
         </Action>
       )}
@@ -153,8 +160,9 @@ export function InstanceActions({ instance }: { instance: Instance }) {
           after={() => navigate("/instances")}
         >
           <p>
-            Everything on all disks of {instance.node ?? "its node"} is erased, and its addresses
-            are given up unless they are reserved. This cannot be undone.
+            Everything on {isVm ? "its disk" : `all disks of ${instance.node ?? "its node"}`} is
+            erased, and its addresses are given up unless they are reserved. This cannot be undone.
+            {isVm && " Its snapshots and views stay."}
           </p>
         </Action>
       )}

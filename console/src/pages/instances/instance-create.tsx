@@ -1,20 +1,23 @@
 import { useState } from "react";
 import { useLocation } from "wouter";
-import { api, data } from "../../api/client";
+import { api, data, type Schemas } from "../../api/client";
 import { useApi } from "../../api/queries";
-import { spreadByValues, spreadPolicyValues } from "../../api/schema";
+import { instanceKindValues, spreadByValues, spreadPolicyValues } from "../../api/schema";
 import { useSession } from "../../shell/session";
 import { Check, Input, Lines, More, Select } from "../../ui/fields";
 import { type Entries, Form } from "../../ui/form";
 import { MIB } from "../../ui/format";
 import { Card, Loaded, Notice, Page } from "../../ui/page";
 import { Table } from "../../ui/table";
-import { useSettled } from "../../ui/url";
+import { oneOf, useSettled, useUrl } from "../../ui/url";
 import { Numbers } from "../../ui/values";
 import { chosenImage, ImageChoice } from "../images/image-choice";
+import { EquipmentFields, equipmentOf, useEquipment } from "../vms/equipment";
+import { SnapshotChoice } from "../vms/snapshots";
 import { FillRate, FlavorChoice, KeyChoice, METHODS, NetworkChoice } from "./instance-fields";
 
 interface Wish {
+  kind: Schemas["InstanceKind"];
   image?: string;
   flavor?: string;
   zone?: string;
@@ -25,6 +28,7 @@ interface Wish {
 function wishOf(form: Entries): Wish {
   const [image, flavor, zone] = ["image", "flavor", "zone"].map((name) => form.optional(name));
   return {
+    kind: form.choice("kind", instanceKindValues),
     image,
     flavor,
     zone,
@@ -37,11 +41,16 @@ function wishOf(form: Entries): Wish {
 async function create(project: string, form: Entries): Promise<string> {
   const group = form.optional("spread.group");
   const keys = form.list("ssh_keys");
-  const view = form.optional("view");
+  const [view, snapshot] = [form.optional("view"), form.optional("snapshot")];
+  const { views, network_service } = equipmentOf(form);
   const body = {
     name: form.text("name"),
-    image: view ? undefined : (chosenImage(form) ?? ""),
+    kind: form.choice("kind", instanceKindValues),
+    image: chosenImage(form),
     view,
+    snapshot,
+    views: views.length ? views : undefined,
+    network_service,
     flavor: form.optional("flavor"),
     ssh_keys: keys.length ? keys : undefined,
     networks: form.list("networks"),
@@ -50,6 +59,8 @@ async function create(project: string, form: Entries): Promise<string> {
     zone: form.optional("zone"),
     node_tags: form.list("node_tags"),
     node: form.optional("node"),
+    host: form.optional("host"),
+    disk_host: form.optional("disk_host"),
     spread: group
       ? {
           group,
@@ -57,7 +68,7 @@ async function create(project: string, form: Entries): Promise<string> {
           policy: form.choice("spread.policy", spreadPolicyValues),
         }
       : undefined,
-    method: form.choice("method", METHODS),
+    method: oneOf(METHODS, form.text("method")),
     fill_bytes_per_second: form.number("fill_bytes_per_second", MIB),
     tags: form.list("tags"),
     protected: form.flag("protected"),
@@ -74,8 +85,11 @@ async function create(project: string, form: Entries): Promise<string> {
 export function InstanceCreate() {
   const { home: project, can } = useSession();
   const [, navigate] = useLocation();
-  const [wish, setWish] = useState<Wish>({ count: 1 });
-  const [hasView, setHasView] = useState(false);
+  const [url] = useUrl();
+  const kind = oneOf(instanceKindValues, url.kind) ?? "metal";
+  const [wish, setWish] = useState<Wish>({ kind, count: 1 });
+  const [needsImage, setNeedsImage] = useState(kind !== "vm" || !url.snapshot);
+  const isVm = wish.kind === "vm";
   return (
     <Page title="Create an instance" under="Instances">
       <div className="with-aside">
@@ -86,29 +100,53 @@ export function InstanceCreate() {
             after={(path) => navigate(path)}
             changed={(form) => {
               setWish(wishOf(form));
-              setHasView(form.text("view") !== "");
+              setNeedsImage(!form.text(form.raw("kind") === "vm" ? "snapshot" : "view"));
             }}
           >
             <div className="pair">
               <Input name="name" label="Name" required />
+              <Select
+                name="kind"
+                label="Kind"
+                choices={[
+                  ["metal", "A server"],
+                  ["vm", "A VM"],
+                ]}
+                defaultValue={kind}
+              />
               <Input name="count" label="How many" type="number" min={1} defaultValue={1} />
             </div>
-            {!hasView && <ImageChoice project={project} />}
+            {isVm && <SnapshotChoice project={project} chosen={url.snapshot} />}
+            {needsImage && <ImageChoice project={project} />}
             <FlavorChoice project={project} />
             <KeyChoice project={project} hint="With none ticked, all." />
             <NetworkChoice project={project} />
             <Lines name="user_data" label="User data" placeholder="#cloud-config" />
-            <Check
-              name="encrypt"
-              label="Encrypt its disk"
-              hint="The VMM stays beneath the OS, and keeps the node's boot NIC."
-            />
-            <Check name="require_trust" label="Take only a trusted node" />
+            {isVm ? (
+              <Equipment project={project} />
+            ) : (
+              <>
+                <Check
+                  name="encrypt"
+                  label="Encrypt its disk"
+                  hint="The VMM stays beneath the OS, and keeps the node's boot NIC."
+                />
+                <Check name="require_trust" label="Take only a trusted node" />
+              </>
+            )}
             <More title="Placement">
               <div className="pair">
                 <Input name="zone" label="Zone" />
-                <Input name="node_tags" label="Node tags" />
-                {can("operator") && <Input name="node" label="This very node" />}
+                <Input name="node_tags" label={isVm ? "Host tags" : "Node tags"} />
+                {can("operator") &&
+                  (isVm ? (
+                    <>
+                      <Input name="host" label="This very host" />
+                      <Input name="disk_host" label="Its disk's host" />
+                    </>
+                  ) : (
+                    <Input name="node" label="This very node" />
+                  ))}
               </div>
               <div className="pair">
                 <Input name="spread.group" label="Spread group" />
@@ -117,11 +155,19 @@ export function InstanceCreate() {
               </div>
             </More>
             <More title="Advanced">
-              <div className="pair">
-                <Select name="method" label="Method" choices={METHODS} />
-                <FillRate />
-              </div>
-              <Input name="view" label="Root view" hint="In place of an image. It uses no disk." />
+              {!isVm && (
+                <>
+                  <div className="pair">
+                    <Select name="method" label="Method" choices={METHODS} />
+                    <FillRate />
+                  </div>
+                  <Input
+                    name="view"
+                    label="Root view"
+                    hint="In place of an image. It uses no disk."
+                  />
+                </>
+              )}
               <Input name="addresses" label="Reserved addresses" />
               <Input name="tags" label="Tags" />
               <Check name="protected" label="Protect it from delete and reinstall" />
@@ -134,6 +180,14 @@ export function InstanceCreate() {
   );
 }
 
+function Equipment({ project }: { project: string }) {
+  return (
+    <Loaded query={useEquipment(project)}>
+      {(choices) => <EquipmentFields choices={choices} />}
+    </Loaded>
+  );
+}
+
 function Room({ project, wish: { count, ...wish } }: { project: string; wish: Wish }) {
   const capacity = useApi(["capacity", project, wish], () =>
     api.GET("/capacity", { params: { query: { project, ...wish } } }),
@@ -143,17 +197,20 @@ function Room({ project, wish: { count, ...wish } }: { project: string; wish: Wi
   );
   const quota = quotas.data?.quotas.find(({ name }) => name === "instances");
   const free = capacity.data?.free_nodes;
+  const isVm = wish.kind === "vm";
   const left = quota && (quota.limit === null ? Infinity : Math.max(0, quota.limit - quota.used));
   return (
     <Card title="Room for it">
       <Numbers
         numbers={{
-          "Free nodes": free,
+          [isVm ? "Hosts with room" : "Free nodes"]: free,
           "Quota left": left === Infinity ? "No limit" : left,
         }}
       />
+      <Notice tone="warn">{isVm && free === 0 && "No host meets these wishes."}</Notice>
       <Notice tone="warn">
-        {free !== undefined &&
+        {!isVm &&
+          free !== undefined &&
           free < count &&
           `${free ? "Too few free nodes meet" : "No free node meets"} these wishes.`}
       </Notice>
@@ -165,7 +222,11 @@ function Room({ project, wish: { count, ...wish } }: { project: string; wish: Wi
           <Table
             label="filters"
             rows={filters}
-            columns={{ Description: (row) => row.description, Nodes: (row) => row.nodes }}
+            columns={{
+              Description: (row) => row.description,
+              Nodes: !isVm && ((row) => row.nodes),
+              Hosts: isVm && ((row) => row.nodes),
+            }}
           />
         )}
       </Loaded>

@@ -1,14 +1,15 @@
 import { api } from "../../api/client";
 import { useApi, whole } from "../../api/queries";
-import { Boxes, Check, Input, Select } from "../../ui/fields";
-import { MIB } from "../../ui/format";
+import { Boxes, Check, RateInput, Select } from "../../ui/fields";
 import { Loaded } from "../../ui/page";
 
 export const METHODS = ["auto", "stream", "direct"] as const;
 
 export const FORCE = <Check name="force" label="Cut the power without asking the OS first" />;
 
-function useNames(path: "/flavors" | "/ssh-keys" | "/networks", project: string) {
+type Named = "/flavors" | "/ssh-keys" | "/networks" | "/hosts" | "/services" | "/policies";
+
+export function useNames(path: Named, project?: string) {
   return useApi(["names", path, project], async () => {
     const all = await whole<{ name: string }>((query) =>
       api.GET(path, { params: { query: { ...query, project } } }),
@@ -49,14 +50,5 @@ export function NetworkChoice({ project }: { project: string }) {
 }
 
 export function FillRate({ bytes }: { bytes?: number | null }) {
-  return (
-    <Input
-      name="fill_bytes_per_second"
-      label="Background copy, MiB/s"
-      type="number"
-      step="any"
-      placeholder="No limit"
-      defaultValue={bytes ? bytes / MIB : ""}
-    />
-  );
+  return <RateInput name="fill_bytes_per_second" label="Background copy" bytes={bytes} />;
 }

@@ -1,7 +1,8 @@
 import { Link } from "wouter";
 import { api, type Schemas } from "../../api/client";
-import { instancePhaseValues, instanceStateValues } from "../../api/schema";
+import { instanceKindValues, instancePhaseValues, instanceStateValues } from "../../api/schema";
 import { useSession } from "../../shell/session";
+import { size } from "../../ui/format";
 import { Page } from "../../ui/page";
 import { ChoiceFilter, PagedTable, TextFilter, usePage } from "../../ui/table";
 import { oneOf, useUrl } from "../../ui/url";
@@ -13,7 +14,8 @@ export type Instance = Schemas["InstanceOut"];
 
 const SORTS = ["name", "-name", "state", "-state", "created_at", "-created_at"] as const;
 
-export function Fill({ instance: { progress, encryption } }: { instance: Instance }) {
+export function Fill({ instance: { progress, encryption, vm } }: { instance: Instance }) {
+  if (vm) return size(vm.disk_bytes);
   if (encryption?.conversion) {
     const { converted_bytes = 0, total_bytes = 0 } = encryption.progress ?? {};
     return <Progress label="Converted" done={converted_bytes} total={total_bytes} />;
@@ -29,6 +31,7 @@ export function InstanceList() {
   const { can, project } = useSession();
   const [url] = useUrl();
   const filters = {
+    kind: oneOf(instanceKindValues, url.kind),
     state: oneOf(instanceStateValues, url.state),
     phase: oneOf(instancePhaseValues, url.phase),
     sort: oneOf(SORTS, url.sort),
@@ -36,6 +39,7 @@ export function InstanceList() {
     image: url.image,
     tag: url.tag,
     node: url.node,
+    host: url.host,
     flavor: url.flavor,
     zone: url.zone,
     spread_group: url.spread_group,
@@ -58,12 +62,14 @@ export function InstanceList() {
     >
       <div className="row filters">
         <TextFilter />
+        <ChoiceFilter name="kind" label="Kind" choices={instanceKindValues} />
         <ChoiceFilter name="state" label="State" choices={instanceStateValues} />
         <ChoiceFilter name="phase" label="Phase" choices={instancePhaseValues} />
         <ChoiceFilter name="attention" label="In trouble" choices={["yes"]} />
         <TextFilter name="image" label="Image" />
         <TextFilter name="tag" label="Tag" />
         <TextFilter name="node" label="Node" />
+        <TextFilter name="host" label="Host" />
         <TextFilter name="flavor" label="Flavor" />
         <TextFilter name="zone" label="Zone" />
         <TextFilter name="spread_group" label="Spread group" />
@@ -81,7 +87,7 @@ export function InstanceList() {
           Disk: (row) => <Fill instance={row} />,
           Address: (row) => row.addresses[0] && <code>{row.addresses[0].address}</code>,
           Image: imageOf,
-          Node: (row) => row.node,
+          "Node or host": (row) => row.vm?.host ?? row.node,
           Tags: (row) => row.tags.join(", "),
           Created: (row) => <When at={row.created_at} />,
         }}

@@ -8,6 +8,9 @@ import { Card, Empty, Loaded, Notice, Page, Tabs } from "../../ui/page";
 import { Timeline } from "../../ui/timeline";
 import { Copyable, Facts, State, When } from "../../ui/values";
 import { imageOf } from "../images/image-choice";
+import { Machine } from "../vms/machine";
+import { Qos } from "../vms/qos";
+import { SnapshotsOf } from "../vms/snapshots";
 import { isMoving } from "./disk-work";
 import { Encryption } from "./encryption";
 import { InstanceActions } from "./instance-actions";
@@ -22,7 +25,8 @@ export function InstanceView({ id }: { id: string }) {
   const query = useApi(
     ["instance", id],
     () => api.GET("/instances/{instance}", { params: { path: { instance: id } } }),
-    (instance) => isMoving(instance) && 1,
+    // No event announces a VM's measurement, or what it writes.
+    (instance) => (isMoving(instance) ? 1 : instance.vm !== null && instance.power === "on" && 3),
   );
   return (
     <Loaded query={query}>
@@ -47,12 +51,19 @@ export function InstanceView({ id }: { id: string }) {
             tabs={{
               Summary: (
                 <>
-                  <Phases instance={instance} />
-                  <Encryption instance={instance} />
-                  <Streaming instance={instance} />
+                  {instance.vm && <Machine instance={instance} vm={instance.vm} />}
+                  {instance.kind === "metal" && (
+                    <>
+                      <Phases instance={instance} />
+                      <Encryption instance={instance} />
+                      <Streaming instance={instance} />
+                    </>
+                  )}
                   <Details instance={instance} />
                 </>
               ),
+              Snapshots: !!instance.vm && <SnapshotsOf instance={instance} />,
+              QoS: !!instance.vm && <Qos instance={instance} />,
               Timeline: <Timeline id={instance.id} />,
               Terminal: can("member", instance.project) && (
                 <Suspense fallback={<Empty>Loading…</Empty>}>
@@ -112,15 +123,17 @@ function Details({ instance }: { instance: Instance }) {
             Image: instance.image_id && (
               <Link href={`/images/${instance.image_id}`}>{imageOf(instance)}</Link>
             ),
-            "Root view": instance.view,
-            Capture: instance.capture && captured(instance.capture),
-            Method: instance.method && `${words(instance.method)}. ${instance.method_reason}`,
-            Node: node && can("operator") ? <Link href={`/nodes/${node}`}>{node}</Link> : node,
+            ...(instance.kind === "metal" && {
+              "Root view": instance.view,
+              Capture: instance.capture && captured(instance.capture),
+              Method: instance.method && `${words(instance.method)}. ${instance.method_reason}`,
+              Node: node && can("operator") ? <Link href={`/nodes/${node}`}>{node}</Link> : node,
+              "Requires trust": instance.require_trust ? "yes" : "no",
+            }),
             Power: instance.power,
             Place: [instance.zone, instance.rack].filter(Boolean).join(", "),
             Flavor: instance.flavor,
             Spread: spread && `${spread.group}, by ${spread.by}`,
-            "Requires trust": instance.require_trust ? "yes" : "no",
             Created: <When at={instance.created_at} />,
           }}
         />

@@ -70,6 +70,8 @@ export function MountView({ id }: { id: string }) {
 
 function Instructions({ mount: { protocol, source, options, socket, host } }: { mount: Mount }) {
   const [shown, setShown] = useState(false);
+  if (protocol === "link")
+    return <p>A file service serves it to its VM, which mounts it by its tag.</p>;
   if (protocol !== "nfs") {
     return socket ? (
       <>
