@@ -9,6 +9,7 @@ action_groups:
     - branch_acl
     - file_acl
     - flavor
+    - host
     - image
     - instance
     - membership
@@ -16,10 +17,14 @@ action_groups:
     - network
     - node
     - node_import
+    - policy
     - project
+    - qos
     - quota
     - resource_info
     - rollout
+    - service
+    - snapshot
     - ssh_key
     - token
     - view

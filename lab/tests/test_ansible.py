@@ -4,43 +4,16 @@ import json
 
 import pytest
 from outside import belongings
-from outside.ansible import Ansible
+from outside.ansible import Ansible, converge
 from outside.site import imported, small
 
 from falsework_lab import images
 from falsework_lab.services import FILE_HOST
 
-# Two writes that only ask: a dry run, and a preview.
-QUESTIONS = {"import_nodes", "preview_rollout"}
-
 
 @pytest.fixture
 def ansible(site, tmp_path):
     return Ansible(site.lab, tmp_path)
-
-
-def converge(ansible, tasks, secrets=()):
-    """Each task would change something, then does, and then has nothing to do."""
-
-    def run(*options):
-        latest = ansible.lab.api.get("audit-entries", limit=1)["items"][0]["id"]
-        results = ansible.tasks(tasks, "--diff", "-vvv", *options)
-        assert not [secret for secret in secrets if secret in ansible.output]
-        writes = set()
-        for entry in ansible.lab.api.list("audit-entries"):
-            if entry["id"] == latest:
-                break
-            writes.add(entry["operation"])
-        changed = [task for task, it in zip(tasks, results, strict=True) if it["changed"]]
-        return results, changed, writes - QUESTIONS
-
-    results, changed, writes = run("--check")
-    assert (changed, writes) == (tasks, set())
-    assert all(result["diff"]["before"] != result["diff"]["after"] for result in results)
-    results, changed, writes = run()
-    assert changed == tasks
-    assert run()[1:] == ([], set())
-    return {module: it.get(module, it) for (module, _), it in zip(tasks, results, strict=True)}
 
 
 @pytest.mark.long
@@ -188,6 +161,7 @@ def test_instances_their_rollout_and_their_inventory(site, ansible, tmp_path):
     text = (tmp_path / "hosts.json").read_text()
     inventory = json.loads(text, object_hook=lambda it: it.get("__ansible_unsafe", it))
     groups = {"project_default", f"zone_{zone}", "tag_web_tier", "tag_a", "phase_initializing"}
+    groups.add("kind_metal")
     assert set(inventory["all"]["children"]) == {
         "ungrouped",
         "falsework",

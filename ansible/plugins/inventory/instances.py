@@ -10,6 +10,8 @@ description:
   - Without a project, it lists every instance that the caller may see.
   - Each host is in C(falsework), C(project_NAME), C(rack_NAME), C(zone_NAME), C(tag_NAME)
     and C(phase_NAME). Characters that no group's name may have become underscores.
+  - A server is in C(kind_metal). A VM is in C(kind_vm), in C(host_NAME) for the host that runs it,
+    and in C(service_NAME) for each service that it uses.
   - It is in C(encrypted) if its disk is encrypted or on its way there, and in C(requires_trust)
     if it takes only a trusted node.
   - C(ansible_host) is the instance's first address, and C(falsework_instance) the API's object.
@@ -107,7 +109,10 @@ def _groups(instance: Json) -> Iterator[str]:
         yield "encrypted"
     if instance["require_trust"]:
         yield "requires_trust"
-    labels = [(field, instance[field]) for field in ("project", "rack", "zone", "phase")]
+    labels = [(field, instance[field]) for field in ("project", "kind", "rack", "zone", "phase")]
+    if vm := instance["vm"]:
+        services = [vm["network_service"], *(view["service"] for view in vm["views"])]
+        labels += [("host", vm["host"]), *(("service", service) for service in services)]
     for prefix, label in labels + [("tag", tag) for tag in instance["tags"]]:
         if label:
             yield re.sub(r"\W", "_", f"{prefix}_{label}")

@@ -60,6 +60,10 @@ class Resource(Task):
         wish = self.given(*self.changeable, *self.fixed)
         return {name: value for name, value in wish.items() if not self.has(found, name, value)}
 
+    def held(self, found: Json, name: str) -> Any:
+        """What a diff shows as an option's old value."""
+        return found.get(name)
+
     def has(self, found: Json, name: str, value: Any) -> bool:
         if name in self.unordered:
             return set(found[name]) == set(value)
@@ -110,7 +114,7 @@ class Resource(Task):
         if not changes:
             return found
         updated = found if self.module.check_mode else self.update(found, changes)
-        before = {name: found.get(name) for name in changes}
+        before = {name: self.held(found, name) for name in changes}
         self.note_change(self._shown(before, "(hidden)"), self._shown(changes, "(changed)"))
         return updated
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,9 @@ class Refusal(Exception):
 class Task:
     """One run of a module. `result` is reported whether `work` returns or raises."""
 
+    clearable: Collection[str] = ()
+    """Options in which an empty text, or 0, stands for the API's null."""
+
     def __init__(self, module: AnsibleModule) -> None:
         self.module = module
         self.params: Json = module.params
@@ -57,7 +60,8 @@ class Task:
         raise NotImplementedError
 
     def given(self, *names: str) -> Json:
-        return dict(without_none({name: self.params[name] for name in names}))
+        wish = without_none({name: self.params[name] for name in names})
+        return {name: it or None if name in self.clearable else it for name, it in wish.items()}
 
     def get(self, *path: str) -> Json | None:
         try:
@@ -66,6 +70,13 @@ class Task:
             if error.code == "not-found":
                 return None
             raise
+
+    def is_same(self, collection: str, one: str | None, other: str | None) -> bool:
+        """Whether two names or ids mean one resource, or both mean none."""
+        if one == other or not (one and other):
+            return one == other
+        found = self.get(collection, one)
+        return bool(found and other in (found["id"], found["name"]))
 
     @cached_property
     def project(self) -> str:

@@ -3,12 +3,14 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: instance
-short_description: Manage an instance
+short_description: Manage an instance, which is a server or a VM
 version_added: 0.1.0
 author: The Falsework authors (!UNKNOWN)
 description:
   - O(user_data) and the SSH keys are used when an OS is installed, and are never compared. Nor
-    are the options that choose the node, the networks and the view.
+    are the options that choose the node, the networks, the root view and the snapshot.
+  - A change of a VM's O(flavor), O(views), O(network_service) or O(host) stops it and starts it
+    again, with its disk. Those steps are always waited for.
 extends_documentation_fragment:
   - falsework.cloud.api
   - falsework.cloud.api.module
@@ -17,9 +19,41 @@ options:
     description: Its name.
     type: str
     required: true
+  kind:
+    description: By default a new one is V(metal). It cannot change.
+    type: str
+    choices: [metal, vm]
   image:
     description: A name, an id or C(NAME@N). Needed to create the instance, unless it has a
-      O(view). Without C(@N), any version of the image will do.
+      O(view) or a O(snapshot). Without C(@N), any version of the image will do.
+    type: str
+  snapshot:
+    description: In place of O(image), a snapshot for a VM to be a clone of.
+    type: str
+  views:
+    description: All of a VM's views, in any order. By default a clone gets forks of its snapshot's.
+    type: list
+    elements: dict
+    suboptions:
+      view:
+        description: By name or id.
+        type: str
+        required: true
+      tag:
+        description: What the guest mounts. By default the view's name.
+        type: str
+      service:
+        description: A file service. Without one, its host serves it by virtio-fs.
+        type: str
+  network_service:
+    description: A service that has a VM's network stack and its card, or empty for none.
+    type: str
+  host:
+    description: A VM's host. For operators.
+    type: str
+  disk_host:
+    description: The host of a VM's disk, which moves under the running guest. Without it, the disk
+      follows O(host). For operators.
     type: str
   view:
     description: In place of O(image), a view to boot and to have as its root. It uses no disk.
@@ -49,13 +83,13 @@ options:
     type: list
     elements: str
   flavor:
-    description: The least that the node must have.
+    description: The least that the node must have, or the size of a VM, whose disk never shrinks.
     type: str
   zone:
-    description: The zone of the node.
+    description: The zone of the node or host.
     type: str
   node_tags:
-    description: The node must have them all.
+    description: The node or host must have them all.
     type: list
     elements: str
   node:
@@ -109,7 +143,7 @@ options:
     description: Whether the API refuses to delete or reinstall it.
     type: bool
   force:
-    description: Whether a stop, a reinstall or a conversion cuts the power without asking the OS.
+    description: Whether whatever stops it cuts the power without asking the OS.
     type: bool
     default: false
   wait_for:
@@ -143,6 +177,14 @@ EXAMPLES = """
     name: web
     encrypted: true
     wait_for: encrypted
+
+- name: Start a VM that gets its files from a service
+  falsework.cloud.instance:
+    name: wiki
+    kind: vm
+    image: debian
+    views:
+      - {view: wiki, service: files}
 """
 
 RETURN = """
@@ -154,6 +196,7 @@ instance:
 
 from typing import Any
 
+from ..module_utils import vms
 from ..module_utils.api import Json
 from ..module_utils.images import means_version
 from ..module_utils.resource import Resource
@@ -161,14 +204,31 @@ from ..module_utils.task import Refusal
 
 SEED = ("user_data", "ssh_keys", "public_keys", "method")
 VIEW = ("view", "kernel", "initrd", "kernel_arguments")
-PASSING = ("scheduling", "deploying", "stopping", "starting", "rebooting", "reinstalling")
+PASSING = (
+    *("scheduling", "deploying", "stopping", "starting", "rebooting", "reinstalling"),
+    *vms.ERRANDS,
+)
 UNSETTLED = ("streaming", "devirtualizing", "encrypting", "decrypting")
 LAST_PHASE = {True: "encrypted", False: "bare-metal"}
 """By whether the instance is encrypted."""
 
 OPTIONS = {
     "name": {"type": "str", "required": True},
+    "kind": {"type": "str", "choices": ["metal", "vm"]},
     "image": {"type": "str"},
+    "snapshot": {"type": "str"},
+    "views": {
+        "type": "list",
+        "elements": "dict",
+        "options": {
+            "view": {"type": "str", "required": True},
+            "tag": {"type": "str"},
+            "service": {"type": "str"},
+        },
+    },
+    "network_service": {"type": "str"},
+    "host": {"type": "str"},
+    "disk_host": {"type": "str"},
     **{name: {"type": "str"} for name in VIEW},
     "reinstall": {"type": "bool", "default": False},
     "user_data": {"type": "str", "no_log": True},
@@ -211,12 +271,13 @@ OPTIONS = {
 
 class Instance(Resource):
     noun, collection = "instance", "instances"
-    changeable = ("image", "tags", "protected", "fill_bytes_per_second", "encrypted")
-    fixed = ("require_trust",)
+    changeable = ("image", "tags", "protected", "fill_bytes_per_second", "encrypted", *vms.FITTINGS)
+    fixed = ("kind", "require_trust")
+    clearable = ("fill_bytes_per_second", "network_service")
     initial = (
         *SEED,
         *VIEW,
-        "flavor",
+        "snapshot",
         "zone",
         "node_tags",
         "node",
@@ -231,19 +292,28 @@ class Instance(Resource):
         wanted, mark = self.params["encrypted"], self.params["wait_for"]
         if wanted is not None and mark == LAST_PHASE[not wanted]:
             raise Refusal(f"With encrypted: {str(wanted).lower()}, it would never be {mark}.")
+        if self.params["kind"] == "vm" and mark in LAST_PHASE.values():
+            raise Refusal(f"A VM would never be {mark}.")
         super().work()
+
+    def held(self, found: Json, name: str) -> Any:
+        return (found["vm"] or {}).get(name, found.get(name))
 
     def has(self, found: Json, name: str, value: Any) -> bool:
         if name == "image":
             return means_version(self, value, found["image_id"], found)
-        if name == "fill_bytes_per_second":
-            return bool(value == (found[name] or 0))
+        if name in vms.FITTINGS and found["vm"]:
+            return vms.is_fitted(self, name, value, self.held(found, name))
+        if name in vms.FITTINGS:
+            return name == "flavor" or not value
         return super().has(found, name, value)
 
     def differences(self, found: Json) -> Json:
         if found["state"] == "deleting":
             raise Refusal(f"{found['name']} is being deleted.")
         changes = super().differences(found)
+        if not found["vm"] and (unfit := sorted(changes.keys() & set(vms.FITTINGS))):
+            raise Refusal(f"{found['name']} is not a VM, so it has no {' or '.join(unfit)}.")
         if "image" in changes and found["view"]:
             raise Refusal(f"{found['name']} has a view as its root, and takes no image.")
         if "image" in changes and not self.params["reinstall"]:
@@ -262,12 +332,14 @@ class Instance(Resource):
 
     def create(self, wish: Json) -> Json:
         wish = {"encrypt" if name == "encrypted" else name: value for name, value in wish.items()}
-        return super().create(_with_null_rate(wish))
+        return super().create(wish)
 
     def update(self, found: Json, changes: Json) -> Json:
         """A conversion is left to `settle`, since the instance may have to be started first."""
-        names = changes.keys() - {"image", "encrypted"}
-        settings = _with_null_rate({name: changes[name] for name in names})
+        names = changes.keys() - {"image", "encrypted", *vms.FITTINGS}
+        settings = {name: changes[name] for name in names}
+        if fittings := {name: changes[name] for name in vms.FITTINGS if name in changes}:
+            vms.refit(self, fittings)
         if "image" in changes:
             if settings.get("protected") is False:
                 super().update(found, {"protected": False})
@@ -280,6 +352,10 @@ class Instance(Resource):
 
     def settle(self, found: Json) -> None:
         goal, is_live = self.params["state"], not self.module.check_mode
+        # Only its end shows whether a VM that is being moved or snapshotted is stopped.
+        if is_live and goal != "present" and found["state"] in vms.ERRANDS:
+            self.wait(f"{found['name']} to come to rest", lambda: self._has_reached("rest"))
+            found = self.result[self.noun]
         # An OS that has powered itself off is still `running`, but can be started.
         is_off = found["state"] == "running" and "start" in found["actions"] and goal == "running"
         heading = "stopped" if is_off or _is_stopped(found) else "running"
@@ -324,6 +400,8 @@ class Instance(Resource):
         instance = self.refresh()
         if instance["state"] == "failed":
             raise Refusal(f"{instance['name']} failed: {instance['error']['message']}")
+        if instance["vm"] and mark in LAST_PHASE.values():
+            raise Refusal(f"{instance['name']} is a VM, so it will never be {mark}.")
         if mark == LAST_PHASE[not instance["encrypted"]]:
             course = "stays encrypted" if instance["encrypted"] else "is not being encrypted"
             raise Refusal(f"{instance['name']} {course}, so it will never be {mark}.")
@@ -336,11 +414,6 @@ class Instance(Resource):
 
 def _is_stopped(instance: Json) -> bool:
     return instance["state"] in ("stopping", "stopped")
-
-
-def _with_null_rate(values: Json) -> Json:
-    is_unlimited = values.get("fill_bytes_per_second") == 0
-    return values | {"fill_bytes_per_second": None} if is_unlimited else values
 
 
 def main() -> None:

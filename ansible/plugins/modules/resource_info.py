@@ -17,8 +17,8 @@ options:
     type: str
     required: true
     choices:
-      [addresses, branches, file-hosts, flavors, images, instances, mounts, networks, nodes,
-       projects, rollouts, ssh-keys, tokens, views]
+      [addresses, branches, file-hosts, flavors, hosts, images, instances, mounts, networks, nodes,
+       policies, projects, rollouts, services, snapshots, ssh-keys, tokens, views]
   name:
     description: Only those with this very name.
     type: str
@@ -56,13 +56,17 @@ OPTIONS = {
             "branches",
             "file-hosts",
             "flavors",
+            "hosts",
             "images",
             "instances",
             "mounts",
             "networks",
             "nodes",
+            "policies",
             "projects",
             "rollouts",
+            "services",
+            "snapshots",
             "ssh-keys",
             "tokens",
             "views",

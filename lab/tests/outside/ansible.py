@@ -7,6 +7,8 @@ import subprocess
 from falsework_lab import programs
 
 BUILD = programs.REPOSITORY / "build"
+# Two writes that only ask: a dry run, and a preview.
+QUESTIONS = {"import_nodes", "preview_rollout"}
 
 
 class Ansible:
@@ -57,3 +59,27 @@ class Ansible:
         (self.folder / "play.yml").write_text(json.dumps([play], default=str))
         self.run("playbook", "play.yml", *options)
         return json.loads((self.folder / "results").read_text())
+
+
+def converge(ansible, tasks, secrets=()):
+    """Each task would change something, then does, and then has nothing to do."""
+
+    def run(*options):
+        latest = ansible.lab.api.get("audit-entries", limit=1)["items"][0]["id"]
+        results = ansible.tasks(tasks, "--diff", "-vvv", *options)
+        assert not [secret for secret in secrets if secret in ansible.output]
+        writes = set()
+        for entry in ansible.lab.api.list("audit-entries"):
+            if entry["id"] == latest:
+                break
+            writes.add(entry["operation"])
+        changed = [task for task, it in zip(tasks, results, strict=True) if it["changed"]]
+        return results, changed, writes - QUESTIONS
+
+    results, changed, writes = run("--check")
+    assert (changed, writes) == (tasks, set())
+    assert all(result["diff"]["before"] != result["diff"]["after"] for result in results)
+    results, changed, writes = run()
+    assert changed == tasks
+    assert run()[1:] == ([], set())
+    return {module: it.get(module, it) for (module, _), it in zip(tasks, results, strict=True)}
