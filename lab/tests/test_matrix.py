@@ -1,14 +1,16 @@
 """Few boots on unusual servers, each with as much as fits. docs/hardware.md has the table."""
 
+import contextlib
 import hashlib
 import json
+import mmap
 import random
 import re
 import struct
 import time
 
 import pytest
-from outside import debugger, neighbours, tiny
+from outside import copy_engine, debugger, neighbours, releases, tiny
 from outside.disks import MIB, SECTOR, RawDisk
 from outside.server import DEADLINE
 from outside.site import HELD, small
@@ -32,6 +34,7 @@ FIO = (
     " --verify_pattern=%o --verify_backlog=32 --verify_fatal=1 --verify_state_save=0"
     " --time_based --runtime=2h"
 )
+BAD_OFFSET = 400 * MIB
 OUTAGE_SECONDS = 45
 POWER_CUTS = 20
 
@@ -116,6 +119,41 @@ def bounce_a_cpu(server):
     assert all(server.svm())
 
 
+def read_the_bad_sector(server):
+    """Returns the kernel's log."""
+    read = f"dd if={tiny.device(server)} of=/dev/null bs=512 count=1 iflag=direct"
+    server.sh(f"! {read} skip={BAD_OFFSET // 512} && {read} skip={BAD_OFFSET // 512 + 8}")
+    return server.sh("dmesg")
+
+
+@contextlib.contextmanager
+def damaged_in_the_store(lab, data):
+    def invert(path, at):
+        with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as pack:
+            pack[at] ^= 0xFF
+
+    files = (path for path in lab.plan.state("store").rglob("*") if path.is_file())
+    ((path, at),) = ((it, at) for it in files if (at := it.read_bytes().find(data)) >= 0)
+    invert(path, at)
+    try:
+        yield
+    finally:
+        invert(path, at)
+
+
+def check_that_no_device_reaches_the_vmm(server):
+    text = b"the VMM has stopped"
+    in_vmm = copy_engine.find_in_reserved_memory(server, text)
+    in_guest = int(server.sh("sed -n 's/ACPI20=//p' /sys/firmware/efi/systab"), 16)
+
+    def copy(source, target):
+        return copy_engine.copy(server, source, target, len(text))
+
+    assert copy(in_guest, copy_engine.SPARE).startswith(b"RSD PTR ")
+    assert copy(in_vmm, copy_engine.SPARE) != text
+    assert copy(in_guest, in_vmm) == text
+
+
 def leave(server):
     """Lets the fill end, and the VMM go."""
     boot_id = server.boot_id()
@@ -133,6 +171,12 @@ def ask_qemu(server, command):
         return monitor.human(command)
 
 
+def has_five_levels(server):
+    """A CPU that is caught in the VMM has four."""
+    controls = re.findall(r"CR4=(\w+)", ask_qemu(server, "info registers -a"))
+    return any(int(control, 16) & CR4_FIVE_LEVELS for control in controls)
+
+
 def test_a_large_server_with_nvme_and_virtio(site, noisy):
     disks = (
         # One too few for four CPUs and the VMM.
@@ -142,7 +186,12 @@ def test_a_large_server_with_nvme_and_virtio(site, noisy):
         Disk(size_bytes=64 * MIB),
     )
     hardware = Hardware(
-        cpus=4, memory_mib=5 * GIB // MIB, five_levels=True, nic="virtio", disks=disks
+        cpus=4,
+        memory_mib=5 * GIB // MIB,
+        five_levels=True,
+        nic="virtio",
+        multi_port=True,
+        disks=disks,
     )
     node = site.lab.rack(hardware)
     site.lab.enrol(node, root_disk={"size_bytes": 3 * TIB})
@@ -153,8 +202,7 @@ def test_a_large_server_with_nvme_and_virtio(site, noisy):
 
     assert server.sh("cat /sys/class/net/eth*/address") == node.mac(1)
     assert server.svm() == [True] * 4
-    controls = re.findall(r"CR4=(\w+)", ask_qemu(server, "info registers -a"))
-    assert all(int(control, 16) & CR4_FIVE_LEVELS for control in controls)
+    wait_for("a CPU to be seen with five levels", lambda: has_five_levels(server), DEADLINE)
     assert int(server.sh("awk '/MemTotal/ { print $2 }' /proc/meminfo")) > 4 * GIB // 1024
     assert "3/0/0 default/read/poll queues" in server.sh("dmesg")
     assert "MSI" in server.sh("grep nvme.q3 /proc/interrupts")
@@ -185,15 +233,17 @@ def test_a_large_server_with_nvme_and_virtio(site, noisy):
     assert [other.digest() for other in others] == digests
 
 
-def test_encrypted_nvme_with_large_sectors(site, noisy, tmp_path):
+def test_encrypted_nvme_with_large_sectors_behind_an_iommu(site, noisy, tmp_path):
     disk = Disk(size_bytes=256 * MIB, controller="nvme", sector_size=4096)
-    node = site.add_node(Hardware(cpus=2, memory_mib=512, disks=(disk,), tpm=True))
+    fenced = {"tpm": True, "iommu": True, "copy_engine": True}
+    node = site.add_node(Hardware(cpus=2, memory_mib=512, disks=(disk,), **fenced))
     image = tiny.with_large_sectors(noisy, tmp_path / "large-sectors.raw")
     server = site.deploy(node, "--encrypt", *HELD, image=image)
     assert server.wait_until("running")["phase"] == "encrypting"
     assert server.sh(f"blockdev --getss {tiny.device(server)}") == "4096"
     files = tiny.write_file(server, "/root/early")
     written = zero_and_discard(server)
+    check_that_no_device_reaches_the_vmm(server)
 
     server.cut_power()
     assert tiny.read_files(server, files) == files
@@ -218,7 +268,7 @@ def test_encrypted_nvme_with_large_sectors(site, noisy, tmp_path):
 
 
 def test_eight_cpus_and_a_large_sata_disk_on_a_tagged_vlan(site, noisy):
-    node = site.lab.rack(small(disk_mib=3 * TIB // MIB, cpus=8, vlan=70))
+    node = site.lab.rack(small(disk_mib=3 * TIB // MIB, cpus=8, vlan=70, bad_offset=BAD_OFFSET))
     with neighbours.trunk(site.lab, node):
         site.lab.enrol(node, boot_method="virtual-media")
         server = site.deploy(node, *HELD, image=noisy)
@@ -226,6 +276,11 @@ def test_eight_cpus_and_a_large_sata_disk_on_a_tagged_vlan(site, noisy):
         files = tiny.write_file(server, "/root/early")
         assert server.svm() == [True] * 8
         write_far_out(server)
+        # QEMU does not signal the failure of a queued command.
+        depth = "/sys/block/sda/device/queue_depth"
+        server.sh(f"echo 1 >{depth}")
+        assert "error: { ABRT }" in read_the_bad_sector(server)
+        server.sh(f"echo 32 >{depth}")
 
         start_fio(server)
         bounce_a_cpu(server)
@@ -236,14 +291,17 @@ def test_eight_cpus_and_a_large_sata_disk_on_a_tagged_vlan(site, noisy):
         assert int(server.sh(nmis)) == before + 1
         leave(server)
 
+    assert server.record["progress"]["refused_frames"] > 100
     written = stop_fio(server)
     tiny.check_disk(server, files)
     check_noise(server, server.disk, written)
 
 
 def test_nvme_outwaits_its_timeouts_until_a_second_server_takes_over(site, noisy):
-    server = site.deploy(site.add_node(small(controller="nvme", cpus=2)), *HELD, image=noisy)
+    node = site.add_node(small(controller="nvme", cpus=2, bad_offset=BAD_OFFSET))
+    server = site.deploy(node, *HELD, image=noisy)
     server.wait_until("running")
+    assert "critical medium error" in read_the_bad_sector(server)
     boot_id, device = server.boot_id(), tiny.partition(server, tiny.NOISE)
     # Linux would then use up its five retries within the outage, as by default in six minutes.
     server.sh(f"echo 2000 >/sys/block/{tiny.device(server).removeprefix('/dev/')}/queue/io_timeout")
@@ -254,10 +312,13 @@ def test_nvme_outwaits_its_timeouts_until_a_second_server_takes_over(site, noisy
     server.sh(f"setsid sh -c 'sleep 1; {read} >/tmp/part' >&- 2>&- &")
     time.sleep(OUTAGE_SECONDS)
 
-    with neighbours.second_aoe_server(site.lab):
+    start = server.image.partition(tiny.NOISE).start + 90 * MIB
+    expected, log = server.image.read(range(start, start + MIB)), site.lab.plan.log("second-aoe")
+    with contextlib.ExitStack() as stack:
+        with damaged_in_the_store(site.lab, expected[:BLOCK]):
+            stack.enter_context(neighbours.second_aoe_server(site.lab))
+            wait_for("the damage to be seen", lambda: "cannot be read" in log.read_text(), DEADLINE)
         data = server.sh("while pidof dd >/dev/null; do sleep 1; done; sha256sum /tmp/part")
-        start = server.image.partition(tiny.NOISE).start + 90 * MIB
-        expected = server.image.read(range(start, start + MIB))
         assert data.split()[0] == hashlib.sha256(expected).hexdigest()
         assert "timeout" in server.sh("dmesg")
         assert server.boot_id() == boot_id
@@ -280,6 +341,71 @@ def test_a_vmm_that_fails_says_why_and_a_reboot_goes_on_from_there(site):
     server.falsework("reboot", "--force", "--wait")
     assert tiny.read_files(server, files) == files
     leave(server)
+    tiny.check_disk(server, files)
+
+
+@pytest.mark.parametrize("written", [b"EFI PART", b"\x55\xaa"], ids=["gpt", "lba-0"])
+def test_a_power_cut_in_the_last_instants_of_the_copy(site, written):
+    server = site.deploy(site.add_node(small()), *HELD)
+    server.wait_until("running")
+    files = tiny.write_file(server, "/root/early")
+    # On a disk this slow, each step of the finish lasts long enough to be seen.
+    ask_qemu(server, "block_set_io_throttle disk0 0 0 0 0 0 10")
+    server.release_fill()
+
+    def has_begun():
+        return written in server.disk.read(range(510, 520))
+
+    with Monitor(server.node.qmp_socket) as monitor:
+        wait_for("the last steps", has_begun, DEADLINE, interval=0.002)
+        monitor.call("stop")
+    assert (server.disk.read(range(510, 512)) == b"\x55\xaa") == (written != b"EFI PART")
+    server.cut_power()
+
+    assert tiny.read_files(server, files) == files
+    server.wait_until("bare-metal")
+    server.wait_for_svm_off()
+    tiny.check_disk(server, files)
+
+
+def test_other_kernels_with_x2apic_and_a_controller_that_moves(site):
+    node = site.add_node(small(cpus=2, x2apic_qemu=releases.newer_qemu()))
+    server = site.deploy(node, *HELD, image=releases.two_kernels())
+    server.wait_until("running")
+
+    def look():
+        """The kernel's version, and where the disk controller's registers are."""
+        assert "x2apic" in server.sh("dmesg | grep 'APIC routing'")
+        assert server.svm() == [True, True]
+        (place,) = re.findall(
+            r"SATA controller.*?BAR5: .*? at (\w+)", ask_qemu(server, "info pci"), re.S
+        )
+        return server.sh("uname -r | cut -d. -f1,2"), place
+
+    version, first_place = look()
+    assert version == "6.12"
+    bounce_a_cpu(server)
+    files = tiny.write_file(server, "/root/early")
+
+    arguments = f"{releases.ARGUMENTS} loglevel=6 pci=resource_alignment=20@0000:00:1f.2"
+    server.sh("mount -o remount,ro /")
+    tiny.start(
+        server, "kexec", f"sleep 1 && guest-tool kexec /boot/linux /boot/initrd '{arguments}'"
+    )
+    wait_for("the older kernel", lambda: "Linux version 5.10" in server.console, DEADLINE)
+    version, second_place = look()
+    assert (version, second_place != first_place) == ("5.10", True)
+    assert tiny.read_files(server, files) == files
+    files |= tiny.write_file(server, "/root/late")
+    assert server.disk.unfilled_share(server.image) > 0.1
+
+    server.falsework("update", "--latency-bound", "20")
+    server.wait_for("to hold the bound", lambda it: it["progress"]["latency_bound_us"] == 20_000)
+    assert any(sample["guest_latency_us"] for sample in server.falsework("samples"))
+
+    server.sh("modprobe kvm_amd")
+    leave(server)
+    assert server.sh("guest-tool vm") == "42"
     tiny.check_disk(server, files)
 
 

@@ -278,11 +278,17 @@ def update(
     tags: Tags = None,
     protect: Annotated[bool | None, Option("--protect/--no-protect")] = None,
     fill_rate: FillRate = None,
+    latency_bound: Annotated[
+        int | None,
+        Option(
+            metavar="MS", help="The copy yields to keep the guest's mean disk latency within this."
+        ),
+    ] = None,
 ) -> None:
     """Rename, tag, protect or pace. The tags given replace the old ones; --tag '' removes them."""
     kept = [tag for tag in tags if tag] if tags else None
-    body = given(name=new_name, tags=kept, protected=protect) | _fill_rate(fill_rate)
-    instance = shell.api.patch("instances", name, json=body)
+    body = given(name=new_name, tags=kept, protected=protect, latency_bound_ms=latency_bound)
+    instance = shell.api.patch("instances", name, json=body | _fill_rate(fill_rate))
     shell.done(instance, f"Updated {instance['name']}.")
 
 
@@ -320,7 +326,8 @@ def capacity(
 def samples(shell: Shell, name: str) -> None:
     """List the VMM's reports on the fill, oldest first."""
     columns = ("filled_bytes", "bytes_per_second", "demand_reads", "demand_latency_us")
-    shell.table(shell.api.list("instances", name, "samples"), "reported_at", *columns)
+    rows = shell.api.list("instances", name, "samples")
+    shell.table(rows, "reported_at", *columns, "guest_latency_us")
 
 
 @app.command()

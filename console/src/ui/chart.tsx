@@ -13,16 +13,19 @@ interface ChartProps {
   empty: string;
   /** Without it the points are joined, as suits a quantity that is always there. */
   shape?: "bars" | "stems";
+  /** A level that the series should stay under, drawn as a dashed line. */
+  bound?: number;
 }
 
 const HEIGHT = 100;
 
 /** One series from zero up. The caption gives the last value, or the one under the pointer. */
-export function Chart({ title, points, format, empty, shape }: ChartProps) {
+export function Chart({ title, points, format, empty, shape, bound }: ChartProps) {
   const [pointed, setPointed] = useState<Point>();
   const [first, last] = [points[0], points.at(-1)];
-  const top = Math.max(0, ...points.map((point) => point.y));
-  if (!first || !last || !top) {
+  const highest = Math.max(0, ...points.map((point) => point.y));
+  const top = Math.max(highest, bound ?? 0);
+  if (!first || !last || !highest) {
     return (
       <figure className="chart">
         <figcaption className="caption">{title}</figcaption>
@@ -37,7 +40,7 @@ export function Chart({ title, points, format, empty, shape }: ChartProps) {
   return (
     <figure className="chart">
       <figcaption>
-        <span className="caption">{title}</span>
+        <span className="caption">{bound ? `${title}, bound ${format(bound)}` : title}</span>
         <span>
           <strong>{shown.y || !shape ? format(shown.y) : "none"}</strong>{" "}
           <small>{shown.label}</small>
@@ -50,7 +53,7 @@ export function Chart({ title, points, format, empty, shape }: ChartProps) {
       </div>
       <svg
         role="img"
-        aria-label={`${title}: at most ${format(top)}`}
+        aria-label={`${title}: at most ${format(highest)}`}
         viewBox={`0 0 ${width} ${HEIGHT}`}
         preserveAspectRatio="none"
         onPointerLeave={() => setPointed(undefined)}
@@ -71,6 +74,7 @@ export function Chart({ title, points, format, empty, shape }: ChartProps) {
             <path className="line" d={`M${placed.join(" ")}`} />
           </>
         )}
+        {bound && <path className="bound" d={`M0 ${HEIGHT * (1 - bound / top)}H${width}`} />}
         {pointed && <path className="pointer" d={`M${pointed.x - left} 0V${HEIGHT}`} />}
       </svg>
       <div className="axis" aria-hidden>

@@ -164,6 +164,13 @@ class InstanceChange(In):
     tags: Labels | None = None
     protected: StrictBool | None = None
     fill_bytes_per_second: FillRate = None
+    latency_bound_ms: int | None = Field(
+        None,
+        ge=1,
+        le=60_000,
+        description="The background copy yields to keep the mean time of the guest's reads and "
+        "writes within this. It is 100 at first.",
+    )
 
     def changes(self) -> dict[str, Any]:
         rate = self.model_dump(include={"fill_bytes_per_second"}, exclude_unset=True)

@@ -106,6 +106,7 @@ class Instance(ProjectResource):
     ssh_keys = models.JSONField(default=dict)
     user_data = EncryptedBytesField(null=True)
     fill_bytes_per_second = models.PositiveBigIntegerField(null=True)
+    latency_bound_ms = models.PositiveIntegerField(default=100)
     # Whether the next deployment is encrypted.
     encrypt = models.BooleanField(default=False)
     require_trust = models.BooleanField(default=False)
@@ -401,3 +402,4 @@ class Sample(models.Model):
     bytes_per_second = models.BigIntegerField()
     demand_reads = models.BigIntegerField()
     demand_latency_us = models.BigIntegerField(null=True)
+    guest_latency_us = models.BigIntegerField(null=True)

@@ -10,7 +10,13 @@ SHORTEST_GAP = timedelta(seconds=0.5)
 # The gap grows with the fill's age, so an hour leaves about 800 samples, and a month 2,100.
 GAPS_PER_AGE = 200
 
-_KEPT = {"filled_bytes", "bytes_per_second", "demand_reads", "demand_latency_us"}
+_KEPT = {
+    "filled_bytes",
+    "bytes_per_second",
+    "demand_reads",
+    "demand_latency_us",
+    "guest_latency_us",
+}
 
 
 def keep(deployment: Deployment, report: Progress, now: datetime) -> None:

@@ -111,8 +111,13 @@ class FillProgressOut(BaseModel):
     kept_bytes: int = Field(description="What a reinstall found on the disk, and did not fetch.")
     guest_bytes: int = Field(description="Unfilled chunks that the guest overwrote whole.")
     demand_latency_us: int | None = Field(description="The mean wait of recent demand reads.")
+    guest_latency_us: int | None = Field(
+        description="The mean time of the guest's reads and writes since the report before."
+    )
+    latency_bound_us: int | None = Field(description="The bound on that which the VMM holds.")
     corrupt_objects: int
     retransmissions: int
+    refused_frames: int = Field(description="Dropped as forged, replayed or malformed.")
     mtu: int
     vmm_memory_bytes: int
     map: str = Field(
@@ -131,6 +136,7 @@ class FillSampleOut(Schema):
     bytes_per_second: int
     demand_reads: int
     demand_latency_us: int | None
+    guest_latency_us: int | None
 
 
 class CaptureOut(BaseModel):
@@ -192,6 +198,7 @@ class InstanceOut(BaseModel):
     node_tags: list[str]
     spread: SpreadOut | None
     fill_bytes_per_second: int | None
+    latency_bound_ms: int
     encrypted: bool = Field(description="Whether the disk is encrypted, or is on its way there.")
     encryption: EncryptionOut | None = Field(description="Null while no key belongs to the disk.")
     conversion_error: InstanceFailureOut | None = Field(
@@ -328,5 +335,6 @@ _PLAIN_COLUMNS = (
     *("id", "name", "kind", "project_id", "created_at", "updated_at"),
     *("state", "state_changed_at", "deadline"),
     *("mount_id", "kernel_arguments"),
-    *("node_tags", "fill_bytes_per_second", "tags", "protected", "require_trust"),
+    *("node_tags", "tags", "protected", "require_trust"),
+    *("fill_bytes_per_second", "latency_bound_ms"),
 )

@@ -116,8 +116,11 @@ class Progress(BaseModel):
     kept_bytes: Count = 0
     guest_bytes: Count = 0
     demand_latency_us: Count | None = None
+    guest_latency_us: Count | None = None
+    latency_bound_us: Count | None = None
     corrupt_objects: Count = 0
     retransmissions: Count = 0
+    refused_frames: Count = 0
     mtu: Count = 0
     vmm_memory_bytes: Count = 0
     map: str = Field("", pattern=r"^[!-~]*$", max_length=1024)

@@ -107,6 +107,8 @@ def test_flavors_capacity_and_updates(falsework, server):
 
     update = ("instance", "update", "web-1", "--fill-rate", "unlimited", "--tag", "", "--json")
     assert falsework(*update).items() >= {"fill_bytes_per_second": None, "tags": []}.items()
+    bounded = falsework("instance", "update", "web-1", "--latency-bound", 20, "--json")
+    assert bounded["latency_bound_ms"] == 20
 
 
 def test_a_terminal_shows_a_bar_the_figures_and_the_map(cloud):

@@ -183,14 +183,28 @@ def test_only_the_present_os_can_say_that_it_is_ready(cloud, server, drive_file)
 
 def test_the_fill_rate_changes_in_mid_stream(cloud, server):
     cloud.streaming(fill_bytes_per_second=MIB)
-    assert server.orders["moderation"] == {"max_bytes_per_second": MIB}
+    assert server.orders["moderation"] == {"max_bytes_per_second": MIB, "latency_bound_us": 100_000}
 
     for changes, rate in [
         ({"tags": []}, MIB),
         *(({"fill_bytes_per_second": n}, n) for n in (GIB, None)),
     ]:
         cloud.api.patch("/instances/web", changes, expect=200)
-        assert server.report("streaming")["moderation"] == {"max_bytes_per_second": rate}
+        assert server.report("streaming")["moderation"]["max_bytes_per_second"] == rate
+
+
+def test_the_latency_bound_changes_in_mid_stream(cloud, server):
+    cloud.streaming()
+    cloud.api.patch("/instances/web", {"latency_bound_ms": 0}, expect=422)
+    cloud.api.patch("/instances/web", {"latency_bound_ms": 5}, expect=200)
+    cloud.api.patch("/instances/web", {"latency_bound_ms": None}, expect=200)
+    cloud.pass_time(seconds=1)
+
+    receipt = server.report("streaming", guest_latency_us=7000, refused_frames=2)
+
+    assert receipt["moderation"]["latency_bound_us"] == 5000
+    assert cloud.show()["progress"]["refused_frames"] == 2
+    assert cloud.api.items("/instances/web/samples")[-1]["guest_latency_us"] == 7000
 
 
 def test_a_silent_vmm_earns_a_warning_until_it_reports(cloud, server):

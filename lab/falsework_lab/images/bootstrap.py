@@ -9,9 +9,9 @@ from falsework_lab import cache, programs
 SUITE = "bookworm"
 
 
-def bootstrap(name: str, packages: Sequence[str], *options: str) -> Path:
+def bootstrap(name: str, packages: Sequence[str], *options: str, suite: str = SUITE) -> Path:
     """A cached tar archive of `packages`, made by mmdebstrap without privileges."""
-    arguments = ["--architectures=amd64", f"--include={','.join(packages)}", *options, SUITE]
+    arguments = ["--architectures=amd64", f"--include={','.join(packages)}", *options, suite]
     mirror = os.environ.get("FALSEWORK_LAB_MIRROR", "").split()
 
     def make(archive: Path) -> None:

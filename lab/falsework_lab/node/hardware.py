@@ -38,6 +38,8 @@ class Disk(BaseModel, frozen=True, extra="forbid"):
     queue_pairs: int = Field(default=64, ge=1, le=64)
     # It is a further namespace on the NVMe controller of the node's first disk.
     is_namespace: bool = False
+    # Every read of this byte fails.
+    bad_offset: int | None = Field(default=None, ge=0)
 
     @model_validator(mode="after")
     def _can_be_emulated(self) -> Self:
@@ -58,11 +60,17 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     # A CPU with VT-x. The node then runs under Bochs, which has few of the other options.
     intel: bool = False
     five_levels: bool = False
+    # A root file system with a QEMU that emulates x2APIC, which this node then runs on and has.
+    x2apic_qemu: Path | None = None
+    # The NICs are functions of one PCI device.
+    multi_port: bool = False
     # In firmware's settings for the first NIC. The switch port is not changed.
     vlan: int | None = Field(default=None, ge=1, le=4094)
     # Network boot starts in the card's own iPXE ROM, or else in the firmware's PXE client.
     ipxe_rom: bool = True
     iommu: bool = False
+    # QEMU's teaching device, which copies from and to any address that the guest names.
+    copy_engine: bool = False
     tpm: bool = False
     # Firmware that can enforce Secure Boot. It does once keys are put in its variables.
     secure_boot: bool = False

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from falsework_lab.node.hardware import Hardware, Node
+from falsework_lab.node.hardware import Disk, Hardware, Node
 
+PROGRAM = "qemu-system-x86_64"
 FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 SECURE_FIRMWARE = FIRMWARE.with_suffix(".secboot.fd")
+NETWORK_ROMS = Path("/usr/lib/ipxe/qemu")
 USB_SLOT = 0x10
 RAID_SLOT = 0x11
+COPY_ENGINE_SLOT = 0x12
 FIRST_NIC_SLOT = 0x03
 FIRST_DISK_SLOT = 0x08
 NIC_DEVICES = {"e1000e": "e1000e", "virtio": "virtio-net-pci"}
@@ -17,18 +20,22 @@ NIC_DEVICES = {"e1000e": "e1000e", "virtio": "virtio-net-pci"}
 def command(node: Node, medium: Path | None = None, bios_order: str | None = None) -> list[str]:
     """QEMU starts paused, and exits at a reset so that the BMC can act before the next boot."""
     hardware = node.hardware
+    # VMware's port comes only with the keyboard controller.
+    i8042 = "on" if hardware.x2apic_qemu else "off"
     return [
-        *("qemu-system-x86_64", "-name", node.name, "-uuid", node.uuid),
+        *(_with_x2apic(hardware.x2apic_qemu) if hardware.x2apic_qemu else (PROGRAM,)),
+        *("-name", node.name, "-uuid", node.uuid),
         *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S"),
         *(
             "-machine",
-            f"q35,smm={'on' if hardware.secure_boot else 'off'},i8042=off",
+            f"q35,smm={'on' if hardware.secure_boot else 'off'},i8042={i8042}",
             "-accel",
             "tcg",
         ),
         *("-cpu", _cpu(hardware)),
         *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
         *(("-device", "amd-iommu") if hardware.iommu else ()),
+        *(_copy_engine() if hardware.copy_engine else ()),
         *(("-boot", f"order={bios_order}") if bios_order else _uefi(node)),
         *(_tpm(node) if hardware.tpm else ()),
         *_disks(node),
@@ -45,7 +52,21 @@ def command(node: Node, medium: Path | None = None, bios_order: str | None = Non
 
 def _cpu(hardware: Hardware) -> str:
     features = "+svm,+npt" if hardware.svm else "-svm"
+    features += ",+x2apic,-hypervisor" if hardware.x2apic_qemu else ""
     return f"EPYC,{features}{',+la57' if hardware.five_levels else ''}"
+
+
+def _with_x2apic(root: Path) -> Iterator[str]:
+    libraries = root / "usr/lib/x86_64-linux-gnu"
+    yield from (f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries))
+    yield from (f"{root}/usr/bin/{PROGRAM}", "-L", str(NETWORK_ROMS))
+    yield from ("-L", f"{root}/usr/share/qemu")
+    # With no IOMMU in sight, Linux takes up x2APIC only on a platform that it knows to allow that.
+    yield from ("-smbios", "type=1,serial=VMware")
+
+
+def _copy_engine() -> Iterator[str]:
+    yield from ("-device", f"edu,addr={COPY_ENGINE_SLOT:x},dma_mask=0xffffffff")
 
 
 def _uefi(node: Node) -> list[str]:
@@ -86,7 +107,7 @@ def _disks(node: Node) -> Iterator[str]:
             device = f"nvme-ns,bus=nvme0,nsid={index + 1}"
         yield "-drive"
         yield (
-            f"if=none,id=disk{index},format=raw,file={_quote(node.disk_file(index))}"
+            f"if=none,id=disk{index},format=raw,{_medium(disk, node.disk_file(index))}"
             ",discard=unmap,detect-zeroes=unmap"
         )
         yield "-device"
@@ -94,6 +115,16 @@ def _disks(node: Node) -> Iterator[str]:
             f"{device},drive=disk{index}"
             f",logical_block_size={disk.sector_size},physical_block_size={disk.sector_size}"
         )
+
+
+def _medium(disk: Disk, path: Path) -> str:
+    if disk.bad_offset is None:
+        return f"file={_quote(path)}"
+    rule = "file.inject-error.0"
+    return (
+        f"file.driver=blkdebug,file.image.filename={_quote(path)}"
+        f",{rule}.event=read_aio,{rule}.iotype=read,{rule}.sector={disk.bad_offset // 512}"
+    )
 
 
 def _virtual_cd(medium: Path) -> Iterator[str]:
@@ -104,12 +135,14 @@ def _virtual_cd(medium: Path) -> Iterator[str]:
 
 def _nics(node: Node) -> Iterator[str]:
     for index in range(node.hardware.nics):
+        place = f"{FIRST_NIC_SLOT + index:x}"
+        if node.hardware.multi_port:
+            place = f"{FIRST_NIC_SLOT:x}.{index},multifunction=on"
         yield "-netdev"
         yield f"tap,id=nic{index},ifname={node.tap(index)},script=no,downscript=no"
         yield "-device"
         yield (
-            f"{NIC_DEVICES[node.hardware.nic]},netdev=nic{index},mac={node.mac(index)}"
-            f",addr={FIRST_NIC_SLOT + index:x}"
+            f"{NIC_DEVICES[node.hardware.nic]},netdev=nic{index},mac={node.mac(index)},addr={place}"
         )
 
 

@@ -15,9 +15,14 @@ from outside.server import Server
 HELD = ("--fill-rate", "64K")
 
 
-def small(disk_mib=512, controller="ahci", sector_size=512, **hardware):
+def small(disk_mib=512, controller="ahci", sector_size=512, bad_offset=None, **hardware):
     """A node that is enough for `tiny`, and quick to make, to read and to erase."""
-    disk = Disk(size_bytes=disk_mib * MIB, controller=controller, sector_size=sector_size)
+    disk = Disk(
+        size_bytes=disk_mib * MIB,
+        controller=controller,
+        sector_size=sector_size,
+        bad_offset=bad_offset,
+    )
     return Hardware(**{"memory_mib": 512, "disks": (disk,), **hardware})
 
 

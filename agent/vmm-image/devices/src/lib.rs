@@ -8,6 +8,7 @@ pub mod ata;
 mod card;
 pub mod e1000e;
 pub mod ide;
+pub mod iommu;
 mod mediator;
 pub mod nvme;
 mod platform;

@@ -185,6 +185,10 @@ fn recover(
         Stage::Filling => return Err(Unusable::Overwritten.into()),
         Stage::Closing if is_placeholder => {
             let saved = read_sector(disk, layout, layout.saved_table().offset)?;
+            // A reset may have let an OS boot from an LBA 0 that was only in the cache, and write here.
+            if read_sector(disk, layout, layout.state.offset)? != header.closing(&saved) {
+                return Err(Unusable::SavedCopyLost.into());
+            }
             disk.write(0, &saved)?;
             disk.flush()?;
         }

@@ -6,7 +6,7 @@ use core::time::Duration;
 use crate::{
     Controller, DiskError, Io,
     errand::{Owner, Trouble},
-    header::{self, Header},
+    header::Header,
     layout::{self, Fence, Layout},
     script::Script,
 };
@@ -120,7 +120,7 @@ fn publication(saved: &[u8], header: &Header, layout: &Layout) -> Vec<Io> {
         (data, rest) = rest.split_at(withheld.length as usize);
         script.push(write(withheld.offset, data));
     }
-    let closing = header.to_sector(header::Stage::Closing);
+    let closing = header.closing(lba_0);
     script.extend([
         Io::Flush,
         write(layout.state.offset, &closing),

@@ -40,6 +40,8 @@ pub enum Unusable {
     MapDamaged(u64),
     #[error("the disk is not filled yet, but something else has written its first sector")]
     Overwritten,
+    #[error("the disk's first sector was lost in a power cut, and its saved copy is overwritten")]
+    SavedCopyLost,
 }
 
 /// What a header says about whose state it heads.
@@ -78,6 +80,12 @@ impl Header {
         ]
         .concat();
         self.sector(&[&fields, &hash(&fields)])
+    }
+
+    /// The closing header, which also vouches for the saved LBA 0.
+    pub fn closing(&self, lba_0: &[u8]) -> Vec<u8> {
+        let header = self.to_sector(Stage::Closing);
+        self.sector(&[&header[..FIELD_BYTES + size_of::<Hash>()], &hash(lba_0)])
     }
 
     /// The stage that a sector records, if it is this deployment's header.

@@ -8,6 +8,7 @@
 extern crate alloc;
 
 mod begin;
+mod bound;
 mod carrier;
 mod command;
 mod commit;

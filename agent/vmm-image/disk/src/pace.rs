@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use falsework_orders::Moderation;
 
-use crate::{Guest, limit::Limit};
+use crate::{Guest, bound::Bound, limit::Limit};
 
 /// While the guest is at work, the copy gets one turn in each period.
 const PERIOD: Duration = Duration::from_millis(200);
@@ -36,6 +36,7 @@ pub enum Effort {
 
 pub struct Pace {
     limit: Limit,
+    pub bound: Bound,
     started: Option<Duration>,
     turn_began: Option<Duration>,
     turn_ends: Duration,
@@ -46,8 +47,11 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(moderation: Moderation) -> Self {
+        let mut bound = Bound::default();
+        bound.change(moderation.latency_bound_us);
         Self {
             limit: Limit::new(moderation),
+            bound,
             started: None,
             turn_began: None,
             turn_ends: Duration::ZERO,
@@ -59,6 +63,7 @@ impl Pace {
 
     pub fn moderate(&mut self, moderation: Moderation, now: Duration) {
         self.limit.change(moderation, now);
+        self.bound.change(moderation.latency_bound_us);
     }
 
     pub fn guest_used_disk(&mut self, now: Duration) {
@@ -71,13 +76,18 @@ impl Pace {
 
     pub fn effort(&mut self, guest: Guest, now: Duration) -> Effort {
         let started = *self.started.get_or_insert(now);
-        if guest == Guest::Idle && now >= self.quiet_from {
+        let must_yield = self.bound.is_exceeded(now);
+        if guest == Guest::Idle && now >= self.quiet_from && !must_yield {
             return match self.last_demand.is_some_and(|last| now < last + DEMANDING) {
                 true => Effort::Gentle,
                 false => Effort::FlatOut,
             };
         }
-        let undemanding = now - self.last_demand.unwrap_or(started).max(started);
+        // The shortest turn is never taken away, so that no bound can stall the copy.
+        let undemanding = match must_yield {
+            true => Duration::ZERO,
+            false => now - self.last_demand.unwrap_or(started).max(started),
+        };
         let period = match undemanding < SETTLING {
             true => SETTLING_PERIOD,
             false => PERIOD,
@@ -85,6 +95,9 @@ impl Pace {
         // A turn begins at a poll, so however rare polls are, the copy gets some of them.
         if self.turn_began.is_none_or(|began| now >= began + period) {
             (self.turn_began, self.turn_ends) = (Some(now), now + turn(undemanding));
+        }
+        if let Some(began) = self.turn_began.filter(|_| must_yield) {
+            self.turn_ends = self.turn_ends.min(began + SHORTEST_TURN);
         }
         match now < self.turn_ends {
             true => Effort::Gentle,
@@ -118,4 +131,66 @@ impl Pace {
 fn turn(undemanding: Duration) -> Duration {
     let grown = undemanding.saturating_sub(SETTLING).min(GROWTH).as_secs() as u32;
     SHORTEST_TURN + (LONGEST_TURN - SHORTEST_TURN) * grown / GROWTH.as_secs() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COPY_MILLIS: u64 = 5;
+
+    /// A minute on a disk that works in order, under a guest that thinks for 40 ms between commands
+    /// of 1 ms. Gives the guest's mean latency in microseconds, and the number of chunks copied.
+    fn minute(latency_bound_us: Option<u64>) -> (u64, u64) {
+        let mut pace = Pace::new(Moderation {
+            latency_bound_us,
+            ..Moderation::default()
+        });
+        let (mut free_at, mut copied, mut latencies) = (0_u64, 0, Vec::new());
+        let (mut issued, mut ends) = (0, 0);
+        for millis in 0..60_000 {
+            let now = Duration::from_millis(millis);
+            free_at = free_at.max(millis);
+            if millis == ends + 40 {
+                free_at += 1;
+                (issued, ends) = (millis, free_at);
+            } else if millis == ends {
+                latencies.push((ends - issued) * 1000);
+                pace.bound.record(Duration::from_millis(ends - issued), now);
+            }
+            if millis <= ends {
+                pace.guest_used_disk(now);
+            }
+            let window = match pace.effort(Guest::Idle, now) {
+                Effort::Rest => 0,
+                Effort::Gentle => 8,
+                Effort::FlatOut => 32,
+            };
+            while free_at - millis < window * COPY_MILLIS {
+                (free_at, copied) = (free_at + COPY_MILLIS, copied + 1);
+            }
+        }
+        (
+            latencies.iter().sum::<u64>() / latencies.len() as u64,
+            copied,
+        )
+    }
+
+    #[test]
+    fn the_copy_gives_up_as_much_as_the_bound_demands() {
+        let (unbounded, mut most_copied) = minute(None);
+        assert!(unbounded > 100_000);
+        for bound in [80_000, 30_000, 10_000] {
+            let (latency, copied) = minute(Some(bound));
+            assert!((bound / 2..bound * 21 / 20).contains(&latency), "{latency}");
+            assert!(copied < most_copied);
+            most_copied = copied;
+        }
+    }
+
+    #[test]
+    fn a_bound_that_the_disk_cannot_meet_leaves_the_copy_a_turn_each_second() {
+        let (_, copied) = minute(Some(500));
+        assert!((59 * 8..60 * 12).contains(&copied), "{copied}");
+    }
 }

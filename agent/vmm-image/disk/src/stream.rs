@@ -58,7 +58,8 @@ pub struct Stream {
     recorder: Option<Recorder>,
     /// In the order in which they were issued.
     held: Vec<Command>,
-    passed: BTreeMap<Tag, Request>,
+    /// With the times at which they were issued.
+    passed: BTreeMap<Tag, (Request, Duration)>,
     /// A drive tells of a lost write once, and it told a flush of the VMM's. The write may have been the guest's.
     owes_flush_error: bool,
     /// Something has happened since the held commands were last looked at.
@@ -162,7 +163,7 @@ impl Stream {
         self.reporter.fail(failure);
     }
 
-    /// The counters as of the last poll. The rate and the latency are those of the last report.
+    /// The counters as of the last poll. The rate and the latencies are those of the last report.
     pub fn progress(&self) -> Progress {
         self.ledger.tally.progress(self.ledger.map())
     }
@@ -203,10 +204,16 @@ impl Stream {
 
     fn finished(&mut self, tag: Tag, result: Result<(), DiskError>, now: Duration) {
         self.pace.guest_used_disk(now);
-        let Some(request @ (Request::Write { .. } | Request::Trim(_))) = self.passed.remove(&tag)
-        else {
+        let Some((request, issued_at)) = self.passed.remove(&tag) else {
             return;
         };
+        if matches!(request, Request::Read(_) | Request::Write { .. }) {
+            self.ledger.tally.count_latency(now - issued_at);
+            self.pace.bound.record(now - issued_at, now);
+        }
+        if matches!(request, Request::Read(_) | Request::Flush) {
+            return;
+        }
         let replaced = self.filler.release(tag, result);
         for chunks in replaced.iter().filter(|_| result.is_ok()) {
             match request {
@@ -433,7 +440,7 @@ impl Stream {
                     // The fetches that it discards leave room in the window.
                     self.stirred = true;
                 }
-                self.passed.insert(tag, request);
+                self.passed.insert(tag, (request, command.issued_at));
                 controller.answer(tag, Verdict::Pass);
             }
         }
@@ -455,6 +462,8 @@ impl Stream {
         let counters = &mut self.ledger.tally.counters;
         counters.mtu = client.mtu() as u32;
         counters.retransmissions = client.retransmissions();
+        counters.refused_frames = client.refused_frames();
+        counters.latency_bound_us = self.pace.bound.micros;
         let phase = counters.phase;
         let interval = (phase == Phase::Streaming).then_some(reporter::INTERVAL);
         if self.reporter.is_due(phase, interval, now) {

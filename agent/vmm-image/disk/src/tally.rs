@@ -64,8 +64,27 @@ pub struct Tally {
     pub counters: Progress,
     /// The time and the filled bytes of the report before.
     last_report: Option<(Duration, u64)>,
-    /// The demand reads since then: their number, and their summed wait.
-    waits: (u32, Duration),
+    /// The waits of the demand reads since then, and the times of all reads and writes.
+    waits: Mean,
+    latencies: Mean,
+}
+
+#[derive(Default)]
+struct Mean {
+    count: u32,
+    sum: Duration,
+}
+
+impl Mean {
+    fn add(&mut self, time: Duration) {
+        (self.count, self.sum) = (self.count.saturating_add(1), self.sum + time);
+    }
+
+    /// Starts afresh.
+    fn take_micros(&mut self) -> Option<u64> {
+        let Self { count, sum } = core::mem::take(self);
+        Some(sum.checked_div(count)?.as_micros() as u64)
+    }
 }
 
 impl Tally {
@@ -87,7 +106,8 @@ impl Tally {
             cells: (0..cell_count(&grid)).map(summary).collect(),
             counters,
             last_report: None,
-            waits: Default::default(),
+            waits: Mean::default(),
+            latencies: Mean::default(),
         }
     }
 
@@ -110,7 +130,11 @@ impl Tally {
 
     pub fn count_demand_read(&mut self, waited: Duration) {
         self.counters.demand_reads += 1;
-        self.waits = (self.waits.0 + 1, self.waits.1 + waited);
+        self.waits.add(waited);
+    }
+
+    pub fn count_latency(&mut self, latency: Duration) {
+        self.latencies.add(latency);
     }
 
     /// Works out the figures that cover the time since the report before.
@@ -120,9 +144,8 @@ impl Tally {
         let micros = now.saturating_sub(then).as_micros();
         let rate = (u128::from(filled - before) * 1_000_000).checked_div(micros);
         self.counters.bytes_per_second = rate.unwrap_or(0) as u64;
-        let (reads, waited) = core::mem::take(&mut self.waits);
-        let mean = waited.checked_div(reads);
-        self.counters.demand_latency_us = mean.map(|mean| mean.as_micros() as u64);
+        self.counters.demand_latency_us = self.waits.take_micros();
+        self.counters.guest_latency_us = self.latencies.take_micros();
     }
 
     pub fn progress(&self, map: &FillMap) -> Progress {

@@ -131,4 +131,7 @@ pub struct Moderation {
     /// The most of a busy CPU's time that a conversion takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_percent: Option<u8>,
+    /// The background copy yields to keep the mean time of the guest's reads and writes within this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency_bound_us: Option<u64>,
 }

@@ -78,10 +78,16 @@ pub struct Progress {
     pub guest_bytes: u64,
     /// The mean wait of the demand reads since the report before, if there were any.
     pub demand_latency_us: Option<u64>,
+    /// The mean time of the guest's reads and writes since the report before, if there were any.
+    pub guest_latency_us: Option<u64>,
+    /// The bound on that which is in force.
+    pub latency_bound_us: Option<u64>,
     /// Objects that failed their hash and were fetched again.
     pub corrupt_objects: u64,
     /// Requests sent again for want of an answer.
     pub retransmissions: u64,
+    /// Frames that were dropped as forged, replayed or malformed.
+    pub refused_frames: u64,
     /// The probed MTU of the path to the server.
     pub mtu: u32,
     /// The memory that the VMM took from the guest.

@@ -1,17 +1,96 @@
 //! The allocator. The original and the resident copy each have their own.
+//!
+//! Behind an IOMMU, devices reach only a second heap, the exchange. It gets the plain byte buffers
+//! of a sector or more, since any of them may be given to the disk. Whatever holds a pointer or a
+//! key is aligned more strictly, and so stays out of reach.
 
 use alloc::alloc::{alloc_zeroed, handle_alloc_error};
-use core::{alloc::Layout, ops::Range};
+use core::{
+    alloc::{GlobalAlloc, Layout},
+    ops::Range,
+};
 
+use falsework_vmm_devices::iommu::Arena;
 use falsework_vmm_guest::paging::PAGE_BYTES;
+use spin::{Mutex, Once};
 use talc::{ErrOnOom, Span, Talc, Talck};
 use uefi::boot::{self, AllocateType, MemoryType};
 
 /// Enough for the original to find a boot loader.
 const BORROWED_BYTES: u64 = 1 << 20;
 
+const SMALLEST_SECTOR: usize = 512;
+
+static HEAP: Talck<Mutex<()>, ErrOnOom> = Talc::new(ErrOnOom).lock();
+static EXCHANGE: Once<(Range<u64>, Mutex<Arena>)> = Once::new();
+
 #[global_allocator]
-static HEAP: Talck<spin::Mutex<()>, ErrOnOom> = Talc::new(ErrOnOom).lock();
+static BOTH: Heaps = Heaps;
+
+struct Heaps;
+
+// SAFETY: neither heap lends a byte twice, and a pointer goes back to the one whose range holds it.
+unsafe impl GlobalAlloc for Heaps {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        match EXCHANGE.get() {
+            Some((_, arena)) if layout.align() == 1 && layout.size() >= SMALLEST_SECTOR => {
+                arena.lock().take(layout.size() as u64, 1).unwrap_or(0) as *mut u8
+            }
+            // SAFETY: the caller keeps the trait's terms.
+            _ => unsafe { HEAP.alloc(layout) },
+        }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        match EXCHANGE.get() {
+            Some((range, arena)) if range.contains(&(pointer as u64)) => {
+                arena.lock().give_back(pointer as u64, layout.size() as u64)
+            }
+            // SAFETY: as above.
+            _ => unsafe { HEAP.dealloc(pointer, layout) },
+        }
+    }
+
+    unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as above, and the two buffers are apart.
+        unsafe {
+            if layout.align() > 1 || !EXCHANGE.is_completed() {
+                return HEAP.realloc(old, layout, size);
+            }
+            let new = self.alloc(Layout::from_size_align_unchecked(size, 1));
+            if !new.is_null() {
+                new.copy_from_nonoverlapping(old, size.min(layout.size()));
+                self.dealloc(old, layout);
+            }
+            new
+        }
+    }
+}
+
+/// Makes `range` the exchange.
+///
+/// # Safety
+/// As for [`claim`].
+pub unsafe fn open_exchange(range: Range<u64>) {
+    EXCHANGE.call_once(|| (range.clone(), Mutex::new(Arena::new(range))));
+}
+
+/// Whether the VMM's devices can reach this address of the VMM's.
+pub fn is_shared(address: u64) -> bool {
+    (EXCHANGE.get()).is_none_or(|(range, _)| range.contains(&address))
+}
+
+/// [`pages`] that the VMM's devices can reach.
+pub fn shared_pages(bytes: usize) -> u64 {
+    let Some((_, arena)) = EXCHANGE.get() else {
+        return pages(bytes);
+    };
+    let taken = arena.lock().take(bytes as u64, PAGE_BYTES);
+    let address = taken.expect("the exchange has room for the drivers");
+    // SAFETY: the arena has just given us this range.
+    unsafe { (address as *mut u8).write_bytes(0, bytes) };
+    address
+}
 
 /// Makes `range` the heap.
 ///

@@ -16,6 +16,7 @@ function settings(form: Entries) {
     tags: form.list("tags"),
     protected: form.flag("protected"),
     fill_bytes_per_second: form.number("fill_bytes_per_second", MIB) ?? null,
+    latency_bound_ms: form.number("latency_bound_ms"),
   };
 }
 
@@ -49,6 +50,15 @@ export function InstanceActions({ instance }: { instance: Instance }) {
           <Input name="name" label="Name" defaultValue={name} required />
           <Input name="tags" label="Tags" defaultValue={instance.tags.join(", ")} />
           {!isVm && <FillRate bytes={instance.fill_bytes_per_second} />}
+          {!isVm && (
+            <Input
+              name="latency_bound_ms"
+              label="Bound on the guest's disk latency during the copy, ms"
+              type="number"
+              defaultValue={instance.latency_bound_ms}
+              required
+            />
+          )}
           <Check
             name="protected"
             label="Protect it from delete and reinstall"

@@ -41,6 +41,7 @@ export function Streaming({ instance }: { instance: Instance }) {
           "On the disk": size(progress.filled_bytes),
           Rate: filling && rate(progress.bytes_per_second),
           "Reads that waited": progress.demand_reads.toLocaleString("en"),
+          "Frames refused": progress.refused_frames.toLocaleString("en"),
           "VMM memory": instance.phase !== "bare-metal" && size(progress.vmm_memory_bytes),
         }}
       />
@@ -52,6 +53,7 @@ export function Streaming({ instance }: { instance: Instance }) {
 
 function Charts({ instance }: { instance: Instance }) {
   const path = { instance: instance.id };
+  const bound = instance.progress?.latency_bound_us ?? undefined;
   const query = useApi(
     ["samples", instance.id],
     () => whole((query) => api.GET("/instances/{instance}/samples", { params: { path, query } })),
@@ -60,7 +62,7 @@ function Charts({ instance }: { instance: Instance }) {
   return (
     <Loaded query={query}>
       {(samples) => {
-        const points = (key: "bytes_per_second" | "demand_latency_us") =>
+        const points = (key: "bytes_per_second" | "demand_latency_us" | "guest_latency_us") =>
           samples.map((sample) => {
             const time = new Date(sample.reported_at);
             return {
@@ -83,6 +85,14 @@ function Charts({ instance }: { instance: Instance }) {
               points={points("demand_latency_us")}
               format={latency}
               empty="No read has waited."
+            />
+            <Chart
+              shape="stems"
+              title="Guest's disk latency"
+              points={points("guest_latency_us")}
+              bound={bound}
+              format={latency}
+              empty="The guest has not used its disk."
             />
           </div>
         );

@@ -15,8 +15,9 @@ from falsework_control.keys.models import VolumeKey
 def moderation(instance: Instance) -> dict[str, Any]:
     """While an encrypted disk is filled, the limits on a fill and on a conversion both hold."""
     deployment = instance.deployment
+    bound = {"latency_bound_us": instance.latency_bound_ms * 1000}
     if not deployment.has_cipher:
-        return {"max_bytes_per_second": instance.fill_bytes_per_second}
+        return {"max_bytes_per_second": instance.fill_bytes_per_second, **bound}
     limits = (
         0 if instance.conversion_paused else instance.conversion_bytes_per_second,
         None if deployment.filled_at else instance.fill_bytes_per_second,
@@ -24,6 +25,7 @@ def moderation(instance: Instance) -> dict[str, Any]:
     return {
         "max_bytes_per_second": min((one for one in limits if one is not None), default=None),
         "cpu_percent": instance.conversion_cpu_percent,
+        **({} if deployment.filled_at or deployment.orders is None else bound),
     }
 
 

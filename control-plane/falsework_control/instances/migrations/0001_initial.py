@@ -332,6 +332,7 @@ class Migration(migrations.Migration):
                 ("ssh_keys", models.JSONField(default=dict)),
                 ("user_data", falsework_control.frame.encryption.EncryptedBytesField(null=True)),
                 ("fill_bytes_per_second", models.PositiveBigIntegerField(null=True)),
+                ("latency_bound_ms", models.PositiveIntegerField(default=100)),
                 ("encrypt", models.BooleanField(default=False)),
                 ("require_trust", models.BooleanField(default=False)),
                 ("conversion_bytes_per_second", models.PositiveBigIntegerField(null=True)),
@@ -487,6 +488,7 @@ class Migration(migrations.Migration):
                 ("bytes_per_second", models.BigIntegerField()),
                 ("demand_reads", models.BigIntegerField()),
                 ("demand_latency_us", models.BigIntegerField(null=True)),
+                ("guest_latency_us", models.BigIntegerField(null=True)),
                 (
                     "deployment",
                     models.ForeignKey(

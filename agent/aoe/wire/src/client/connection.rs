@@ -49,8 +49,12 @@ enum Stage {
 /// What a frame turned out to be.
 pub enum Arrival<'a> {
     Nothing,
+    /// It is malformed, or is not from the session's server, or has come before.
+    Refused,
     /// A welcome, true or false, which cost a key exchange.
-    Welcome,
+    Welcome {
+        is_true: bool,
+    },
     Message {
         message: Message<'a>,
         new_session: bool,
@@ -98,17 +102,19 @@ impl Connection {
 
     pub fn receive<'a>(&mut self, frame: &'a mut [u8], now: Duration) -> Arrival<'a> {
         let Some(envelope) = Envelope::parse(frame) else {
-            return Arrival::Nothing;
+            return Arrival::Refused;
         };
         match (
             envelope.kind,
             self.attempt.as_mut().map(|attempt| &mut attempt.stage),
         ) {
             (Kind::Welcome, Some(Stage::Greeting(greeting))) => {
-                if let Some(channel) = greeting.finish(&envelope, frame) {
+                let channel = greeting.finish(&envelope, frame);
+                let is_true = channel.is_some();
+                if let Some(channel) = channel {
                     self.attempt = Some(Attempt::new(Stage::Trial(Box::new(channel))));
                 }
-                Arrival::Welcome
+                Arrival::Welcome { is_true }
             }
             (Kind::NoSession, None) if now >= self.next_hint => {
                 self.hinted |= self
@@ -118,7 +124,7 @@ impl Connection {
                 Arrival::Nothing
             }
             (Kind::Sealed | Kind::Signed | Kind::Shared, _) => {
-                self.open(&envelope, frame).unwrap_or(Arrival::Nothing)
+                self.open(&envelope, frame).unwrap_or(Arrival::Refused)
             }
             _ => Arrival::Nothing,
         }

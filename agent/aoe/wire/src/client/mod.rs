@@ -65,6 +65,7 @@ pub struct Client {
     /// Until then, a poll that receives nothing has nothing to do.
     idle_until: Duration,
     retransmissions: u64,
+    refused_frames: u64,
 }
 
 impl Client {
@@ -88,6 +89,7 @@ impl Client {
             contact: Duration::ZERO,
             idle_until: Duration::ZERO,
             retransmissions: 0,
+            refused_frames: 0,
         }
     }
 
@@ -134,6 +136,11 @@ impl Client {
     /// How often something was asked for again because frames were lost.
     pub fn retransmissions(&self) -> u64 {
         self.retransmissions
+    }
+
+    /// How many AoE frames to this address were dropped as forged, replayed or malformed.
+    pub fn refused_frames(&self) -> u64 {
+        self.refused_frames
     }
 
     /// How many tickets have no reply yet.

@@ -3,7 +3,11 @@
 use core::time::Duration;
 
 use super::{Client, connection::Arrival, flight::State};
-use crate::{Link, Priority, Role, frame::ETHERNET_BYTES, message::Message};
+use crate::{
+    Link, Priority, Role,
+    frame::{ETHER_TYPE, ETHERNET_BYTES},
+    message::Message,
+};
 
 /// The work of one poll, in bytes received. The guest is stopped meanwhile.
 const POLL_BYTES: usize = 72 << 10;
@@ -17,7 +21,7 @@ impl Client {
     pub(super) fn receive(&mut self, link: &mut impl Link, now: Duration) -> (bool, bool) {
         let is_follower = self.membership.role(now) == Role::Follower;
         let followed = self.membership.address(now).filter(|_| is_follower);
-        let mut work = 0;
+        let (mut work, mac) = (0, link.mac());
         while work < POLL_BYTES {
             let Some(frame) = link.receive() else {
                 self.drained = now;
@@ -27,9 +31,16 @@ impl Client {
             if let Some(group) = followed {
                 self.overheard.hear(frame, group);
             }
+            // Other protocols and other nodes' broadcasts are no news.
+            let is_ours = frame.starts_with(&mac)
+                && frame.get(ETHERNET_BYTES - 2..ETHERNET_BYTES) == Some(&ETHER_TYPE.to_be_bytes());
             match self.connection.receive(frame, now) {
                 Arrival::Nothing => {}
-                Arrival::Welcome => work += POLL_BYTES / 2,
+                Arrival::Refused => self.refused_frames += u64::from(is_ours),
+                Arrival::Welcome { is_true } => {
+                    self.refused_frames += u64::from(is_ours && !is_true);
+                    work += POLL_BYTES / 2;
+                }
                 Arrival::Message {
                     message,
                     new_session,

@@ -205,3 +205,28 @@ fn altered_frames_change_no_reply() {
         assert!(network.second_claims.is_empty(), "seed {seed}");
     }
 }
+
+#[test]
+fn a_node_counts_the_frames_that_it_refuses_and_no_others() {
+    let mut network = Network::new(1);
+    let tape = record_a_boot(&mut network);
+    assert_eq!(network.client().refused_frames(), 0);
+    let replayed = tape.iter().rfind(|frame| frame.starts_with(&NODE)).unwrap();
+    let changed = |at: usize| {
+        let mut frame = replayed.clone();
+        frame[at] ^= 0x10;
+        frame
+    };
+    let (counter, ether_type, destination) = (30, 12, 5);
+    for (frame, count) in [
+        (replayed.clone(), 1),
+        (changed(counter), 2),
+        (replayed[..30].to_vec(), 3),
+        (changed(ether_type), 3),
+        (changed(destination), 3),
+    ] {
+        network.nodes[0].port.ring.push_back(frame);
+        network.run_for(seconds(0.1));
+        assert_eq!(network.client().refused_frames(), count);
+    }
+}

@@ -157,6 +157,7 @@ mod tests {
         Moderation {
             max_bytes_per_second,
             cpu_percent,
+            latency_bound_us: None,
         }
     }
 

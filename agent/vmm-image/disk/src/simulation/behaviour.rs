@@ -1,7 +1,7 @@
 //! What a guest and an operator see: what is fetched, how fast, and what is reported.
 
 use falsework_aoe_wire::Priority;
-use falsework_orders::{FailureCode, Phase};
+use falsework_orders::{FailureCode, Moderation, Phase};
 
 use super::{
     deployment::{Plan, served},
@@ -220,6 +220,30 @@ fn the_copy_yields_to_a_busy_guest_but_ends_all_the_same() {
     };
     let (idle, busy) = (time_to_fill(Guest::Idle), time_to_fill(Guest::Busy));
     assert!(busy.unwrap() > 10 * idle.unwrap());
+}
+
+#[test]
+fn a_bound_that_is_set_in_mid_stream_slows_the_copy_and_does_not_stop_it() {
+    let reads_until_filled = |latency_bound_us| {
+        let mut node = Node::held_back(Plan::PLAIN);
+        let read = |node: &mut Node| {
+            node.run(Request::Read(node.chunks(10..11)));
+            node.run_for(SECOND / 10, Guest::Idle);
+        };
+        node.network.backend.moderation = Some(Moderation {
+            latency_bound_us,
+            ..Moderation::default()
+        });
+        let reads = (0..1000).find(|_| {
+            read(&mut node);
+            node.stream().is_complete()
+        });
+        let reports = &node.network.backend.reports;
+        assert_eq!(reports.last().unwrap().latency_bound_us, latency_bound_us);
+        assert!(reports.iter().any(|it| it.guest_latency_us >= Some(1000)));
+        reads.unwrap()
+    };
+    assert!(reads_until_filled(Some(100)) > 2 * reads_until_filled(None));
 }
 
 #[test]

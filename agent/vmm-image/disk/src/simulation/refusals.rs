@@ -148,3 +148,20 @@ fn no_numbers_in_the_orders_cause_a_panic() {
         }
     }
 }
+
+#[test]
+fn a_saved_lba_0_that_was_overwritten_is_not_replayed() {
+    let mut node = half_filled();
+    node.resume();
+    node.limit_copy(None);
+    let (header, sector_bytes) = (node.orders().state.offset, node.machine.disk.sector_bytes);
+    let (stage_at, closing) = (20, 2);
+    node.run_until(|node| {
+        node.machine.disk.visible[header as usize / sector_bytes][stage_at] == closing
+    });
+    node.stop(false);
+    let saved = header + sector_bytes as u64;
+    node.machine.disk.write(saved, &vec![7; sector_bytes]);
+    let orders = node.orders();
+    assert_refused(&mut node, orders, FailureCode::StateMissing, "saved copy");
+}

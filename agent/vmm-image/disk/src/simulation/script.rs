@@ -37,7 +37,7 @@ impl Node {
     pub fn limit_copy(&mut self, max_bytes_per_second: Option<u64>) {
         self.network.backend.moderation = Some(Moderation {
             max_bytes_per_second,
-            cpu_percent: None,
+            ..Moderation::default()
         });
     }
 

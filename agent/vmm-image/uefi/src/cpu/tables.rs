@@ -40,7 +40,7 @@ impl PageTables {
         self.root
     }
 
-    /// The entry of the smallest page that holds `address`, to be changed before any CPU uses it.
+    /// The entry of the smallest page that holds `address`. A CPU may miss a change until it empties its TLB.
     pub fn page(&mut self, address: u64) -> &mut u64 {
         self.entry(address, 1)
     }
@@ -57,6 +57,8 @@ impl PageTables {
                     let first = if above == 2 { old & !LARGE } else { old };
                     *table_at(new) = core::array::from_fn(|at| first + at as u64 * span(above - 1));
                 }
+                // Another CPU may be walking these tables.
+                core::sync::atomic::fence(core::sync::atomic::Ordering::Release);
                 *entry = new | self.flags;
             }
             table = table_at(*entry);

@@ -3,12 +3,14 @@
 //! Both makers lay out the map of ports alike. So they do nested page tables, if EPT's bits for
 //! reading, writing and executing are taken for present, writable and user.
 
+use alloc::boxed::Box;
 use core::ops::Range;
 
 use falsework_vmm_guest::{
     msr::PINNED,
     paging::{PAGE_BYTES, PRESENT, USER, WRITABLE},
 };
+use spin::Mutex;
 
 use crate::{
     cpu::{apic, tables::PageTables},
@@ -21,9 +23,26 @@ const PORT_MAP_BYTES: usize = 12 << 10;
 
 /// The root of the nested tables. `page_flags` is as for [`PageTables::identity`].
 pub fn nested_root(machine: &Machine, page_flags: impl Fn(u64, u64) -> Option<u64>) -> u64 {
-    let pages = |range: Range<u64>| {
-        (range.start & !(PAGE_BYTES - 1)..range.end).step_by(PAGE_BYTES as usize)
-    };
+    nested_tables(machine, page_flags).root()
+}
+
+/// The same for SVM, whose MTRRs still give each page its memory type. The machine may change these.
+pub fn movable_root(machine: &Machine) -> u64 {
+    let tables = nested_tables(machine, |_, _| Some(0));
+    let (root, tables) = (tables.root(), Mutex::new(tables));
+    machine.follow_moves_by(Box::new(move |from, to| {
+        let mut tables = tables.lock();
+        pages(from).for_each(|page| *tables.page(page) = page | PRESENT | WRITABLE | USER);
+        pages(to).for_each(|page| *tables.page(page) = 0);
+    }));
+    root
+}
+
+fn pages(range: Range<u64>) -> impl Iterator<Item = u64> {
+    (range.start & !(PAGE_BYTES - 1)..range.end).step_by(PAGE_BYTES as usize)
+}
+
+fn nested_tables(machine: &Machine, page_flags: impl Fn(u64, u64) -> Option<u64>) -> PageTables {
     let mut tables = PageTables::identity(USER, &page_flags);
     // A crash dump or a memory scan may read anything, by any instruction, and must not fault.
     let decoy = heap::pages(PAGE_BYTES as usize);
@@ -37,7 +56,7 @@ pub fn nested_root(machine: &Machine, page_flags: impl Fn(u64, u64) -> Option<u6
     if let Some(page) = machine.write_trapped() {
         *tables.page(page) &= !WRITABLE;
     }
-    tables.root()
+    tables
 }
 
 /// The address of a map of the machine's trapped ports, and of `more`.

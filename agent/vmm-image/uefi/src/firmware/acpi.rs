@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use falsework_vmm_devices::iommu;
 use falsework_vmm_preboot::{
     acpi::{self, HEADER_BYTES, IOMMU_TABLES, PCI_TABLE},
     sleep::{self, FIXED_TABLE, Gate, SECONDARY_TABLE, States},
@@ -10,14 +11,19 @@ use uefi::table::cfg::ConfigTableEntry;
 
 /// Where the configuration space of bus 0 would start, in the window that holds `bus`.
 pub fn configuration_base(segment: u16, bus: u8) -> Option<u64> {
+    acpi::configuration_base(find(PCI_TABLE)?, segment, bus)
+}
+
+/// Where the registers of each IOMMU of AMD's are.
+pub fn iommus() -> Vec<u64> {
+    find(iommu::ACPI_TABLE).map_or_else(Vec::new, |table| iommu::units(table))
+}
+
+fn find(name: [u8; 4]) -> Option<&'static mut [u8]> {
     // SAFETY: these addresses come from firmware's own tables, which nothing else is changing.
     let at = |address| unsafe { table(address) };
     let listed = acpi::entries(at(*roots().first()?));
-    let mcfg = listed
-        .into_iter()
-        .map(at)
-        .find(|table| table.starts_with(&PCI_TABLE))?;
-    acpi::configuration_base(mcfg, segment, bus)
+    listed.into_iter().map(at).find(|it| it.starts_with(&name))
 }
 
 /// An OS that turned the IOMMU on would give the disk controller addresses that the mediator cannot

@@ -18,6 +18,8 @@ enum Target {
     /// A configuration register that can move or silence the disk controller.
     ControllerDecoding,
     InterruptCommand,
+    /// This offset of what stands in for the network card, so that the OS looks for its siblings.
+    Placeholder(u64),
     /// Reads as ones and ignores writes, as an empty slot does.
     Nothing,
     /// A neighbour of something trapped.
@@ -48,6 +50,7 @@ impl Machine {
                 };
                 (words.fold(0, read) >> (offset % 4 * 8)) as u64 & mask(bytes)
             }),
+            Target::Placeholder(offset) => self.layout.card.placeholder(offset) & mask(bytes),
             Target::Nothing => mask(bytes),
             // SAFETY: the address is the guest's, which asked for this access.
             _ => unsafe { read_device(address, bytes) },
@@ -67,27 +70,28 @@ impl Machine {
                         .write(register, (value >> at) as u32, (mask >> at) as u32);
                 }
             }),
-            Target::ControllerDecoding => self.turns.lock().reconfigure_controller(|| write(value)),
+            Target::ControllerDecoding => self.reconfigure_controller(|| write(value)),
             Target::InterruptCommand => {
                 self.send_ipi(cpu, apic::pending(value as u32), |command| {
                     write(command.into())
                 });
             }
-            Target::Nothing => {}
+            Target::Placeholder(_) | Target::Nothing => {}
             Target::Untouched => write(value),
         }
     }
 
-    fn mediated(&self) -> Range<u64> {
-        let start = self.layout.controller.registers;
+    pub(super) fn mediated(&self) -> Range<u64> {
+        let start = self.layout.controller_registers();
         start..start + self.mediated_bytes
     }
 
     fn target(&self, address: u64, bytes: usize) -> Target {
         let (controller, card) = (&self.layout.controller, &self.layout.card);
         let (page, offset) = (address & !(PAGE_BYTES - 1), address % PAGE_BYTES);
-        if self.mediated().contains(&address) {
-            Target::Mediated((address - controller.registers) as usize)
+        let mediated = self.mediated();
+        if mediated.contains(&address) {
+            Target::Mediated((address - mediated.start) as usize)
         } else if Some(page) == controller.configuration && controller.is_decoding_register(offset)
         {
             Target::ControllerDecoding
@@ -98,6 +102,8 @@ impl Machine {
                 Touch::Whole => Target::InterruptCommand,
                 Touch::Askew => Target::Nothing,
             }
+        } else if Some(page) == card.configuration && card.leads_siblings() {
+            Target::Placeholder(offset)
         } else if Some(page) == card.configuration || !self.layout.is_guest_memory(address, bytes) {
             Target::Nothing
         } else {

@@ -50,6 +50,8 @@ pub struct Cpu {
     rousings_left: AtomicU8,
     /// VT-x is on, so an INIT takes effect only once the CPU has turned it off.
     defers_init: AtomicBool,
+    /// What is trapped has changed since it last entered the guest.
+    is_stale: AtomicBool,
 }
 
 impl Cpu {
@@ -78,6 +80,20 @@ impl Cpu {
         }
     }
 
+    pub fn mark_stale(&self) {
+        self.is_stale.store(true, SeqCst);
+    }
+
+    /// True if it must empty its TLB as it enters the guest.
+    pub fn take_stale_mark(&self) -> bool {
+        self.is_stale.load(SeqCst) && self.is_stale.swap(false, SeqCst)
+    }
+
+    /// An idle CPU exits before it runs more of the guest.
+    pub fn may_run_stale(&self) -> bool {
+        self.is_stale.load(SeqCst) && self.is(Presence::Running)
+    }
+
     fn is(&self, presence: Presence) -> bool {
         self.presence.load(SeqCst) == presence as u8
     }
@@ -94,6 +110,7 @@ impl Cpus {
             startup_page: AtomicU8::new(0),
             rousings_left: AtomicU8::new(MOST_ROUSINGS),
             defers_init: AtomicBool::new(false),
+            is_stale: AtomicBool::new(false),
         };
         Self(apic_ids.iter().map(cpu).collect())
     }

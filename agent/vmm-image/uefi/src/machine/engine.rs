@@ -134,23 +134,24 @@ impl Engine {
     }
 
     /// Carries out the guest's `write` to a register that says where the disk controller answers.
-    pub fn reconfigure_controller(&mut self, write: impl FnOnce()) {
+    /// Gives the new address, if it has moved.
+    pub fn reconfigure_controller(&mut self, write: impl FnOnce()) -> Option<u64> {
         if self.stage != Stage::Mediating {
-            return write();
+            write();
+            return None;
         }
         self.mediator.suspend();
         write();
-        match self.layout.controller.decoding() {
+        match self.layout.controller_decoding() {
             Decoding::Working => self.mediator.resume(),
             Decoding::Paused => {}
-            Decoding::Moved => self.stop_the_guest(
-                "the OS moved the disk controller's registers, which the VMM cannot follow",
-            ),
+            Decoding::Moved(address) => return Some(address),
         }
+        None
     }
 
     /// An OS that reached the disk unmediated would read what is not there yet.
-    fn stop_the_guest(&mut self, reason: &str) -> ! {
+    pub fn stop_the_guest(&mut self, reason: &str) -> ! {
         self.layout.controller.disable();
         say!("stopped: {reason}");
         self.report_failure(FailureCode::UnsupportedHardware, reason);

@@ -1,7 +1,10 @@
 //! Where the VMM and its two devices lie in physical memory.
 
-use alloc::boxed::Box;
-use core::ops::Range;
+use alloc::{boxed::Box, vec::Vec};
+use core::{
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
+};
 
 use falsework_vmm_guest::paging::PAGE_BYTES;
 
@@ -19,6 +22,10 @@ const COMMAND_PORTS: u16 = 1;
 const COMMAND_MEMORY: u16 = 1 << 1;
 const COMMAND_BUS_MASTER: u16 = 1 << 2;
 const COMMAND_NO_LINE_INTERRUPT: u16 = 1 << 10;
+const HEADER_TYPE_WORD: u64 = 0x0c;
+const HAS_SIBLINGS: u32 = 1 << 23;
+/// No device has this id, and no driver serves the class with the same bits.
+const NO_DEVICE: u128 = 0xffff << 16 | 0xff << 88;
 const CAPABILITIES: u64 = 0x34;
 /// Their list could be a loop.
 const MOST_CAPABILITIES: usize = 48;
@@ -39,7 +46,9 @@ const SIZING_PORTS: u32 = 0xfff0;
 pub struct Attachment {
     /// The page that holds its configuration space, unless only ports reach that.
     pub configuration: Option<u64>,
-    /// Its bus, device and function, if ports 0xCF8 and 0xCFC reach it too.
+    /// Its bus, device and function.
+    pub routing_id: u16,
+    /// The same, if ports 0xCF8 and 0xCFC reach it too.
     pub legacy_id: Option<u16>,
     /// The BAR that holds its registers.
     pub bar: u8,
@@ -54,12 +63,12 @@ pub struct Attachment {
 /// What a function's configuration lets it do.
 #[derive(PartialEq, Eq)]
 pub enum Decoding {
-    /// It answers at its first address, and masters the bus.
+    /// It answers at the address in [`Attachment::registers`], and masters the bus.
     Working,
     /// It does not, for now.
     Paused,
-    /// It answers at another address.
-    Moved,
+    /// It answers at this other address.
+    Moved(u64),
 }
 
 impl Attachment {
@@ -109,7 +118,7 @@ impl Attachment {
             || (self.has_ports && offset >= DEVICE_SPECIFIC)
     }
 
-    pub fn decoding(&self) -> Decoding {
+    fn decoding(&self) -> Decoding {
         let command = self.read(COMMAND.start) as u16 & self.working();
         let low = self.read(self.bar_offset()) & !0xf;
         let high = match self.is_bar_wide {
@@ -121,9 +130,20 @@ impl Attachment {
         let answers = command & !COMMAND_BUS_MASTER != 0;
         match address == self.registers {
             true if command == self.working() => Decoding::Working,
-            false if answers && address != 0 && !is_sizing => Decoding::Moved,
+            false if answers && address != 0 && !is_sizing => Decoding::Moved(address),
             _ => Decoding::Paused,
         }
+    }
+
+    /// Whether it is the first of several functions. An OS that misses that one seeks no others.
+    pub fn leads_siblings(&self) -> bool {
+        self.routing_id.is_multiple_of(8) && self.read(HEADER_TYPE_WORD) & HAS_SIBLINGS != 0
+    }
+
+    /// Reads from `offset` of a function of the same vendor's with no registers and no capabilities.
+    pub fn placeholder(&self, offset: u64) -> u64 {
+        let header = u128::from(self.read(0) as u16) | NO_DEVICE | u128::from(HAS_SIBLINGS) << 96;
+        header.checked_shr(offset as u32 * 8).unwrap_or(0) as u64
     }
 
     /// The bits of the command register that it needs.
@@ -186,46 +206,60 @@ impl Attachment {
 }
 
 pub struct Layout {
-    memory: Range<u64>,
+    hidden: Vec<Range<u64>>,
     address_limit: u64,
     pub trampoline: u64,
     pub controller: Attachment,
     pub card: Attachment,
-    card_register_bytes: u64,
+    controller_registers: AtomicU64,
 }
 
 impl Layout {
+    /// `hidden` is the VMM's memory, and whatever else is its alone.
     pub fn settle(
-        memory: Range<u64>,
+        mut hidden: Vec<Range<u64>>,
         trampoline: u64,
         controller: Attachment,
         (card, card_register_bytes): (Attachment, u64),
     ) -> &'static Self {
         let address_limit = features::address_limit();
+        hidden.push(trampoline..trampoline + PAGE_BYTES);
+        hidden.push(card.registers..card.registers + card_register_bytes);
         Box::leak(Box::new(Self {
-            memory,
+            hidden,
             address_limit,
             trampoline,
             controller,
             card,
-            card_register_bytes,
+            controller_registers: controller.registers.into(),
         }))
     }
 
     /// What the guest must never reach.
-    pub fn hidden(&self) -> [Range<u64>; 3] {
-        [
-            self.memory.clone(),
-            self.trampoline..self.trampoline + PAGE_BYTES,
-            self.card.registers..self.card.registers + self.card_register_bytes,
-        ]
+    pub fn hidden(&self) -> Vec<Range<u64>> {
+        self.hidden.clone()
+    }
+
+    /// Where the disk controller's registers are now.
+    pub fn controller_registers(&self) -> u64 {
+        self.controller_registers.load(SeqCst)
+    }
+
+    pub fn move_controller(&self, registers: u64) {
+        self.controller_registers.store(registers, SeqCst);
+    }
+
+    pub fn controller_decoding(&self) -> Decoding {
+        let mut controller = self.controller;
+        controller.registers = self.controller_registers();
+        controller.decoding()
     }
 
     pub fn is_guest_memory(&self, address: u64, length: usize) -> bool {
         let end = address.saturating_add(length as u64);
         end <= self.address_limit
             && self
-                .hidden()
+                .hidden
                 .iter()
                 .all(|hidden| end <= hidden.start || hidden.end <= address)
     }

@@ -7,8 +7,10 @@
 mod bus;
 pub mod cpus;
 mod engine;
+pub mod fence;
 pub mod last_words;
 mod layout;
+mod moves;
 mod ports;
 mod registers;
 mod turns;
@@ -19,7 +21,7 @@ use core::ops::Range;
 use falsework_vmm_preboot::sleep::Gate;
 use spin::Once;
 
-use self::{cpus::Cpus, turns::Turns};
+use self::{cpus::Cpus, moves::Moves, turns::Turns};
 pub use self::{
     engine::Engine,
     layout::{Attachment, Layout},
@@ -39,6 +41,7 @@ pub struct Machine {
     mediated_bytes: u64,
     mediated_ports: Vec<Range<u16>>,
     apic_page: u64,
+    moves: Moves,
     turns: Turns,
 }
 
@@ -52,6 +55,7 @@ pub fn assemble(layout: &'static Layout, apic_ids: &[u32], sleep_gates: Vec<Gate
         mediated_bytes: engine.mediated_bytes(),
         mediated_ports: engine.mediator.trapped_ports(),
         apic_page: apic::page(),
+        moves: Moves::default(),
         turns: Turns::new(engine),
     });
 }

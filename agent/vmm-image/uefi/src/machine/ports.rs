@@ -32,8 +32,11 @@ impl Machine {
         }
         if self.is_mediated(port, bytes) {
             self.access_controller(|engine| engine.mediator.read_port(port, bytes))
-        } else if selected(&self.layout.card, port).is_some() {
-            mask(bytes) as u32
+        } else if let Some(offset) = selected(&self.layout.card, port) {
+            match self.layout.card.leads_siblings() {
+                true => (self.layout.card.placeholder(offset) & mask(bytes)) as u32,
+                false => mask(bytes) as u32,
+            }
         } else {
             // SAFETY: the port is not the VMM's, and the guest asked for this access.
             unsafe { port_read(port, bytes) }
@@ -47,7 +50,7 @@ impl Machine {
         if self.is_mediated(port, bytes) {
             self.access_controller(|engine| engine.mediator.write_port(port, bytes, value));
         } else if selected(controller, port).is_some_and(|at| controller.is_decoding_register(at)) {
-            self.turns.lock().reconfigure_controller(write);
+            self.reconfigure_controller(write);
         } else if (self.sleep_gates.iter()).any(|gate| gate.refuses(port, bytes, value)) {
             say!("the OS may not suspend to RAM");
         } else if selected(&self.layout.card, port).is_none() {

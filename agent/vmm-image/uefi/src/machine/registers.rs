@@ -16,21 +16,29 @@ use crate::{
 
 /// One PCI function's registers.
 pub struct Registers {
-    base: u64,
+    /// None for the disk controller, which the guest may move.
+    fixed: Option<u64>,
     layout: &'static Layout,
 }
 
 impl Registers {
     pub fn new(function: &Attachment, layout: &'static Layout) -> Self {
+        let place = |it: &Attachment| (it.configuration, it.routing_id);
+        let is_controller = place(function) == place(&layout.controller);
         Self {
-            base: function.registers,
+            fixed: (!is_controller).then_some(function.registers),
             layout,
         }
     }
 
+    fn at(&self, register: usize) -> u64 {
+        let base = self.fixed;
+        base.unwrap_or_else(|| self.layout.controller_registers()) + register as u64
+    }
+
     fn get<T>(&self, register: usize) -> T {
         // SAFETY: a driver names only registers of its own device.
-        let value = unsafe { ((self.base + register as u64) as *const T).read_volatile() };
+        let value = unsafe { (self.at(register) as *const T).read_volatile() };
         fence(Ordering::Acquire);
         value
     }
@@ -38,7 +46,7 @@ impl Registers {
     fn set<T>(&self, register: usize, value: T) {
         fence(Ordering::Release);
         // SAFETY: as above, and it points the device only at memory that is its own or the guest's.
-        unsafe { ((self.base + register as u64) as *mut T).write_volatile(value) };
+        unsafe { (self.at(register) as *mut T).write_volatile(value) };
     }
 }
 
@@ -88,13 +96,15 @@ impl Platform for Registers {
 
     fn allocate(&self, length: usize) -> Pages {
         Pages {
-            address: heap::pages(length),
+            address: heap::shared_pages(length),
             length,
         }
     }
 
     fn address_of(&self, buffer: &[u8]) -> u64 {
-        buffer.as_ptr() as u64
+        let address = buffer.as_ptr() as u64;
+        assert!(heap::is_shared(address), "a buffer is behind the IOMMU");
+        address
     }
 
     fn is_guest_memory(&self, address: u64, length: usize) -> bool {

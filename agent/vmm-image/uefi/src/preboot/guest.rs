@@ -32,7 +32,10 @@ use crate::{
         pci::Function,
     },
     launch,
-    machine::{self, Attachment, Engine, Layout, Registers},
+    machine::{
+        self, Attachment, Engine, Layout, Registers,
+        fence::{EXCHANGE_BYTES, Fence},
+    },
 };
 
 /// A CPU starts in real mode, and firmware keeps the top of low memory for itself.
@@ -58,6 +61,7 @@ pub struct Stage {
     /// The VMM's reserved range.
     memory: Range<u64>,
     holds_key: bool,
+    fence: Option<Fence>,
 }
 
 impl Stage {
@@ -76,13 +80,15 @@ impl Stage {
             session,
             memory,
             holds_key: false,
+            fence: None,
         }
     }
 
     pub fn stream(mut self, orders: StreamOrders, recipient: &Recipient) -> Plan {
         let key = self.unwrap(orders.encryption.as_ref().map(|it| &it.key), recipient);
         let parts = (!orders.filled || key.is_some()).then(|| self.find_parts());
-        let taken_bytes = self.memory.end - self.memory.start + PAGE_BYTES;
+        let exchange_bytes = self.fence.as_ref().map_or(0, |_| EXCHANGE_BYTES);
+        let taken_bytes = self.memory.end - self.memory.start + PAGE_BYTES + exchange_bytes;
         let Session { client, link, .. } = &mut self.session;
         let duty = Duty::stream(
             orders,
@@ -119,6 +125,10 @@ impl Stage {
         let wrapped = wrapped?;
         if !core::mem::replace(&mut self.holds_key, true) {
             memory_reset::request();
+            self.fence = Fence::plan().unwrap_or_else(|_| {
+                let message = "firmware has too little memory below 4 GiB";
+                self.session.fail(failure(FailureCode::Firmware, message))
+            });
         }
         let key = recipient.unwrap(wrapped).unwrap_or_else(|| {
             self.session.fail(failure(
@@ -150,8 +160,9 @@ impl Stage {
         }
         acpi::hide_iommus();
 
+        let fenced = self.fence.iter().flat_map(Fence::hidden);
         let layout = Layout::settle(
-            self.memory,
+            fenced.chain([self.memory]).collect(),
             parts.trampoline,
             parts.controller,
             (parts.card, parts.card_model.register_bytes()),
@@ -177,6 +188,11 @@ impl Stage {
             firmware::wait_for_ever()
         });
         client.link_changed();
+        match self.fence {
+            Some(fence) => fence.raise(layout),
+            None if self.holds_key => say!("no IOMMU of AMD's keeps devices from the key"),
+            None => {}
+        }
 
         let work = if self.holds_key {
             "ciphering"

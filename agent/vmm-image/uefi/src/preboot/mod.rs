@@ -61,7 +61,9 @@ pub fn run(memory: Range<u64>) -> Plan {
         Ok(Orders::Cipher(orders)) => {
             return Stage::new(survey, &orders.disk, session, memory).cipher(&orders, &recipient);
         }
-        Ok(Orders::Attest(_) | Orders::Wait { .. } | Orders::StandBy) => unreachable!("asking deals with these"),
+        Ok(Orders::Attest(_) | Orders::Wait { .. } | Orders::StandBy) => {
+            unreachable!("asking deals with these")
+        }
         Ok(Orders::Inspect) => say!("the inventory is sent"),
         Ok(Orders::Erase) => erase::erase_all(survey.disks, &mut session),
         Ok(Orders::Stop { reason }) => say!("stopped, and nothing was written: {reason}"),

@@ -213,6 +213,7 @@ fn attachment(function: &Function, bar: u8) -> Result<Attachment, String> {
     }
     Ok(Attachment {
         configuration: page,
+        routing_id: function.routing_id,
         legacy_id: (function.segment == 0).then_some(function.routing_id),
         bar,
         is_bar_wide: function.is_bar_wide(bar),

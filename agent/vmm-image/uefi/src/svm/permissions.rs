@@ -37,8 +37,7 @@ impl Permissions {
             first => first..first.saturating_add(SLEEP_PORT_COUNT),
         };
         Self {
-            // Beneath nested paging the MTRRs still give each page its memory type.
-            nested_root: traps::nested_root(machine, |_, _| Some(0)),
+            nested_root: traps::movable_root(machine),
             port_map: traps::port_map(machine, sleep_ports.clone()),
             msr_map: msr_map(machine).as_ptr() as u64,
             sleep_ports,

@@ -132,6 +132,9 @@ impl Vcpu {
             false => 0,
         };
         let vmcb = &mut self.frames.vmcb;
+        if self.core.cpu.take_stale_mark() {
+            vmcb.flush_tlb = FLUSH_EVERYTHING;
+        }
         vmcb.set_intercepts(ALWAYS | for_turns | for_leaving);
         (vmcb.rax, vmcb.rsp) = (self.core.registers[RAX], self.core.registers[RSP]);
         // SAFETY: SVM is on, and the nested tables hide the VMM.
