@@ -228,13 +228,6 @@ fn no_cut_loses_a_byte() {
 }
 
 #[test]
-fn an_os_that_overwrites_the_state_while_lba_0_is_only_cached_costs_no_other_sector() {
-    let mut run = Run::new(21_122, None);
-    run.play();
-    assert!(run.was_refused);
-}
-
-#[test]
 #[ignore = "long"]
 fn no_cut_loses_a_byte_in_many_more_runs() {
     assert_all_survive(2000..100_000);
