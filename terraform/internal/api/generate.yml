@@ -13,6 +13,8 @@ output-options:
   type-mapping:
     integer:
       default: {type: int64}
+    number:
+      default: {type: float64}
     string:
       formats:
         uuid: {type: string}
@@ -35,4 +37,8 @@ output-options:
     show_branch_acl, set_branch_acl, show_file_acl, set_file_acl,
     create_view, show_view, update_view, delete_view,
     create_mount, show_mount, update_mount, delete_mount, show_file_host,
+    stop_instance, start_instance, resize_instance, equip_instance, move_instance, show_interface, update_interface,
+    create_host, show_host, update_host, delete_host, create_snapshot, show_snapshot, delete_snapshot,
+    create_service, show_service, update_service, delete_service,
+    create_policy, show_policy, update_policy, delete_policy,
   ]

@@ -37,12 +37,15 @@ const (
 	Blankable
 	// Founding values are needed to create the resource, but one that was imported may lack them.
 	Founding
+	// Ordered Fields make a list.
+	Ordered
 )
 
 // The types of most attributes.
 var (
 	Text     attr.Type = types.StringType
 	Number   attr.Type = types.Int64Type
+	Fraction attr.Type = types.Float64Type
 	Flag     attr.Type = types.BoolType
 	TextList attr.Type = types.ListType{ElemType: Text}
 	TextSet  attr.Type = types.SetType{ElemType: Text}
@@ -62,8 +65,8 @@ type Attribute struct {
 	// Two values are the same if their strings are, by Spelling or by Resolve. A field may have its own.
 	Spelling func(string) string
 	Resolve  Resolver
-	// Instead names an attribute that can stand in for this Founding one.
-	Instead string
+	// Instead names the attributes that can each stand in for this Founding one.
+	Instead []string
 }
 
 // Attributes are keyed by name.
@@ -98,6 +101,9 @@ func (a Attribute) schema() schema.Attribute {
 	switch typed := a.Type.(type) {
 	case nil:
 		object := schema.NestedAttributeObject{Attributes: a.Fields.schema()}
+		if a.has(Ordered) {
+			return schema.ListNestedAttribute{NestedObject: object, MarkdownDescription: doc, Required: required, Optional: optional, Computed: computed}
+		}
 		return schema.SetNestedAttribute{NestedObject: object, MarkdownDescription: doc, Required: required, Optional: optional, Computed: computed}
 	case types.ListType:
 		return schema.ListAttribute{ElementType: typed.ElemType, MarkdownDescription: doc, Required: required, Optional: optional, Computed: computed}
@@ -109,6 +115,8 @@ func (a Attribute) schema() schema.Attribute {
 	switch a.Type {
 	case Number:
 		return schema.Int64Attribute{MarkdownDescription: doc, Required: required, Optional: optional, Computed: computed}
+	case Fraction:
+		return schema.Float64Attribute{MarkdownDescription: doc, Required: required, Optional: optional, Computed: computed}
 	case Flag:
 		return schema.BoolAttribute{MarkdownDescription: doc, Required: required, Optional: optional, Computed: computed}
 	}

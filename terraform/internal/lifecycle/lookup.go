@@ -65,6 +65,8 @@ func (a Attribute) output() schema.Attribute {
 	switch a.Type {
 	case Number:
 		return schema.Int64Attribute{MarkdownDescription: a.Doc, Computed: true}
+	case Fraction:
+		return schema.Float64Attribute{MarkdownDescription: a.Doc, Computed: true}
 	case Flag:
 		return schema.BoolAttribute{MarkdownDescription: a.Doc, Computed: true}
 	}

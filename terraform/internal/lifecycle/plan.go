@@ -18,9 +18,9 @@ type Change[M any] struct {
 	// Prior is the state. In Planned, what is not known yet is the zero value.
 	Prior, Planned M
 
-	plan, state values
-	adopted     []string
-	response    *resource.ModifyPlanResponse
+	config, plan, state values
+	adopted             []string
+	response            *resource.ModifyPlanResponse
 }
 
 // Differing returns those of the attributes that change, or may.
@@ -29,6 +29,9 @@ func (c *Change[M]) Differing(names ...string) []string {
 		return c.plan[name].Equal(c.state[name]) || slices.Contains(c.adopted, name)
 	})
 }
+
+// IsConfigured reports whether the configuration gives the attribute.
+func (c *Change[M]) IsConfigured(name string) bool { return !c.config[name].IsNull() }
 
 // Keep plans no change for an attribute whose new value means what the old one did.
 func (c *Change[M]) Keep(name string) { c.plan[name] = c.state[name] }
@@ -84,7 +87,7 @@ func (r *managed[M]) ModifyPlan(ctx context.Context, request resource.ModifyPlan
 			plan[name] = attribute.defaultValue(plan[name].Type())
 		}
 		// A replacement is planned as a create too, so this stops it before anything is destroyed.
-		isReplaced := attribute.Instead != "" && !config[attribute.Instead].IsNull()
+		isReplaced := slices.ContainsFunc(attribute.Instead, func(other string) bool { return !config[other].IsNull() })
 		if attribute.has(Founding) && config[name].IsNull() && !isReplaced && request.State.Raw.IsNull() {
 			r.report(&response.Diagnostics, "plan", fmt.Errorf("%s is needed to create or replace it", name))
 		}
@@ -92,21 +95,24 @@ func (r *managed[M]) ModifyPlan(ctx context.Context, request resource.ModifyPlan
 	if !request.State.Raw.IsNull() {
 		mark, faults := request.Private.GetKey(ctx, importedKey)
 		response.Diagnostics.Append(faults...)
-		change := &Change[M]{plan: plan, state: valuesOf(request.State.Raw), response: response}
-		r.report(&response.Diagnostics, "plan", r.planChange(ctx, change, config, len(mark) != 0))
+		change := &Change[M]{config: config, plan: plan, state: valuesOf(request.State.Raw), response: response}
+		r.report(&response.Diagnostics, "plan", r.planChange(ctx, change, len(mark) != 0))
 	}
 	response.Plan.Raw = plan.object(request.Plan.Raw.Type())
 }
 
-func (r *managed[M]) planChange(ctx context.Context, change *Change[M], config values, imported bool) (err error) {
+func (r *managed[M]) planChange(ctx context.Context, change *Change[M], imported bool) (err error) {
 	plan, state, session := change.plan, change.state, r.sessionFor(change.state)
+	if change.Prior, err = decode[M](ctx, r.Attributes, state); err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Attributes)) {
 		attribute := r.Attributes[name]
 		same, err := attribute.same(ctx, session, plan[name], state[name])
 		switch {
 		case err != nil:
 			return err
-		case same, config[name].IsNull() && !plan[name].IsKnown():
+		case same, !change.IsConfigured(name) && !plan[name].IsKnown():
 			change.Keep(name)
 		case imported && attribute.has(Unreadable) && state[name].IsNull():
 			change.adopted = append(change.adopted, name)
@@ -114,6 +120,7 @@ func (r *managed[M]) planChange(ctx context.Context, change *Change[M], config v
 				"The API does not tell an imported resource's "+name+". The configured value is recorded as the one that it already has.")
 		case attribute.has(Blankable) && isBlank(plan[name]) && isBlank(state[name]):
 			change.adopted = append(change.adopted, name)
+		case r.InPlace != nil && slices.Contains(r.InPlace(change.Prior), name):
 		case attribute.has(Renamable):
 			if err := change.replaceUnlessRenamed(ctx, session, name, attribute.Resolve); err != nil {
 				return err
@@ -123,9 +130,6 @@ func (r *managed[M]) planChange(ctx context.Context, change *Change[M], config v
 		}
 	}
 	if r.Plan != nil {
-		if change.Prior, err = decode[M](ctx, r.Attributes, state); err != nil {
-			return err
-		}
 		if change.Planned, err = decode[M](ctx, r.Attributes, plan); err != nil {
 			return err
 		}

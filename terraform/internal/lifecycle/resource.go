@@ -40,6 +40,8 @@ type Kind[M any] struct {
 	Create func(ctx context.Context, session api.Session, model *M) error
 	// Read refreshes the model. For an import or a data source it has only its id, which may be a name.
 	Read func(ctx context.Context, session api.Session, model *M) error
+	// InPlace names the Renamable attributes that this one resource can change without a replacement.
+	InPlace func(prior M) []string
 	// Plan and Update are for kinds that need them.
 	Plan   func(ctx context.Context, session api.Session, change *Change[M]) error
 	Update func(ctx context.Context, session api.Session, planned, prior M) error

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,6 +96,10 @@ func (a Attribute) same(ctx context.Context, session api.Session, one, other tft
 	if one.Equal(other) {
 		return true, nil
 	}
+	if a.Type == Fraction {
+		// Terraform reads 1.1 to more places than the API keeps.
+		return new(as[big.Float](one)).Text('g', 15) == new(as[big.Float](other)).Text('g', 15), nil
+	}
 	if !a.isSpelled() || !one.IsFullyKnown() || !other.IsFullyKnown() || one.IsNull() || other.IsNull() {
 		return false, nil
 	}
@@ -122,7 +127,7 @@ func (a Attribute) isSpelled() bool {
 	return a.Spelling != nil || a.Resolve != nil || slices.ContainsFunc(slices.Collect(maps.Values(a.Fields)), Attribute.isSpelled)
 }
 
-// canonical writes out a value made of strings. A set has no order, and a null list is an empty one.
+// canonical writes out a value. A set has no order, and a null list is an empty one.
 func (a Attribute) canonical(value tftypes.Value, spell func(Attribute, string) string) string {
 	var parts []string
 	switch value.Type().(type) {
@@ -143,6 +148,9 @@ func (a Attribute) canonical(value tftypes.Value, spell func(Attribute, string) 
 			parts = append(parts, a.canonical(element, spell))
 		}
 	default:
+		if !value.Type().Is(tftypes.String) {
+			return value.String()
+		}
 		return strconv.Quote(spell(a, as[string](value)))
 	}
 	if _, ordered := value.Type().(tftypes.List); !ordered {

@@ -21,7 +21,9 @@ type instance struct {
 	ID                string   `tfsdk:"id"`
 	Project           string   `tfsdk:"project"`
 	Name              string   `tfsdk:"name"`
+	Kind              *string  `tfsdk:"kind"`
 	Image             *string  `tfsdk:"image"`
+	Snapshot          *string  `tfsdk:"snapshot"`
 	View              *string  `tfsdk:"view"`
 	Kernel            *string  `tfsdk:"kernel"`
 	Initrd            *string  `tfsdk:"initrd"`
@@ -36,6 +38,11 @@ type instance struct {
 	Flavor            *string  `tfsdk:"flavor"`
 	Zone              *string  `tfsdk:"zone"`
 	Node              *string  `tfsdk:"node"`
+	Host              *string  `tfsdk:"host"`
+	DiskHost          *string  `tfsdk:"disk_host"`
+	Views             []vmView `tfsdk:"views"`
+	NetworkService    *string  `tfsdk:"network_service"`
+	ForceStop         bool     `tfsdk:"force_stop"`
 	NodeTags          []string `tfsdk:"node_tags"`
 	SpreadGroup       *string  `tfsdk:"spread_group"`
 	SpreadBy          string   `tfsdk:"spread_by"`
@@ -54,6 +61,7 @@ type instance struct {
 	Rack              *string  `tfsdk:"rack"`
 	State             string   `tfsdk:"state"`
 	Phase             string   `tfsdk:"phase"`
+	Measurement       *string  `tfsdk:"measurement"`
 }
 
 // installed are the attributes that only an install can change.
@@ -61,14 +69,16 @@ var installed = []string{"image", "user_data", "user_data_base64", "ssh_keys", "
 
 var instanceKind = Kind[instance]{
 	Name:     "instance",
-	Doc:      "An image, or a view, on a node of its own. A change of `" + strings.Join(installed, "`, `") + "` replaces it, unless `reinstall_on_change` is set.",
+	Doc:      "An image, or a view, on a node of its own; or a VM. A change of `" + strings.Join(installed, "`, `") + "` replaces it, unless `reinstall_on_change` is set.",
 	ImportID: byProjectName,
 	Timeout:  2 * time.Hour,
 	Attributes: Attributes{
 		"id":                  idAttribute,
 		"project":             projectAttribute,
 		"name":                {Type: Text, Is: Required, Doc: "Its name, and at the next install its host name."},
-		"image":               {Type: Text, Is: Optional | Computed | Founding, Instead: "view", Doc: "A name or an id, with `@N` for one version. Without that, a newer version changes nothing. Needed to create it, unless it has a `view`; an adopted server has none."},
+		"image":               {Type: Text, Is: Optional | Computed | Founding, Instead: []string{"view", "snapshot"}, Doc: "A name or an id, with `@N` for one version. Without that, a newer version changes nothing. Needed to create it, unless it has a `view` or a `snapshot`; an adopted server has none."},
+		"kind":                {Type: Text, Is: Optional | Computed | Fixed, OneOf: []string{"metal", "vm"}, Doc: "Left out, a new one is `metal`."},
+		"snapshot":            {Type: Text, Is: Optional | Unreadable, Resolve: snapshotID, Check: stringvalidator.ConflictsWith(path.MatchRoot("image")), Doc: "In place of an image, a snapshot for a VM to be a clone of, by name or id. A later change is only recorded."},
 		"view":                {Type: Text, Is: Optional | Fixed | Renamable, Resolve: viewID, Check: stringvalidator.ConflictsWith(path.MatchRoot("image")), Doc: "In place of an image, a view to boot and to have as its root, by name or id. It uses no disk."},
 		"kernel":              {Type: Text, Is: Optional | Fixed, Doc: "The path of the kernel in that view, if it is not the usual one."},
 		"initrd":              {Type: Text, Is: Optional | Fixed, Doc: "The path of the initrd in that view, if it is not the kernel's own."},
@@ -81,10 +91,15 @@ var instanceKind = Kind[instance]{
 		"reinstall_on_change": {Type: Flag, Is: Unreadable, Default: false, Doc: "Whether to reinstall in place of a replacement. That overwrites the OS's disk, and keeps the node, the addresses and every other disk."},
 		"wait_for": {Type: Text, Is: Unreadable, Default: "running", Check: goalCheck{},
 			Doc: "When an install or a conversion is done: `none`, `running` (the OS has been started), `bare-metal`, `encrypted`, or a health gate: `tcp:PORT`, `http:PORT/PATH`, or `call` for a call to its ready URL."},
-		"flavor":                {Type: Text, Is: Optional | Computed | Fixed | Renamable, Resolve: flavorID, Doc: "Its flavor, by name or id; else the default one."},
-		"zone":                  {Type: Text, Is: Optional | Computed | Fixed, Doc: "The zone of its node."},
+		"flavor":                {Type: Text, Is: Optional | Computed | Renamable, Resolve: flavorID, Doc: "Its flavor, by name or id; else the default one. A change replaces a server. It restarts and resizes a VM, whose disk never shrinks."},
+		"zone":                  {Type: Text, Is: Optional | Computed | Fixed, Doc: "The zone of its node or host."},
 		"node":                  {Type: Text, Is: Optional | Computed | Fixed | Renamable, Resolve: nodeID, Doc: "Its node. Only operators choose one."},
-		"node_tags":             {Type: TextSet, Is: Fixed, Default: Empty{}, Doc: "The node must have them all."},
+		"host":                  {Type: Text, Is: Optional | Computed, Resolve: hostID, Doc: "A VM's host. Only operators choose one. A change restarts the VM there."},
+		"disk_host":             {Type: Text, Is: Optional | Computed, Resolve: hostID, Doc: "The host of a VM's disk; else its own. Only operators choose one. A change moves the disk under the running guest."},
+		"views":                 vmViewsAttribute,
+		"network_service":       {Type: Text, Is: Optional, Resolve: serviceID, Doc: "A service that has a VM's network stack and its card, by name or id. A change restarts the VM."},
+		"force_stop":            {Type: Flag, Is: Unreadable, Default: false, Doc: "Whether such a restart of a VM cuts its power without asking its OS."},
+		"node_tags":             {Type: TextSet, Is: Fixed, Default: Empty{}, Doc: "The node or host must have them all."},
 		"spread_group":          {Type: Text, Is: Optional | Fixed, Doc: "Instances that give the same name are kept apart."},
 		"spread_by":             {Type: Text, Is: Fixed, Default: "rack", OneOf: []string{"rack", "zone"}, Doc: "What the group should not share."},
 		"spread_policy":         {Type: Text, Is: Fixed, Default: "strict", OneOf: []string{"strict", "balanced"}, Doc: "`strict` refuses to share, and `balanced` takes the emptiest."},
@@ -99,12 +114,19 @@ var instanceKind = Kind[instance]{
 		"image_version":         {Type: Number, Is: Computed, Doc: "The version that it has."},
 		"address":               {Type: Text, Is: Computed, Doc: "Its first IP address."},
 		"addresses":             {Type: TextList, Is: Computed, Doc: "All of its IP addresses."},
-		"rack":                  {Type: Text, Is: Computed, Doc: "The rack of its node."},
+		"rack":                  {Type: Text, Is: Computed, Doc: "The rack of its node or host."},
 		"state":                 {Type: Text, Is: Computed | Volatile, Doc: "Such as `running`, `stopped` or `failed`."},
-		"phase":                 {Type: Text, Is: Computed | Volatile, Doc: "How far its disk has come, up to `bare-metal` or `encrypted`."},
+		"phase":                 {Type: Text, Is: Computed | Volatile, Doc: "How far its disk has come, up to `bare-metal` or `encrypted`. A VM's is `virtual`."},
+		"measurement":           {Type: Text, Is: Computed | Volatile, Doc: "What a VM's TPM holds of its present boot, once it has booted."},
 	},
 	Create: createInstance,
 	Read:   readInstance,
+	InPlace: func(prior instance) []string {
+		if prior.isVM() {
+			return []string{"flavor"}
+		}
+		return nil
+	},
 	Plan:   planInstance,
 	Update: updateInstance,
 	Delete: func(ctx context.Context, s api.Session, m instance) error {
@@ -116,7 +138,7 @@ var instanceKind = Kind[instance]{
 }
 
 func createInstance(ctx context.Context, s api.Session, m *instance) (err error) {
-	if err := (goal{kind: m.WaitFor}).contradiction(valueOf(m.Encrypted)); err != nil {
+	if err := (goal{kind: m.WaitFor}).contradiction(m.isVM(), valueOf(m.Encrypted)); err != nil {
 		return err
 	}
 	// One that was deleted by hand keeps its name and its addresses until its node is off.
@@ -131,6 +153,7 @@ func createInstance(ctx context.Context, s api.Session, m *instance) (err error)
 		UserData: m.UserData, UserDataBase64: m.UserDataBase64, SshKeys: given(m.SSHKeys), PublicKeys: given(m.PublicKeys),
 		Flavor: m.Flavor, Zone: m.Zone, Node: m.Node, NodeTags: &m.NodeTags, Networks: given(m.Networks), Addresses: given(m.Reserved),
 		FillBytesPerSecond: m.FillRate, Encrypt: m.Encrypted, RequireTrust: m.RequireTrust, Tags: &m.Tags,
+		Kind: (*api.InstanceKind)(m.Kind), Snapshot: m.Snapshot, Views: m.viewsWish(), NetworkService: m.NetworkService, Host: m.Host, DiskHost: m.DiskHost,
 	}
 	if m.SpreadGroup != nil {
 		wish.Spread = &api.SpreadIn{Group: *m.SpreadGroup, By: new(api.SpreadBy(m.SpreadBy)), Policy: new(api.SpreadPolicy(m.SpreadPolicy))}
@@ -173,6 +196,7 @@ func readInstance(ctx context.Context, s api.Session, m *instance) error {
 	m.ImageID, m.ImageVersion = found.ImageId, found.ImageVersion
 	m.Encrypted, m.RequireTrust = &found.Encrypted, &found.RequireTrust
 	m.Rack, m.State, m.Phase = found.Rack, string(found.State), string(found.Phase)
+	m.readVM(found)
 	m.Address, m.Addresses = nil, converted(found.Addresses, func(each api.InstanceAddress) string { return each.Address })
 	if len(m.Addresses) != 0 {
 		m.Address = &m.Addresses[0]

@@ -21,7 +21,7 @@ func planConversion(change *Change[instance]) error {
 	if change.Planned.Encrypted == nil {
 		return nil
 	}
-	return goal{kind: change.Planned.WaitFor}.contradiction(*change.Planned.Encrypted)
+	return goal{kind: change.Planned.WaitFor}.contradiction(change.Planned.isVM(), *change.Planned.Encrypted)
 }
 
 // convertInstance returns once the conversion can no longer be given up, unless nothing is to be waited for.

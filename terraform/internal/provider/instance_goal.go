@@ -56,7 +56,7 @@ func waitForInstance(ctx context.Context, s api.Session, m instance) error {
 	}
 	var obstacle error
 	err = watchInstance(ctx, s, m, m.Name+" to reach "+m.WaitFor, func(found api.InstanceOut) (bool, error) {
-		if err := wanted.contradiction(found.Encrypted); err != nil {
+		if err := wanted.contradiction(found.Vm != nil, found.Encrypted); err != nil {
 			return false, err
 		}
 		if wanted.port != "" && len(found.Addresses) == 0 {
@@ -88,7 +88,10 @@ func watchInstance(ctx context.Context, s api.Session, m instance, what string, 
 }
 
 // contradiction says why no wait could reach the goal, or is nil if one could.
-func (g goal) contradiction(encrypted bool) error {
+func (g goal) contradiction(isVM, encrypted bool) error {
+	if isVM && (g.kind == "bare-metal" || g.kind == "encrypted") {
+		return fmt.Errorf("a VM never reaches %s; change wait_for", g.kind)
+	}
 	if g.kind == "bare-metal" && encrypted || g.kind == "encrypted" && !encrypted {
 		return fmt.Errorf("with encrypted = %t it never reaches %s; change wait_for", encrypted, g.kind)
 	}

@@ -46,7 +46,7 @@ func planInstance(ctx context.Context, s api.Session, change *Change[instance]) 
 		change.Warn(prior.Name+" will be reinstalled",
 			"A change of "+strings.Join(changed, " and ")+" overwrites the disk that holds its OS. Its other disks are kept.")
 	}
-	return planConversion(change)
+	return errors.Join(planVM(change), planConversion(change))
 }
 
 func updateInstance(ctx context.Context, s api.Session, m, prior instance) error {
@@ -63,6 +63,11 @@ func updateInstance(ctx context.Context, s api.Session, m, prior instance) error
 	}
 	if isReaddressed {
 		if err := moveAddresses(ctx, s, m, prior); err != nil {
+			return err
+		}
+	}
+	if m.isVM() && !m.isFittedAs(prior) {
+		if err := refitVM(ctx, s, m, prior); err != nil {
 			return err
 		}
 	}

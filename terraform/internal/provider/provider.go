@@ -88,16 +88,18 @@ func (s settings) connect(ctx context.Context) (api.Session, error) {
 func (falsework) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
 		addressKind.Resource, approvalKind.Resource, branchKind.Resource, branchACLKind.Resource, fileACLKind.Resource,
-		flavorKind.Resource, imageKind.Resource, instanceKind.Resource, membershipKind.Resource, mountKind.Resource,
-		networkKind.Resource, nodeKind.Resource, projectKind.Resource, quotaKind.Resource, sshKeyKind.Resource,
+		flavorKind.Resource, hostKind.Resource, imageKind.Resource, instanceKind.Resource, membershipKind.Resource,
+		mountKind.Resource, networkKind.Resource, nodeKind.Resource, policyKind.Resource, projectKind.Resource,
+		qosKind.Resource, quotaKind.Resource, serviceKind.Resource, snapshotKind.Resource, sshKeyKind.Resource,
 		tokenKind.Resource, viewKind.Resource,
 	}
 }
 
 func (falsework) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
-		addressKind.DataSource, branchKind.DataSource, flavorKind.DataSource, imageKind.DataSource,
-		instanceKind.DataSource, mountKind.DataSource, networkKind.DataSource, nodeKind.DataSource,
-		projectKind.DataSource, sshKeyKind.DataSource, viewKind.DataSource,
+		addressKind.DataSource, branchKind.DataSource, flavorKind.DataSource, hostKind.DataSource, imageKind.DataSource,
+		instanceKind.DataSource, mountKind.DataSource, networkKind.DataSource, nodeKind.DataSource, policyKind.DataSource,
+		projectKind.DataSource, qosKind.DataSource, serviceKind.DataSource, snapshotKind.DataSource, sshKeyKind.DataSource,
+		viewKind.DataSource,
 	}
 }

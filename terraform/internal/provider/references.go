@@ -57,6 +57,30 @@ func fileHostID(ctx context.Context, s api.Session, reference string) (string, e
 	return idOf(api.Reply[identified](s.In("").ShowFileHost(ctx, reference, nil)))
 }
 
+func instanceID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowInstance(ctx, reference, nil)))
+}
+
+// hostID leaves a tenant with the name, since only operators may look a host up.
+func hostID(ctx context.Context, s api.Session, reference string) (string, error) {
+	if !s.Operator {
+		return reference, nil
+	}
+	return idOf(api.Reply[identified](s.In("").ShowHost(ctx, reference, nil)))
+}
+
+func snapshotID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowSnapshot(ctx, reference, nil)))
+}
+
+func serviceID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowService(ctx, reference, nil)))
+}
+
+func policyID(ctx context.Context, s api.Session, reference string) (string, error) {
+	return idOf(api.Reply[identified](s.ShowPolicy(ctx, reference, nil)))
+}
+
 // given leaves a null list out of a request.
 func given[T any](list []T) *[]T {
 	if list == nil {

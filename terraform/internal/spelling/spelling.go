@@ -53,6 +53,14 @@ func Network(text string) string {
 // Path takes no path for the root.
 func Path(text string) string { return cmp.Or(text, "/") }
 
+// Ports writes one port as a range, and takes none for all.
+func Ports(text string) string {
+	if text == "" || strings.Contains(text, "-") {
+		return cmp.Or(text, "0-65535")
+	}
+	return text + "-" + text
+}
+
 // Letters ignores their order, and repeats.
 func Letters(text string) string {
 	return string(slices.Compact(slices.Sorted(slices.Values([]rune(text)))))

@@ -13,6 +13,8 @@ var cases = []struct {
 	{Network, []string{"192.0.2.7/32", "192.0.2.7", "192.0.2.0/24"}},
 	{Network, []string{"2001:db8::1/128", "2001:DB8::0:1", "2001:db8::1:0"}},
 	{Path, []string{"/", "", "/etc"}},
+	{Ports, []string{"80-80", "80", "80-89"}},
+	{Ports, []string{"0-65535", "", "0"}},
 	{Letters, []string{"nwo", "own", "noww", "no"}},
 	{Fingerprint, []string{"ab01", "AB:01", "sha256 Fingerprint=AB:01", "SHA256:ab01", "ab02"}},
 	{WWN, []string{"0x5000c500", "naa.5000C500", "wwn-0x5000c500", "50:00:c5:00", "0x5000c501"}},
