@@ -71,7 +71,10 @@ function Actions({ flavor }: { flavor: Flavor }) {
 }
 
 function Fields({ flavor }: { flavor?: Flavor }) {
-  const least = (name: "cpu_count" | "memory_bytes" | "disk_bytes" | "standby_nodes", unit = 1) => ({
+  const least = (
+    name: "cpu_count" | "memory_bytes" | "disk_bytes" | "standby_nodes",
+    unit = 1,
+  ) => ({
     name,
     type: "number",
     min: 0,
