@@ -131,7 +131,7 @@ def _room(load: Load, given: Mapping[UUID, Load]) -> Iterator[Rule]:
         return load.disk_guarantee <= disk and load.network_guarantee <= network
 
     if load.machines:
-        yield Rule("cpus", f"with {load.cpu_count} CPUs to spare", has_cpus)
+        yield Rule("cpus", f"with CPUs to spare ({load.cpu_count})", has_cpus)
         yield Rule("memory", f"with {load.memory_bytes >> 20:,} MiB of memory to spare", has_memory)
     if load.disk_bytes:
         yield Rule("disk", f"with room for a disk of {load.disk_bytes >> 20:,} MiB", has_disk)

@@ -49,7 +49,7 @@ def test_the_scheduler_spreads_and_explains(vms, operator):
     vms.hosts[1].fall_silent()
     operator.post("/flavors", {"name": "large", "memory_bytes": 8 * GIB}, expect=201)
     assert vms.create("c", flavor="large", expect=409)["detail"] == (
-        "No host can take it. Hosts known: 3; ready: 2; with 1 CPUs to spare: 2; "
+        "No host can take it. Hosts known: 3; ready: 2; with CPUs to spare (1): 2; "
         "with 8,192 MiB of memory to spare: 0."
     )
     assert vms.api.get("/capacity", kind="vm").json()["free_nodes"] == 2

@@ -38,7 +38,13 @@ def image(files: Mapping[str, Path] | None = None) -> Path:
         place = f"{output}?offset={(1 + tiny.LAYOUT.esp_mib) * disk.MIB}"
         programs.run("debugfs", "-w", "-f", "-", place, stdin="\n".join(commands))
 
-    inputs = [plain.name, _packages().name, Path(__file__), *extra, *extra.values()]
+    inputs: list[str | Path] = [
+        plain.name,
+        _packages().name,
+        Path(__file__),
+        *extra,
+        *extra.values(),
+    ]
     return cache.cached("tenant.raw", inputs, make)
 
 

@@ -1,6 +1,6 @@
 //! Finds the VM's links, learns from each what it leads to, and gives it a thread.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -47,8 +47,8 @@ pub fn run() -> io::Result<()> {
     let (began, (failed, failures)) = (Instant::now(), std::sync::mpsc::channel());
     while began.elapsed() < PORT_PATIENCE {
         for slot in device::slots() {
-            if !peers.lock().contains_key(&slot) {
-                peers.lock().insert(slot, Peer::Unknown);
+            if let Entry::Vacant(place) = peers.lock().entry(slot) {
+                place.insert(Peer::Unknown);
                 let (peers, failed) = (peers.clone(), failed.clone());
                 thread::spawn(move || failed.send(attend(slot, &peers)));
             }
