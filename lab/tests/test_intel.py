@@ -1,4 +1,4 @@
-"""Intel VT-x, IDE and the e1000, under Bochs. A boot takes minutes, so each does all it can."""
+"""Intel VT-x, IDE and the e1000, under Bochs. A boot takes minutes, so there is only one."""
 
 import pytest
 from outside import tiny
@@ -26,23 +26,18 @@ def wait_for_guest(server):
     Shell(server.node.shell_socket).wait(PATIENCE)
 
 
-@pytest.mark.parametrize("cpus", [1])
-def test_tiny_streams_onto_ide_and_the_vmm_leaves_by_vmxoff(site, cpus):
-    hardware = small(256, "ide", intel=True, nic="e1000", cpus=cpus)
+def test_tiny_streams_onto_ide_and_the_vmm_leaves_by_vmxoff(site):
+    hardware = small(256, "ide", intel=True, nic="e1000")
     server = site.deploy(site.add_node(hardware), "--method", "stream", *HELD)
     wait_for_guest(server)
     node, boot_id = server.node, server.boot_id()
 
-    assert bochs.vmx(node) == [True] * cpus
+    assert bochs.vmx(node) == [True]
     assert server.record["phase"] == "streaming"
     assert server.disk.unfilled_share(server.image) > 0.1
     assert server.sh(COUNT_CARDS) == "1"
     written = tiny.write_file(server, "/root/early")
     assert not server.disk.has_partition_table()
-    if cpus > 1:
-        server.sh("echo 0 >/sys/devices/system/cpu/cpu1/online")
-        server.sh("echo 1 >/sys/devices/system/cpu/cpu1/online")
-        assert bochs.vmx(node) == [True] * cpus
 
     server.release_fill()
     wait_for("VMXOFF", lambda: not any(bochs.vmx(node)), PATIENCE, interval=5)
@@ -51,10 +46,9 @@ def test_tiny_streams_onto_ide_and_the_vmm_leaves_by_vmxoff(site, cpus):
     assert progress["filled_bytes"] == progress["total_bytes"] == server.image.size
     assert progress["demand_reads"] > 0
     assert server.boot_id() == boot_id
-    assert server.sh("nproc") == str(cpus)
     written |= tiny.write_file(server, "/root/late")
     assert server.sh(f"echo 1 >/sys/bus/pci/rescan; {COUNT_CARDS}") == "2"
     # What libata says when it must recover.
     assert "exception Emask" not in server.sh("dmesg")
     tiny.check_disk(server, written)
-    assert bochs.vmx(node) == [False] * cpus
+    assert bochs.vmx(node) == [False]

@@ -104,11 +104,16 @@ impl Ipi {
         }
     }
 
+    /// Whether it names its CPUs by their logical addresses.
+    pub fn is_logical(self) -> bool {
+        self.command & LOGICAL != 0 && self.command >> 18 & 3 == 0
+    }
+
     /// Whether the CPU `id` may get it from the CPU `sender`. Only each CPU knows its own logical
     /// address, so a logical destination may be any other CPU.
     pub fn may_reach(self, id: u32, sender: u32) -> bool {
         match self.command >> 18 & 3 {
-            0 if self.command & LOGICAL != 0 => id != sender,
+            0 if self.is_logical() => id != sender,
             0 => self.destination == id || self.destination == u32::MAX,
             1 => id == sender,
             2 => true,

@@ -52,6 +52,8 @@ pub struct Cpu {
     defers_init: AtomicBool,
     /// What is trapped has changed since it last entered the guest.
     is_stale: AtomicBool,
+    /// It has been sent one meanwhile. Bochs forgets an INIT that comes while the VMM runs.
+    owes_reset: AtomicBool,
 }
 
 impl Cpu {
@@ -60,7 +62,12 @@ impl Cpu {
     }
 
     pub fn defer_init(&self, defers: bool) {
+        self.owes_reset.store(false, SeqCst);
         self.defers_init.store(defers, SeqCst);
+    }
+
+    pub fn owes_reset(&self) -> bool {
+        self.owes_reset.load(SeqCst)
     }
 
     pub fn startup_page(&self) -> u8 {
@@ -111,6 +118,7 @@ impl Cpus {
             rousings_left: AtomicU8::new(MOST_ROUSINGS),
             defers_init: AtomicBool::new(false),
             is_stale: AtomicBool::new(false),
+            owes_reset: AtomicBool::new(false),
         };
         Self(apic_ids.iter().map(cpu).collect())
     }
@@ -165,6 +173,7 @@ impl Machine {
                 // A startup that came before the reset would be lost.
                 let limit = Deadline::after(DEFERRED_INIT);
                 for cpu in targets.filter(|cpu| cpu.apic_id != sender.apic_id) {
+                    cpu.owes_reset.store(!ipi.is_logical(), SeqCst);
                     while cpu.defers_init.load(SeqCst) && !limit.has_passed() {
                         Deadline::after(INIT_DELIVERY).wait();
                     }

@@ -92,6 +92,10 @@ pub fn usable_cpus() -> Result<Vec<u32>, String> {
         );
     }
     let ids = processors::apic_ids().ok_or("firmware does not list the CPUs")?;
+    // Several have been seen to start under VT-x, but never to leave it.
+    if features::has_vmx() && ids.len() > 1 {
+        return Err("under Intel VT-x the VMM supports only one CPU".into());
+    }
     match ids.iter().find(|&&id| id > MAX_APIC_ID) {
         Some(id) => Err(format!(
             "a CPU has the APIC id {id}, and the VMM knows ids up to {MAX_APIC_ID}"

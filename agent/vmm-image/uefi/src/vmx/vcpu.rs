@@ -102,6 +102,9 @@ impl Vcpu {
         loop {
             self.enter();
             self.handle_exit();
+            if self.core.cpu.owes_reset() {
+                self.reset();
+            }
             // After any exit, since each entry starts the timer anew.
             if self.activity == Activity::Running && self.until_turn() == 0 {
                 self.core.machine.take_turn();
@@ -123,6 +126,15 @@ impl Vcpu {
         self.core.cpu.defer_init(false);
         // SAFETY: each caller halts, leaves, or turns it on again.
         unsafe { self.frames.regions.turn_off() };
+    }
+
+    /// An exit uses its INIT up, so this sends another. The CPU then awaits its startup as any other
+    /// does, and no startup ever exits.
+    fn reset(&mut self) -> ! {
+        self.core.machine.woke(self.core.cpu);
+        self.turn_off();
+        apic::send(Ipi::init(self.core.cpu.apic_id));
+        halt_for_ever()
     }
 
     fn owed_nmi(&self) -> &'static AtomicBool {
@@ -233,13 +245,7 @@ impl Vcpu {
             | exit::GETSEC
             | exit::SEAMCALL
             | exit::TDCALL => vmcs::write(field::EVENT, event::INVALID_OPCODE),
-            exit::INIT => {
-                // The exit has used the INIT up. Another waits for VT-x to be off, and then the CPU
-                // awaits its startup as any other does, so that no startup ever exits.
-                apic::send(Ipi::init(cpu.apic_id));
-                self.turn_off();
-                halt_for_ever()
-            }
+            exit::INIT => self.reset(),
             exit::TRIPLE_FAULT => {
                 // A chipset answers with an INIT or a reset.
                 self.turn_off();
