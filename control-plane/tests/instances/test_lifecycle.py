@@ -6,13 +6,16 @@ import pytest
 
 from falsework_control.accounts.models import UsageRecord
 from falsework_control.instances.models import Instance
-from falsework_control.instances.states import MACHINE, Action, InstanceState
+from falsework_control.instances.states import ERRANDS, MACHINE, Action, InstanceState
 from falsework_control.networks.models import Address
 from falsework_control.nodes.models import Export
 from harness.fleet import GIB, add_image
 
 PASSWORD = {"password": "a long password"}
 BODIES = {"rescue": PASSWORD, "capture": {"image": "golden"}}
+BODIES |= {"resize": {"flavor": "any"}, "equip": {"views": []}, "roll-back": {"snapshot": "any"}}
+# One is an operator's, and the other has a collection of its own.
+ELSEWHERE = {"move", "snapshot"}
 
 
 @pytest.fixture
@@ -51,11 +54,11 @@ def put_in(cloud, state):
     return cloud.show()
 
 
-@pytest.mark.parametrize("state", InstanceState.values)
+@pytest.mark.parametrize("state", [it for it in InstanceState.values if it not in ERRANDS])
 def test_every_state_refuses_what_it_does_not_offer_and_can_be_deleted(cloud, server, store, state):
     shown = put_in(cloud, state)
     assert shown["state"] == state
-    for action in set(typing.get_args(Action)) - set(shown["actions"]):
+    for action in set(typing.get_args(Action)) - set(shown["actions"]) - ELSEWHERE:
         refusal = cloud.act(action, expect=409, **BODIES.get(action, {}))
         assert refusal["actions"] == shown["actions"]
 

@@ -24,7 +24,7 @@ from harness.fleet import MIB, add_image
         ({"user_data": "é" * MIB}, 413, None),
         ({"user_data": "a" * (MIB + 1)}, 422, "user_data"),
         ({"fill_bytes_per_second": 0}, 422, "fill_bytes_per_second"),
-        ({"kind": "vm"}, 422, "kind"),
+        ({"kind": "container"}, 422, "kind"),
     ],
     ids=lambda value: str(value)[:40],
 )

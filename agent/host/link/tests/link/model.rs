@@ -19,7 +19,10 @@ const RING: usize = 16;
 const SIDES: [Side; 2] = [Side::Client, Side::Service];
 
 #[derive(Clone)]
-struct Model(Arc<(HashMap<usize, AtomicU64>, HashMap<usize, UnsafeCell<u8>>)>);
+struct Model(Arc<(Places<AtomicU64>, Places<UnsafeCell<u8>>)>);
+
+/// By their offsets in the region.
+type Places<T> = HashMap<usize, T>;
 
 impl Model {
     #[expect(
