@@ -165,7 +165,9 @@ impl Driver {
             machine.write(register, address as u32);
             machine.write(register + 4, 0);
         }
-        machine.write(0x14, 0x146_0001);
+        // The controller takes CC.CRIME for a fault of the mediator's, which has to clear it.
+        let before_media = u32::from(!machine.is_bare) << 24;
+        machine.write(0x14, 0x46_0001 | before_media);
         Self::await_status(machine, 3, 1);
     }
 
