@@ -32,6 +32,7 @@ class VmHost:
         self.orders = {"machines": [], "services": [], "volumes": [], "discard": []}
         # What to say of a machine or a service, whatever its orders are.
         self.said, self.contents, self.seals = {}, {}, {}
+        self.firmware = {}
         self.sync()
 
     def sync(self, **changes):
@@ -59,7 +60,10 @@ class VmHost:
 
     def _machine(self, order):
         state = STATES[order["power"]]
-        firmware = {"variables": f"{self.name} {order['start']}", "tpm": None}
+        if state == "running":
+            # Only a boot changes them. A VM that has just arrived has those of its seed.
+            self.firmware[order["id"]] = {"variables": f"{self.name} {order['start']}", "tpm": None}
+        firmware = self.firmware.get(order["id"])
         said = {"id": order["id"], "start": order["start"], "state": state, "trouble": ""}
         said |= {"measurement": None, "firmware": firmware if state == "off" else None}
         return said | self.said.get(order["id"], {})
