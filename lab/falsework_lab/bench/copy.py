@@ -7,7 +7,6 @@ and reinstalls that with a version in which a twentieth of the chunks differ.
 import json
 import random
 import shutil
-import statistics
 import sys
 import tempfile
 from datetime import datetime
@@ -16,6 +15,7 @@ from typing import Any
 
 from falsework_lab import images, programs
 from falsework_lab.bench._padding import MIB, pad
+from falsework_lab.bench._rounds import medians
 from falsework_lab.lab import BOOT_TIMEOUT, Lab
 from falsework_lab.node.hardware import Disk, Hardware, Node
 from falsework_lab.shell import Shell
@@ -40,8 +40,7 @@ def measure() -> dict[str, Any]:
             rounds.append(_copy(lab, node, payload) | _reinstall(lab, node, second))
             print(rounds[-1], file=sys.stderr)
             lab.centre.power(node.name, "unplug")
-    figures = {name: round(statistics.median(it[name] for it in rounds), 3) for name in rounds[0]}
-    return {"figures": figures, "rounds": rounds}
+    return medians(rounds)
 
 
 def _alter(image: Path, output: Path, payload: range) -> None:

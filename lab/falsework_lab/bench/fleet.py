@@ -18,6 +18,7 @@ from typing import Any
 from falsework_lab import programs
 from falsework_lab.bench import _namespace
 from falsework_lab.bench._rack import server as rack
+from falsework_lab.bench._rounds import medians
 from falsework_lab.errors import LabError
 
 MIB, SECTOR = 1 << 20, 512
@@ -65,8 +66,7 @@ def _measure_in_namespace(folder: Path) -> dict[str, Any]:
             }
         )
         print(rounds[-1], file=sys.stderr)
-    figures = {name: round(statistics.median(it[name] for it in rounds), 2) for name in rounds[0]}
-    return {"figures": figures, "rounds": rounds}
+    return medians(rounds)
 
 
 def _fill(folder: Path, starts: list[float], dice: random.Random, reading_seconds: float) -> Run:

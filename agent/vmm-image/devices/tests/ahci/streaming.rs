@@ -23,25 +23,16 @@ use crate::model::{
     operation::{Operation, Style, extent},
     pick,
     server::Server,
+    stamps::{self, IMAGE, STORM_STEPS, Stamp, sectors},
 };
 
-const IMAGE: Range<u64> = 0..900;
 const STATE: Range<u64> = 1000..1020;
 const WITHHELD: [Range<u64>; 2] = [0..4, SECTORS - 2..SECTORS];
-/// Errors and resets end after this many steps.
-const STORM_STEPS: u32 = 1500;
-
-/// Every sector is one number, repeated.
-type Stamp = u32;
-
-fn sectors(stamps: impl Iterator<Item = Stamp>) -> Vec<u8> {
-    Vec::from_iter(stamps.map(|stamp| stamp.to_le_bytes().repeat(128))).concat()
-}
 
 fn first_stamp(lba: u64) -> Stamp {
-    match lba {
-        _ if IMAGE.contains(&lba) && lba / 64 % 3 != 2 => lba as Stamp + 1,
-        _ if IMAGE.contains(&lba) || STATE.contains(&lba) || WITHHELD[1].contains(&lba) => 0,
+    match stamps::of_image(lba) {
+        Some(stamp) => stamp,
+        _ if STATE.contains(&lba) || WITHHELD[1].contains(&lba) => 0,
         _ => Stamp::from_le_bytes([LEFTOVER; 4]),
     }
 }

@@ -16,25 +16,16 @@ use crate::model::{
     machine::{Logic, Machine},
     pick,
     server::Server,
+    stamps::{self, IMAGE, STORM_STEPS, Stamp, sectors},
 };
 
-const IMAGE: Range<u64> = 0..900;
 const STATE: Range<u64> = 1000..1022;
 const WITHHELD: [Range<u64>; 2] = [0..4, SECTORS - 2..SECTORS];
-/// Errors and resets end after this many steps.
-const STORM_STEPS: u32 = 1500;
-
-/// Every sector is one number, repeated.
-type Stamp = u32;
-
-fn sectors(stamps: impl Iterator<Item = Stamp>) -> Vec<u8> {
-    Vec::from_iter(stamps.map(|stamp| stamp.to_le_bytes().repeat(128))).concat()
-}
 
 fn first_stamp(lba: u64, is_encrypted: bool) -> Stamp {
-    match lba {
-        _ if IMAGE.contains(&lba) && lba / 64 % 3 != 2 => lba as Stamp + 1,
-        _ if IMAGE.contains(&lba) || lba >= STATE.start || is_encrypted => 0,
+    match stamps::of_image(lba) {
+        Some(stamp) => stamp,
+        _ if lba >= STATE.start || is_encrypted => 0,
         _ => Stamp::from_le_bytes([LEFTOVER; 4]),
     }
 }

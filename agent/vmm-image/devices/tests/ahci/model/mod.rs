@@ -12,6 +12,8 @@ pub mod operation;
 mod seeds;
 #[path = "../../model/server.rs"]
 pub mod server;
+#[path = "../../model/stamps.rs"]
+pub mod stamps;
 
 pub use seeds::for_each_seed;
 

@@ -9,6 +9,8 @@ pub mod memory;
 mod seeds;
 #[path = "../../model/server.rs"]
 pub mod server;
+#[path = "../../model/stamps.rs"]
+pub mod stamps;
 
 use std::ops::Range;
 
