@@ -87,6 +87,25 @@ def test_nodes_boot_beside_the_sites_own_dhcp_server(own_site):
             assert "DHCPOFFER" not in dhcp_log(site, node)
 
 
+def test_nodes_boot_by_the_sites_own_dhcp_server_alone(own_site):
+    site = own_site(settings={"FALSEWORK_BOOT_DHCP": "10.70.0.0/24 external"})
+    script = (
+        site.lab.centre.environment()["FALSEWORK_BOOT_URL"] + "/pxelinux.cfg/${netX/mac:hexhyp}"
+    )
+    options = (
+        "--dhcp-match=set:ipxe,175",
+        f"--dhcp-boot=tag:!ipxe,snponly.efi,,{network.PROVISIONING_ADDRESS}",
+        f"--dhcp-boot=tag:ipxe,{script}",
+    )
+
+    with neighbours.site_dhcp_server(site.lab, *options):
+        for way in ("iPXE in the card's ROM", "iPXE by TFTP"):
+            inspect(site, node := add_node(site, way))
+
+            assert "DHCPACK" in dhcp_log(site, node, "neighbour")
+            assert not any(word in dhcp_log(site, node) for word in ("DHCPOFFER", "proxy"))
+
+
 def test_nodes_boot_through_a_relay(own_site):
     far = f"{neighbours.FAR_SUBNET} range=10.72.0.10-10.72.0.99 router={neighbours.FAR_ROUTER}"
     site = own_site(settings={"FALSEWORK_BOOT_DHCP": f"{network.PROVISIONING_DHCP}, {far}"})

@@ -1,5 +1,6 @@
 """Other machines of the site: a DHCP server, a router, a switch and a second AoE server."""
 
+import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -14,10 +15,10 @@ DNSMASQ = "dnsmasq --conf-file=/dev/null --no-daemon --port=0 --leasefile-ro --n
 
 
 @contextmanager
-def site_dhcp_server(lab):
-    """Gives out addresses on the provisioning network, and knows nothing of booting."""
+def site_dhcp_server(lab, *options):
+    """Gives out addresses on the provisioning network. Of booting it knows only what it is told."""
     links = {network.PROVISIONING: ADDRESS}
-    with _machine(lab, links, f"exec {DNSMASQ} --dhcp-range={SITE_RANGE}"):
+    with _machine(lab, links, f"exec {DNSMASQ} --dhcp-range={SITE_RANGE} {shlex.join(options)}"):
         yield
 
 
