@@ -25,6 +25,7 @@ from falsework_lab.node.hardware import (
     Controller,
     Disk,
     Hardware,
+    IommuMaker,
     NicModel,
     parse_size,
 )
@@ -57,7 +58,7 @@ def up(
     nic: NicModel = "e1000e",
     nics: Annotated[int, Option(min=1, max=4, help="The first provisions.")] = 2,
     svm: Annotated[bool, Option(help="Whether the CPUs can virtualize.")] = True,
-    iommu: Annotated[bool, Option(help="Whether nodes have an AMD IOMMU.")] = False,
+    iommu: Annotated[IommuMaker | None, Option(help="Gives nodes an IOMMU.")] = None,
     tpm: Annotated[bool, Option(help="A TPM 2.0, enrolled by one boot of the node.")] = True,
     bmc: Annotated[BmcProtocol, Option(help="What the nodes are enrolled by.")] = "redfish",
     vm_hosts: Annotated[int, Option(min=0, max=MOST_HOSTS, help="Named host1 and so on.")] = 0,

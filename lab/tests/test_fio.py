@@ -28,7 +28,7 @@ def noisy_image(tmp_path_factory):
 @pytest.mark.parametrize(
     "hardware",
     [
-        pytest.param(small(cpus=2, iommu=True), id="two-cpus-iommu"),
+        pytest.param(small(cpus=2, iommu="amd"), id="two-cpus-iommu"),
         pytest.param(small(), id="one-cpu", marks=pytest.mark.long),
     ],
 )

@@ -17,6 +17,7 @@ IPMI_PORTS_FROM = 6230
 
 Controller = Literal["ahci", "nvme", "virtio", "megaraid", "ide"]
 BmcProtocol = Literal["redfish", "ipmi"]
+IommuMaker = Literal["amd", "intel"]
 NicModel = Literal["e1000e", "virtio", "e1000"]
 
 
@@ -68,7 +69,7 @@ class Hardware(BaseModel, frozen=True, extra="forbid"):
     vlan: int | None = Field(default=None, ge=1, le=4094)
     # Network boot starts in the card's own iPXE ROM, or else in the firmware's PXE client.
     ipxe_rom: bool = True
-    iommu: bool = False
+    iommu: IommuMaker | None = None
     # QEMU's teaching device, which copies from and to any address that the guest names.
     copy_engine: bool = False
     tpm: bool = False

@@ -119,6 +119,7 @@ class Machine:
                 return None
 
         monitor = wait_for("QEMU to start", connect, interval=0.02)
+        qemu.keep_cpus_on_one_core(self.node, monitor)
         monitor.send("cont")
         return _Run(process, monitor)
 

@@ -1,14 +1,15 @@
 """The QEMU command line of a node."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from falsework_lab.node.hardware import Disk, Hardware, Node
+from falsework_lab.node.qmp import Monitor
 
 PROGRAM = "qemu-system-x86_64"
 FIRMWARE = Path("/usr/share/OVMF/OVMF_CODE_4M.fd")
 SECURE_FIRMWARE = FIRMWARE.with_suffix(".secboot.fd")
-NETWORK_ROMS = Path("/usr/lib/ipxe/qemu")
 USB_SLOT = 0x10
 RAID_SLOT = 0x11
 COPY_ENGINE_SLOT = 0x12
@@ -26,15 +27,11 @@ def command(node: Node, medium: Path | None = None, bios_order: str | None = Non
         *(_with_x2apic(hardware.x2apic_qemu) if hardware.x2apic_qemu else (PROGRAM,)),
         *("-name", node.name, "-uuid", node.uuid),
         *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S"),
-        *(
-            "-machine",
-            f"q35,smm={'on' if hardware.secure_boot else 'off'},i8042={i8042}",
-            "-accel",
-            "tcg",
-        ),
+        *("-machine", f"q35,smm={'on' if hardware.secure_boot else 'off'},i8042={i8042}"),
+        *("-accel", "tcg"),
         *("-cpu", _cpu(hardware)),
         *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
-        *(("-device", "amd-iommu") if hardware.iommu else ()),
+        *(("-device", f"{hardware.iommu}-iommu") if hardware.iommu else ()),
         *(_copy_engine() if hardware.copy_engine else ()),
         *(("-boot", f"order={bios_order}") if bios_order else _uefi(node)),
         *(_tpm(node) if hardware.tpm else ()),
@@ -50,6 +47,17 @@ def command(node: Node, medium: Path | None = None, bios_order: str | None = Non
     ]
 
 
+def keep_cpus_on_one_core(node: Node, monitor: Monitor) -> None:
+    """Whenever any CPU loads its FPU state, QEMU rewrites a word of the first CPU's flags with no
+    lock (`cpu_clear_ignne`). That word also says whether nested paging is on. So if two CPUs run
+    at once, an exit or an entry of the first is now and then half undone, and the machine resets.
+    """
+    if node.hardware.cpus > 1:
+        cores = sorted(os.sched_getaffinity(0))
+        for cpu in monitor.call("query-cpus-fast"):
+            os.sched_setaffinity(cpu["thread-id"], {cores[node.number % len(cores)]})
+
+
 def _cpu(hardware: Hardware) -> str:
     features = "+svm,+npt" if hardware.svm else "-svm"
     features += ",+x2apic,-hypervisor" if hardware.x2apic_qemu else ""
@@ -59,8 +67,7 @@ def _cpu(hardware: Hardware) -> str:
 def _with_x2apic(root: Path) -> Iterator[str]:
     libraries = root / "usr/lib/x86_64-linux-gnu"
     yield from (f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries))
-    yield from (f"{root}/usr/bin/{PROGRAM}", "-L", str(NETWORK_ROMS))
-    yield from ("-L", f"{root}/usr/share/qemu")
+    yield from (f"{root}/usr/bin/{PROGRAM}", "-L", f"{root}/usr/share/qemu")
     # With no IOMMU in sight, Linux takes up x2APIC only on a platform that it knows to allow that.
     yield from ("-smbios", "type=1,serial=VMware")
 

@@ -1,4 +1,4 @@
-/* What busybox lacks. Usage: guest-tool kexec KERNEL INITRD ARGUMENTS | guest-tool vm */
+/* What busybox lacks. Usage: guest-tool kexec KERNEL INITRD ARGUMENTS | vm | fpu */
 
 #include <err.h>
 #include <fcntl.h>
@@ -39,11 +39,19 @@ static void vm(void) {
     printf("%llu\n", registers.rax);
 }
 
+static void restore_fpu_for_ever(void) {
+    static _Alignas(16) char state[512];
+    for (__builtin_ia32_fxsave(state);;)
+        __builtin_ia32_fxrstor(state);
+}
+
 int main(int count, char **words) {
     if (count == 5 && !strcmp(words[1], "kexec"))
         kexec(words[2], words[3], words[4]);
     else if (count == 2 && !strcmp(words[1], "vm"))
         vm();
+    else if (count == 2 && !strcmp(words[1], "fpu"))
+        restore_fpu_for_ever();
     else
         errx(2, "unknown command");
 }

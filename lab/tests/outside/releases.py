@@ -7,12 +7,11 @@ from falsework_lab import cache, images, programs
 from falsework_lab.images import disk, light, tiny
 from falsework_lab.images.bootstrap import bootstrap
 from outside.disks import RawDisk
-from outside.tiny import ROOT
+from outside.tiny import ROOT, TOOL
 
 OLDER, NEWER = "bullseye", "trixie"
 ARGUMENTS = "console=ttyS0,115200 no_timer_check cryptomgr.notests"
 LAYOUT = disk.Layout(name="kernels", esp_mib=40, size_mib=200)
-TOOL = Path(__file__).with_name("guest_tool.c")
 UNUSED_MODULES = ("gpu", "iio", "infiniband", "media", "net", "sound", "staging", "usb")
 
 

@@ -1,15 +1,19 @@
 """What tests do in a `tiny` guest. Files are described by their path and SHA-256."""
 
+import base64
+import gzip
 import hashlib
 import random
 import shlex
 import shutil
+from pathlib import Path
 
 from falsework_lab import images, programs
 from outside.disks import MIB, RawDisk
 
 ESP, ROOT, NOISE = 1, 2, 3
 NOISE_MIB = 96
+TOOL = Path(__file__).with_name("guest_tool.c")
 # Linux names two SATA disks in the order in which they answer.
 DATA_DISK = '$(ls /dev/sd? | grep -v "$(findfs LABEL=root | tr -d 0-9)")'
 
@@ -53,6 +57,12 @@ def partition(server, number):
 def device(server):
     """The root disk's device."""
     return partition(server, "").removesuffix("p")
+
+
+def install_tool(server, scratch):
+    programs.run("cc", "-s", TOOL, "-o", scratch / "guest-tool")
+    packed = base64.b64encode(gzip.compress((scratch / "guest-tool").read_bytes())).decode()
+    server.sh(f"echo {packed} | base64 -d | gunzip >/tmp/guest-tool && chmod +x /tmp/guest-tool")
 
 
 def start(server, name, command):
