@@ -10,7 +10,7 @@ use falsework_orders::{
 };
 
 use crate::{
-    BlockDevice, DiskError, Geometry, Io, Stream,
+    BlockDevice, DiskError, Geometry, Io, Stream, closing,
     commit::Ledger,
     fill_map::FillMap,
     filler::{Blank, Filler},
@@ -22,6 +22,7 @@ use crate::{
     pace::Pace,
     reporter,
     runs::Runs,
+    script,
     tally::Tally,
 };
 
@@ -125,6 +126,12 @@ fn prepare(
     }
     let layout = Layout::new(&orders, disk.geometry())?;
     let header = Header::new(&orders, &layout);
+    if let Some(steps) = closing::steps_after(&read_sector(disk, &layout, 0)?, &orders.deployment) {
+        // What was read may be in the disk's cache alone.
+        disk.flush()?;
+        script::run(steps, disk)?;
+        return Ok(Start::Finished);
+    }
     // Even fresh orders leave this deployment's own state alone: they may be late, or repeated.
     let is_resuming = match header.stage_in(&read_sector(disk, &layout, layout.state.offset)?) {
         Ok(stage) if recover(stage, &header, &layout, disk)? => return Ok(Start::Finished),
@@ -185,12 +192,10 @@ fn recover(
         Stage::Filling => return Err(Unusable::Overwritten.into()),
         Stage::Closing if is_placeholder => {
             let saved = read_sector(disk, layout, layout.saved_table().offset)?;
-            // A reset may have let an OS boot from an LBA 0 that was only in the cache, and write here.
             if read_sector(disk, layout, layout.state.offset)? != header.closing(&saved) {
                 return Err(Unusable::SavedCopyLost.into());
             }
-            disk.write(0, &saved)?;
-            disk.flush()?;
+            script::run(closing::steps(&saved, &header.deployment), disk)?;
         }
         Stage::Closing => {}
     }

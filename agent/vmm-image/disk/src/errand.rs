@@ -42,6 +42,27 @@ pub fn is_flush(id: IoId) -> bool {
     id.0 & FLUSH != 0
 }
 
+/// A drive tells of a lost write once, by failing a flush. If that flush was the VMM's, the write may
+/// have been the guest's, whose flushes must then fail until its driver has stopped trying again.
+#[derive(Default)]
+pub struct OwedFailures(u8);
+
+impl OwedFailures {
+    /// Linux tries a flush this often.
+    pub const ATTEMPTS: u8 = 6;
+
+    pub fn incur_if(&mut self, has_lost_writes: bool) {
+        if has_lost_writes {
+            self.0 = Self::ATTEMPTS;
+        }
+    }
+
+    /// True if a flush of the guest's must fail.
+    pub fn pay(&mut self) -> bool {
+        self.0.checked_sub(1).map(|left| self.0 = left).is_some()
+    }
+}
+
 /// Starts one owner's commands, under ids that name the owner.
 pub struct Errands {
     next: u64,

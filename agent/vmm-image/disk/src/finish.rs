@@ -4,7 +4,7 @@ use alloc::{vec, vec::Vec};
 use core::time::Duration;
 
 use crate::{
-    Controller, DiskError, Io,
+    Controller, DiskError, Io, closing,
     errand::{Owner, Trouble},
     header::Header,
     layout::{self, Fence, Layout},
@@ -120,13 +120,8 @@ fn publication(saved: &[u8], header: &Header, layout: &Layout) -> Vec<Io> {
         (data, rest) = rest.split_at(withheld.length as usize);
         script.push(write(withheld.offset, data));
     }
-    let closing = header.closing(lba_0);
-    script.extend([
-        Io::Flush,
-        write(layout.state.offset, &closing),
-        Io::Flush,
-        write(0, lba_0),
-        Io::Flush,
-    ]);
+    let closing_header = write(layout.state.offset, &header.closing(lba_0));
+    script.extend([Io::Flush, closing_header, Io::Flush]);
+    script.extend(closing::steps(lba_0, &header.deployment));
     script
 }

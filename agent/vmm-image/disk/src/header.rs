@@ -40,14 +40,14 @@ pub enum Unusable {
     MapDamaged(u64),
     #[error("the disk is not filled yet, but something else has written its first sector")]
     Overwritten,
-    #[error("the disk's first sector was lost in a power cut, and its saved copy is overwritten")]
+    #[error("the disk's first sector is not in its place yet, and its saved copy is damaged")]
     SavedCopyLost,
 }
 
 /// What a header says about whose state it heads.
 #[derive(Clone, Debug)]
 pub struct Header {
-    deployment: [u8; 16],
+    pub deployment: [u8; 16],
     root: Hash,
     /// A digest of all that decides where the saved table and the map lie.
     layout: Hash,

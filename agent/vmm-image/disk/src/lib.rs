@@ -10,6 +10,7 @@ extern crate alloc;
 mod begin;
 mod bound;
 mod carrier;
+mod closing;
 mod command;
 mod commit;
 mod controller;

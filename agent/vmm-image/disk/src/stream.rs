@@ -11,7 +11,7 @@ use crate::{
     carrier::{Carrier, Direction},
     command::{self, Command},
     commit::Ledger,
-    errand::{self, ATTEMPTS, Owner, Trouble},
+    errand::{self, ATTEMPTS, OwedFailures, Owner, Trouble},
     filler::{Filler, Turn},
     finish::{Finish, Stage},
     header::Header,
@@ -60,8 +60,7 @@ pub struct Stream {
     held: Vec<Command>,
     /// With the times at which they were issued.
     passed: BTreeMap<Tag, (Request, Duration)>,
-    /// A drive tells of a lost write once, and it told a flush of the VMM's. The write may have been the guest's.
-    owes_flush_error: bool,
+    owed_failures: OwedFailures,
     /// Something has happened since the held commands were last looked at.
     stirred: bool,
     last_stirred: Duration,
@@ -89,7 +88,7 @@ impl Stream {
             recorder,
             held: Vec::new(),
             passed: BTreeMap::new(),
-            owes_flush_error: false,
+            owed_failures: OwedFailures::default(),
             stirred: false,
             last_stirred: Duration::ZERO,
         }
@@ -194,7 +193,7 @@ impl Stream {
             Event::Finished(tag, result) => self.finished(tag, result, now),
             Event::Completed(id, result) => {
                 let lost = (result.is_err() && errand::is_flush(id)).then_some(Trouble::Flush);
-                self.owes_flush_error |= lost.is_some();
+                self.owed_failures.incur_if(lost.is_some());
                 if let Some(trouble) = self.completed(id, result, controller, now).err().or(lost) {
                     self.report_failure(trouble.into());
                 }
@@ -418,7 +417,7 @@ impl Stream {
         let tag = command.tag;
         match command.request {
             Request::Write { .. } if in_state => controller.answer(tag, Verdict::Fail),
-            Request::Flush if mem::take(&mut self.owes_flush_error) => {
+            Request::Flush if self.owed_failures.pay() => {
                 controller.answer(tag, Verdict::Fail);
             }
             Request::Write { extent, durable } if is_fenced => {

@@ -8,7 +8,10 @@ use super::{
     node::{Node, VMM_MEMORY_BYTES},
     script::{SECOND, write},
 };
-use crate::{Guest, Need, Request, Verdict, errand::Owner};
+use crate::{
+    Guest, Need, Request, Verdict,
+    errand::{OwedFailures, Owner},
+};
 
 const CHUNK: u64 = 2048;
 
@@ -159,8 +162,10 @@ fn a_flush_of_the_vmms_that_fails_is_reported_and_fails_the_guests_next() {
     node.run_until(|node| !node.machine.completed.is_empty());
     node.machine.error_rate = 0.0;
 
-    let tag = node.issue(Request::Flush);
-    assert!(!node.succeeds(tag));
+    for _ in 0..OwedFailures::ATTEMPTS {
+        let tag = node.issue(Request::Flush);
+        assert!(!node.succeeds(tag));
+    }
     node.run(Request::Flush);
     node.next_report();
     assert_eq!(

@@ -22,6 +22,9 @@ use crate::{Guest, Need, Verdict, errand::Owner};
 /// The guest falls quiet and the faults end after this many steps of one boot.
 const STORM_STEPS: u32 = 400;
 
+/// Five reads, two flushes, of which each counts twice, and two writes.
+const FIRMWARE_COMMANDS_TO_LBA_0: u32 = 11;
+
 /// When a boot is cut off. The windows that matter are a few commands wide, so most cuts are aimed.
 #[derive(Clone, Copy, Debug)]
 enum Cut {
@@ -41,7 +44,7 @@ impl Cut {
             3..5 => Self::AfterSteps(rng.u32(..200)),
             5..7 => Self::AfterErrands(Owner::Committer, rng.usize(1..10)),
             7 => Self::AfterErrands(Owner::Carrier, rng.usize(1..8)),
-            _ => Self::AfterErrands(Owner::Finish, rng.usize(2..10)),
+            _ => Self::AfterErrands(Owner::Finish, rng.usize(2..12)),
         }
     }
 }
@@ -51,8 +54,6 @@ struct Run {
     error_rate: f64,
     /// A guest has had the state area to itself before the control plane knew of the finish.
     state_at_risk: bool,
-    /// The last boot found no state to go on from.
-    was_refused: bool,
 }
 
 impl Run {
@@ -64,7 +65,6 @@ impl Run {
             node,
             error_rate: pick(&mut rng, &[0.0, 0.0, 0.0, 0.0, 0.05, 0.4]),
             state_at_risk: false,
-            was_refused: false,
         }
     }
 
@@ -81,10 +81,7 @@ impl Run {
         }
         self.boot_from_network(Cut::Never);
         assert!(self.node.network.backend.is_filled() || self.state_at_risk);
-        // A known limit: LBA 0 was lost from the cache after an OS had booted and written the state.
-        let is_stranded =
-            self.was_refused && self.node.machine.disk.visible[0].starts_with(b"FALSEWORK LBA 0");
-        self.node.check_disk(|lba| lba > 0 || !is_stranded);
+        self.node.check_disk(|_| true);
         self.node.stop(true);
     }
 
@@ -101,7 +98,6 @@ impl Run {
             Cut::InFirmware { commands } => Some(commands),
             _ => None,
         };
-        self.was_refused = false;
         let mut orders = node.orders();
         // Fresh orders that come late must do no harm while the state is there.
         orders.fresh |= !self.state_at_risk && node.rng.u8(..10) == 0;
@@ -113,7 +109,7 @@ impl Run {
             Ok(()) if node.vmm.is_some() => self.run_guest(cut),
             Ok(()) => self.run_bare_guest(true),
             Err((FailureCode::DiskError, _)) if matches!(cut, Cut::InFirmware { .. }) => {}
-            Err((FailureCode::StateMissing, _)) if self.state_at_risk => self.was_refused = true,
+            Err((FailureCode::StateMissing, _)) if self.state_at_risk => {}
             Err((_, failure)) => panic!("the boot failed: {}", failure.message),
         }
     }
@@ -231,6 +227,44 @@ fn no_cut_loses_a_byte() {
 #[ignore = "long"]
 fn no_cut_loses_a_byte_in_many_more_runs() {
     assert_all_survive(2000..100_000);
+}
+
+/// A reset once LBA 0 is written and before it is flushed, an OS that boots from it and ruins the state, and a
+/// power cut. With `in_firmware`, an earlier power cut has left those last writes to the next boot.
+fn survives_the_worst_finish(seed: u64, in_firmware: bool, ignored_flush: Option<Flush>) -> bool {
+    let mut node = Node::new(Plan::PLAIN, Rng::with_seed(seed));
+    node.machine.ignored_flush = ignored_flush;
+    node.boot(node.orders()).unwrap();
+    let last_flush = (Owner::Finish, Some(Flush::ClosingHeader));
+    while !(node.boots_by_itself() || in_firmware && node.machine.completed.contains(&last_flush)) {
+        node.poll(Guest::Idle);
+        node.machine.turn_disk();
+        node.network.wait(Duration::from_millis(1));
+    }
+    node.stop(in_firmware);
+    if in_firmware {
+        node.machine.firmware_fuse = Some(FIRMWARE_COMMANDS_TO_LBA_0);
+        assert!(node.boot(node.orders()).is_err() && node.boots_by_itself());
+        node.machine.firmware_fuse = None;
+        node.stop(false);
+    }
+
+    let state = node.machine.deployment.orders.state;
+    let ruins = vec![0xee; state.length as usize];
+    node.machine.disk.write_through(state.offset, &ruins);
+    node.stop(true);
+    let _ = node.boot(node.orders());
+    node.machine.oracle.allows(0, &node.machine.disk.visible[0])
+}
+
+#[test]
+fn lba_0_outlasts_an_os_that_boots_from_the_cache_and_ruins_the_state() {
+    for (in_firmware, flush) in [(false, Flush::MaskedLba0), (true, Flush::RecoveredMask)] {
+        let all_survive =
+            |ignored| (0..12).all(|seed| survives_the_worst_finish(seed, in_firmware, ignored));
+        assert!(all_survive(None));
+        assert!(!all_survive(Some(flush)));
+    }
 }
 
 #[test]

@@ -30,6 +30,9 @@ pub fn unique_sector(rng: &mut Rng, sector_bytes: u64) -> Vec<u8> {
     let mut sector = vec![rng.u8(1..); sector_bytes as usize];
     let noise = pick(rng, &[8, 8, 8, 512]);
     rng.fill(&mut sector[..noise]);
+    for flags in sector[446..510].iter_mut().step_by(16) {
+        *flags &= 0x80;
+    }
     sector[510..512].copy_from_slice(&SIGNATURE);
     sector
 }

@@ -42,6 +42,8 @@ pub struct Workload {
     targets: Vec<Target>,
     depth: usize,
     last_lba: u64,
+    /// What it writes to LBA 0 is no boot record.
+    spoils_signatures: bool,
     /// The writes that must fail.
     pub forbidden: Vec<Tag>,
 }
@@ -74,6 +76,7 @@ impl Workload {
             targets: habits(rng, Anywhere, &targets),
             depth: pick(rng, &[1, 2, 4, 32]),
             last_lba: 0,
+            spoils_signatures: rng.bool(),
             forbidden: Vec::new(),
         }
     }
@@ -103,13 +106,16 @@ impl Workload {
         let in_state = extents(&request)
             .iter()
             .any(|at| at.intersection(state).is_some());
-        let data = match act {
+        let mut data = match act {
             Act::Write | Act::DurableWrite => Vec::from_iter(
                 (machine.deployment.lbas(extent)).map(|_| unique_sector(rng, sector_bytes as u64)),
             )
             .concat(),
             _ => vec![0; extent.length as usize],
         };
+        if self.spoils_signatures {
+            data[510] = 0;
+        }
         match (&request, in_state, state_writes) {
             (Request::Write { .. } | Request::Trim(_), true, StateWrites::Avoided) => {}
             (Request::Write { .. }, true, StateWrites::MustFail) => {

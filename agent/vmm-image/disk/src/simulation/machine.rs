@@ -6,9 +6,14 @@ use std::{
     rc::Rc,
 };
 
+use falsework_disk_tree::is_zero;
 use fastrand::Rng;
 
-use super::{deployment::Deployment, disk::Disk, oracle::Oracle};
+use super::{
+    deployment::{Deployment, is_bootable},
+    disk::Disk,
+    oracle::Oracle,
+};
 use crate::{
     BlockDevice, Bounce, Controller, DiskError, Event, Extent, Geometry, Io, IoId, Lens, Request,
     Tag, Verdict,
@@ -24,12 +29,14 @@ pub enum Flush {
     FirstState,
     FirstHeader,
     FoundState,
+    RecoveredMask,
     RecoveredLba0,
     ChunksBeforeMap,
     Map,
     CarriedWrite,
     Table,
     ClosingHeader,
+    MaskedLba0,
     Lba0,
     UnitCopy,
     PendingRecord,
@@ -292,6 +299,7 @@ impl Machine {
         let written = self.last_write[owner.map_or(FIRMWARE, |owner| owner as usize)].take();
         let orders = &self.deployment.orders;
         let (header, backup_table) = (orders.state.offset, orders.withheld[1].offset);
+        let is_masked = !is_bootable(&self.disk.visible[0]) && !is_zero(&self.disk.visible[0]);
         let flush = match (owner, written) {
             (None, None) => Flush::FoundState,
             (None | Some(Owner::Converter), Some(at)) if self.converts => {
@@ -303,6 +311,7 @@ impl Machine {
                 }
             }
             (Some(Owner::Converter), _) => panic!("the converter has written nothing to flush"),
+            (None, Some(0)) if is_masked => Flush::RecoveredMask,
             (None, Some(0)) => Flush::RecoveredLba0,
             (None, Some(at)) if at == backup_table => Flush::ZeroedTable,
             (None, Some(at)) if at == header => Flush::FirstHeader,
@@ -310,6 +319,7 @@ impl Machine {
             (Some(Owner::Committer), None) => Flush::ChunksBeforeMap,
             (Some(Owner::Committer), Some(_)) => Flush::Map,
             (Some(Owner::Carrier | Owner::Porter), _) => Flush::CarriedWrite,
+            (Some(Owner::Finish), Some(0)) if is_masked => Flush::MaskedLba0,
             (Some(Owner::Finish), Some(0)) => Flush::Lba0,
             (Some(Owner::Finish), Some(at)) if at == header => Flush::ClosingHeader,
             (Some(Owner::Finish), _) => Flush::Table,
@@ -367,9 +377,9 @@ impl Controller for Machine {
             self.lens.open(offset, &mut data);
             for (lba, sector) in lbas.zip(data.chunks(self.disk.sector_bytes)) {
                 let is_right = match self.deployment.is_withheld(lba) {
-                    true => falsework_disk_tree::is_zero(sector),
+                    true => is_zero(sector),
                     // A trimmed chunk, whose zeros had to be encrypted.
-                    false if !self.lens.is_clear() && falsework_disk_tree::is_zero(sector) => true,
+                    false if !self.lens.is_clear() && is_zero(sector) => true,
                     false => *sector == *self.deployment.promised[lba],
                 };
                 assert!(is_right, "LBA {lba} was filled with what is not the image");

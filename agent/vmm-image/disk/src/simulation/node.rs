@@ -64,7 +64,7 @@ impl Node {
                 self.vmm = Some((stream, client));
             }
             Ok(Start::Finished) => {
-                assert!(written <= 1, "a finished disk was written");
+                assert!(written <= 2, "a finished disk was written");
                 assert!(self.network.backend.is_filled());
             }
             Err(failure) => {

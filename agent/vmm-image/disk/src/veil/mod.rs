@@ -20,7 +20,7 @@ use self::sealer::Sealer;
 use crate::{
     Bounce, Controller, DiskError, Event, Io, IoId, Request, Tag, Verdict,
     carrier::{Carrier, Direction},
-    errand::{self, Owner},
+    errand::{self, OwedFailures, Owner},
 };
 
 /// The most memory that stands in for the guest's buffers at once. One command may take half.
@@ -43,8 +43,8 @@ pub struct Veil {
     sealer: Sealer,
     /// What has happened here, and not at the controller.
     events: VecDeque<Event>,
-    /// A drive tells of a lost write once, and it told a flush from this layer or below.
-    owes_flush_error: bool,
+    /// For the flushes of this layer and below.
+    owed_failures: OwedFailures,
 }
 
 impl Veil {
@@ -64,7 +64,7 @@ impl Veil {
             carried: None,
             sealer: Sealer::default(),
             events: VecDeque::new(),
-            owes_flush_error: false,
+            owed_failures: OwedFailures::default(),
         }
     }
 
@@ -151,7 +151,7 @@ impl<C: Bounce> Veiled<'_, C> {
             Request::Write { extent, durable } => (extent, Direction::Write { durable }),
             // Trimmed sectors would read as noise, and would show which are in use. A trim is advice.
             Request::Trim(_) if !veil.lens.is_clear() => return self.conclude(tag, Verdict::Done),
-            Request::Flush if mem::take(&mut veil.owes_flush_error) => {
+            Request::Flush if veil.owed_failures.pay() => {
                 return self.conclude(tag, Verdict::Fail);
             }
             Request::Trim(_) | Request::Flush => {
@@ -215,9 +215,8 @@ impl<C: Bounce> Veiled<'_, C> {
             }
             Event::Completed(id, result) => {
                 let owner = Owner::of(id);
-                veil.owes_flush_error |= result.is_err()
-                    && errand::is_flush(id)
-                    && matches!(owner, Owner::Porter | Owner::Converter);
+                let is_ours = matches!(owner, Owner::Porter | Owner::Converter);
+                (veil.owed_failures).incur_if(is_ours && errand::is_flush(id) && result.is_err());
                 let result = veil.sealer.completed(self.below, &veil.lens, id, result)?;
                 if owner != Owner::Porter {
                     return Some(Event::Completed(id, result));

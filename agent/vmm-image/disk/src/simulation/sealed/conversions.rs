@@ -77,10 +77,11 @@ fn play(seed: u64, ignored_flush: Option<Flush>) {
     let journal = deployment.orders.state;
 
     for boots_left in (0..rng.u8(2..8)).rev() {
+        let (is_last, client) = (boots_left == 0, node.power_on(boots_left == 0));
+        // The last boot's reports have arrived only now.
         if is_settled(&node.network.backend) {
             break;
         }
-        let (is_last, client) = (boots_left == 0, node.power_on(boots_left == 0));
         let backend = &mut node.network.backend;
         let stage = backend.conversion.as_ref().map(|it| it.stage);
         let orders = ConversionOrders {
