@@ -157,9 +157,11 @@ fn an_identity_gives_names_and_features() {
     );
     assert!(!plain.has_lba48() && !plain.is_write_cache_on());
 
+    assert!(!identity(&[(83, 0xffff)]).has_lba48());
+
     let rich = identity(&[
         (59, 0x7000),
-        (83, 0x400),
+        (83, 0x4400),
         (85, 0x20),
         (87, 0x100),
         (108, 0x5002),

@@ -1,7 +1,8 @@
 //! Borrowing an idle port for a batch of the VMM's own commands.
 //!
 //! They are not queued commands: the controller still runs them back to back without the VMM's
-//! help, and after an error a restart of the port is all the recovery that the drive needs.
+//! help, and after the drive has refused one, a restart of the port is all the recovery that it needs.
+//! Any graver error is left for the guest's driver to see, which then resets the link.
 
 use alloc::{collections::VecDeque, vec::Vec};
 use core::time::Duration;
@@ -67,9 +68,11 @@ impl Loan {
 
         let (mut running, mut bytes, mut issue) = (Vec::new(), 0, 0);
         for slot in 0..port.slot_count() {
-            let Some((id, io)) = queue.pop_front() else {
+            // A flush that fails tells of lost writes, so it must not fail along with another command.
+            let Some((id, io)) = queue.pop_front_if(|(_, io)| slot == 0 || *io != Io::Flush) else {
                 break;
             };
+            let is_flush = io == Io::Flush;
             let errand = Errand::new(io, sector_size);
             let flags = if errand.command.opcode == opcode::WRITE_DMA_EXT {
                 FLAGS_WRITE
@@ -82,7 +85,7 @@ impl Loan {
             bytes += errand.bytes as u64;
             running.push(Running { slot, id, errand });
             issue |= 1 << slot;
-            if bytes >= BATCH_BYTES {
+            if is_flush || bytes >= BATCH_BYTES {
                 break;
             }
         }
@@ -111,7 +114,8 @@ impl Loan {
     ) -> bool {
         // Not every controller keeps the bit of a command that fails, so an error fails all that remain.
         let issued = port.read(port::ISSUE);
-        let has_failed = port.read(port::INTERRUPTS) & port::INTERRUPTS_FATAL != 0;
+        let errors = port.read(port::INTERRUPTS) & port::INTERRUPTS_FATAL;
+        let has_failed = errors != 0;
         for done in self
             .running
             .extract_if(.., |running| !has_failed && issued >> running.slot & 1 == 0)
@@ -125,8 +129,10 @@ impl Loan {
                 return false;
             }
             let stopped = port.restart(shadow.areas()).is_ok();
-            port.write(port::LINK_ERRORS, !0);
-            ours |= port::INTERRUPTS_FATAL;
+            if errors == port::INTERRUPT_TASK_FILE {
+                port.write(port::LINK_ERRORS, !0);
+                ours |= errors;
+            }
             for failed in self.running.drain(..) {
                 events.push_back(Event::Completed(failed.id, Err(DiskError)));
                 if !stopped {

@@ -379,10 +379,11 @@ impl<P: Platform> Mediator for Ahci<P> {
             return false;
         }
         self.collect();
-        if self.loan.is_some()
-            || self.any(Slot::is_running)
-            || self.port.restart(self.guest_areas).is_err()
-        {
+        if self.loan.is_some() || self.any(Slot::is_running) {
+            return false;
+        }
+        if self.port.restart(self.guest_areas).is_err() {
+            self.role = Role::Mediating;
             return false;
         }
         // What the guest issued meanwhile still stands in its own list.

@@ -39,13 +39,15 @@ pub const TASK_FILE_BUSY: u32 = 0x88;
 pub const INTERRUPTS_PROGRESS: u32 = 0x2f;
 /// Task file, host bus and interface errors, after which the port stands until it is restarted (6.2.2).
 pub const INTERRUPTS_FATAL: u32 = 0x7800_0000;
+/// The one of them that the drive itself raises, by refusing a command.
+pub const INTERRUPT_TASK_FILE: u32 = 1 << 30;
 
-/// How long each engine may take to stop (10.1.2).
-const STOP_LIMIT: Duration = Duration::from_millis(500);
+/// How long each engine may take to stop. The specification says half of this (10.1.2), and Linux allows it all.
+const STOP_LIMIT: Duration = Duration::from_secs(1);
 
 /// The port's engines would not stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the AHCI port did not stop within half a second")]
+#[error("the AHCI port did not stop within a second")]
 pub struct StuckPort;
 
 /// Where a port finds its command list and puts received FISes.

@@ -61,7 +61,8 @@ impl Identity {
 
     /// Whether the drive takes 48-bit commands.
     pub fn has_lba48(&self) -> bool {
-        self.bit(83, 10)
+        // The word counts only if its highest bits are 01.
+        self.bit(83, 10) && self.bit(83, 14) && !self.bit(83, 15)
     }
 
     /// Whether the drive takes DMA commands.

@@ -13,6 +13,8 @@ pub const STATUS_FAULT: u8 = 1 << 5;
 pub const STATUS_READY: u8 = 1 << 6;
 pub const STATUS_BUSY: u8 = 1 << 7;
 
+pub const ERROR_NO_SUCH_SECTOR: u8 = 1 << 4;
+
 pub const DEVICE_1: u8 = 1 << 4;
 pub const CONTROL_NO_INTERRUPT: u8 = 1 << 1;
 pub const CONTROL_RESET: u8 = 1 << 2;

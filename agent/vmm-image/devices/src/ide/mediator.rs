@@ -26,7 +26,7 @@ use crate::{
 /// A failed command of the VMM's shows only in the drive's status, which is asked this often.
 const DRIVE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// After a reset or an error, a driver reads the results and sets the timings anew. It has the
-/// channel to itself until a read or write succeeds, or else for this long.
+/// channel to itself until a read or write succeeds, or until it has left the channel alone for this long.
 const RECOVERY: Duration = Duration::from_secs(2);
 /// A driver that reads the status this often while its command is held does not wait for an interrupt.
 const POLLING_READS: u32 = 16;
@@ -75,6 +75,9 @@ pub struct Ide<P: Ports> {
     owed_events: u8,
     /// The drive's interrupt is for the guest, which has not yet read the status.
     is_interrupting: bool,
+    /// The VMM has failed the last command. A bare abort would count against the cable, until
+    /// Linux fell back to PIO, so the guest is told that there is no such sector.
+    has_refused: bool,
 
     issued: Option<Issued>,
     next_tag: u64,
@@ -119,6 +122,7 @@ impl<P: Ports> Ide<P> {
             is_preparing: false,
             owed_events: 0,
             is_interrupting: false,
+            has_refused: false,
             issued: None,
             next_tag: 0,
             events: VecDeque::new(),
@@ -154,6 +158,14 @@ impl<P: Ports> Ide<P> {
         self.recovers_until = self.channel.platform.now() + RECOVERY;
     }
 
+    /// The guest touches the channel.
+    fn prolong_recovery(&mut self) {
+        let now = self.channel.platform.now();
+        if now < self.recovers_until {
+            self.recovers_until = self.recovers_until.max(now + RECOVERY);
+        }
+    }
+
     /// The guest writes the command register, and has no command outstanding.
     fn issue(&mut self, opcode: u8) {
         let command = self.task_file.command(opcode);
@@ -167,7 +179,7 @@ impl<P: Ports> Ide<P> {
             }
             meaning => meaning,
         };
-        self.is_preparing = false;
+        (self.is_preparing, self.has_refused) = (false, false);
         self.issued = Some(Issued {
             opcode,
             task_file: self.task_file,
@@ -250,11 +262,11 @@ impl<P: Ports> Ide<P> {
         let Some(mut issued) = self.issued.take() else {
             return;
         };
-        // The bus master must be done with a buffer of the VMM's before that is freed.
-        if issued.stage != Stage::Unwatched {
-            self.channel.stop_master();
-        }
+        // It must be done with a buffer of the VMM's before that is freed, and must not seem to be
+        // at work during the next command.
+        self.channel.stop_master();
         self.is_interrupting = true;
+        self.has_refused = issued.stage == Stage::Running(Verdict::Fail);
         match (outcome, issued.transfer.meaning) {
             (Err(DiskError), _) => self.begin_recovery(),
             (Ok(()), Meaning::Read(_) | Meaning::Write { .. }) => {

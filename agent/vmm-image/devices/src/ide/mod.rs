@@ -28,6 +28,23 @@ pub const BAR: u8 = 4;
 const INTERFACE_NATIVE: u8 = 1;
 const INTERFACE_BUS_MASTER: u8 = 1 << 7;
 
+/// SATA controllers keep their links' registers in this BAR, where a reset would go unseen.
+pub const LINK_BAR: u8 = 5;
+/// The bus master's status, as an offset from its first port.
+pub const MASTER_STATUS: u16 = 2;
+const STATUS_SIMPLEX: u8 = 1 << 7;
+
+/// What a controller tells of itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Traits {
+    /// The last byte of its PCI class.
+    pub interface: u8,
+    /// It has [`LINK_BAR`].
+    pub has_links: bool,
+    /// What [`MASTER_STATUS`] reads as.
+    pub master_status: u8,
+}
+
 /// Where on a controller a drive is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Seat {
@@ -38,10 +55,15 @@ pub struct Seat {
 }
 
 impl Seat {
-    /// Why this drive cannot be mediated on a controller with this programming interface, if it cannot.
-    pub fn check(self, interface: u8, drive: &Identity) -> Result<(), &'static str> {
+    /// Why this drive cannot be mediated on such a controller, if it cannot.
+    pub fn check(self, controller: Traits, drive: &Identity) -> Result<(), &'static str> {
+        let interface = controller.interface;
         if interface >> (2 * u8::from(self.is_secondary)) & INTERFACE_NATIVE != 0 {
             Err("the IDE controller is in native mode: set it to AHCI in the firmware's settings")
+        } else if controller.has_links {
+            Err("the SATA controller is in IDE mode: set it to AHCI in the firmware's settings")
+        } else if controller.master_status & STATUS_SIMPLEX != 0 {
+            Err("the IDE controller's two channels cannot do DMA at once")
         } else if interface & INTERFACE_BUS_MASTER == 0 || !drive.has_dma() {
             Err("the IDE disk cannot do DMA")
         } else {

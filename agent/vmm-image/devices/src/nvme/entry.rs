@@ -48,6 +48,10 @@ pub const QUEUE_PRIORITY_MEDIUM: u32 = 2 << 1;
 /// In word 12 of a write.
 pub const FORCE_UNIT_ACCESS: u32 = 1 << 30;
 
+const DO_NOT_RETRY: u32 = 1 << 31;
+const INTERRUPTED: u32 = 0x21;
+const NAMESPACE_NOT_READY: u32 = 0x82;
+
 /// A command, as the words that the specification numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry(pub [u32; 16]);
@@ -152,6 +156,12 @@ impl Completion {
 
     pub fn is_success(&self) -> bool {
         self.0[3] >> 17 == 0
+    }
+
+    /// Whether the command was not carried out, and the controller invites it again (3.3.3.2.1).
+    pub fn is_deferred(&self) -> bool {
+        self.0[3] & DO_NOT_RETRY == 0
+            && matches!(self.0[3] >> 17 & 0x7ff, INTERRUPTED | NAMESPACE_NOT_READY)
     }
 }
 

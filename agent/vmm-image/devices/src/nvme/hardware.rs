@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use super::quirks;
 use crate::Platform;
 
 const CAPABILITIES: usize = 0x00;
@@ -15,6 +16,7 @@ pub const ADMIN_COMPLETIONS: usize = 0x30;
 /// The two that describe the controller's own memory.
 pub const MEMORY_PLACE: usize = 0x38;
 pub const MEMORY_SIZE: usize = 0x3c;
+const READY_TIMEOUTS: usize = 0x68;
 pub const DOORBELLS: usize = 0x1000;
 /// One page of doorbells. The MSI-X table may follow, and is the guest's.
 pub const TRAPPED_BYTES: usize = 0x2000;
@@ -31,8 +33,12 @@ const READY: u32 = 1;
 pub const FATAL: u32 = 1 << 1;
 
 /// Firmware uses two queue pairs, and the VMM one.
-const FEWEST_QUEUE_PAIRS: u32 = 3;
+pub const FEWEST_QUEUE_PAIRS: u32 = 3;
 const WIDEST_STRIDE: usize = 64;
+const HAS_READY_TIMEOUTS: u64 = 1 << 59;
+/// Some of Samsung's drives claim queues of one entry, and take this many.
+const UNSTATED_QUEUE: u32 = 64;
+const RESET_REST: Duration = Duration::from_millis(2300);
 
 /// Why a controller cannot be mediated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,11 +52,18 @@ pub enum Unsupported {
     /// None is left for the VMM.
     #[error("the NVMe controller has fewer than {FEWEST_QUEUE_PAIRS} I/O queue pairs")]
     Queues,
+    /// The mediator cannot tell a trim from a write of zeros.
+    #[error(
+        "an OS writes zeros to this model of NVMe drive by trimming, which the VMM cannot follow"
+    )]
+    TrimsAreWrites,
 }
 
-/// Judges a controller by its capabilities register and the number of its I/O queue pairs.
-pub fn check(capabilities: u64, queue_pairs: u32) -> Result<(), Unsupported> {
-    if capabilities >> 48 & 0xf != 0 {
+/// Judges a controller by its id, its capabilities register and the number of its I/O queue pairs.
+pub fn check(pci_id: (u16, u16), capabilities: u64, queue_pairs: u32) -> Result<(), Unsupported> {
+    if quirks::zeroes_by_deallocating(pci_id) {
+        Err(Unsupported::TrimsAreWrites)
+    } else if capabilities >> 48 & 0xf != 0 {
         Err(Unsupported::PageSize)
     } else if stride(capabilities) > WIDEST_STRIDE {
         Err(Unsupported::Stride)
@@ -76,11 +89,13 @@ pub enum Doorbell {
 pub struct Hardware<P> {
     pub platform: P,
     capabilities: u64,
+    rests_in_reset: bool,
 }
 
 impl<P: Platform> Hardware<P> {
-    pub fn new(platform: P) -> Self {
+    pub fn new(platform: P, rests_in_reset: bool) -> Self {
         Self {
+            rests_in_reset,
             capabilities: read_pair(&platform, CAPABILITIES),
             platform,
         }
@@ -92,7 +107,10 @@ impl<P: Platform> Hardware<P> {
 
     /// The most entries that an I/O queue may have.
     pub fn longest_queue(&self) -> u32 {
-        u32::from(self.capabilities as u16) + 1
+        match self.capabilities as u16 {
+            0 => UNSTATED_QUEUE,
+            last => u32::from(last) + 1,
+        }
     }
 
     /// The last queue whose doorbells are trapped.
@@ -134,13 +152,21 @@ impl<P: Platform> Hardware<P> {
 
     /// Disables it. True once it has dropped its queues, and so reaches no memory.
     pub fn stop(&self, configuration: u32) -> bool {
+        let must_rest = self.rests_in_reset && self.platform.read(CONFIGURATION) & ENABLED != 0;
         self.platform.write(CONFIGURATION, configuration & !ENABLED);
+        if must_rest {
+            self.platform.wait(RESET_REST, || false);
+        }
         self.await_status(|status| status & READY == 0 || status == !0);
         self.platform.read(STATUS) & READY == 0
     }
 
     fn await_status(&self, is_reached: impl Fn(u32) -> bool) {
-        let limit = Duration::from_millis(500 * ((self.capabilities >> 24 & 0xff) + 1));
+        let mut half_seconds = self.capabilities >> 24 & 0xff;
+        if self.capabilities & HAS_READY_TIMEOUTS != 0 {
+            half_seconds = half_seconds.max((self.platform.read(READY_TIMEOUTS) & 0xffff).into());
+        }
+        let limit = Duration::from_millis(500 * (half_seconds + 1));
         self.platform
             .wait(limit, || is_reached(self.platform.read(STATUS)));
     }

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::Platform;
 
-const COMMAND_LIMIT: Duration = Duration::from_secs(5);
+/// As long as Linux waits.
+const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 /// Queues of equal sizes need at most half of this. Linux's need 64.
 const LONGEST_LAP: u32 = 16 << 10;
 

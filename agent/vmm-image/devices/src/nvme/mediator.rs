@@ -51,7 +51,7 @@ pub struct Nvme<P: Platform> {
 impl<P: Platform> Nvme<P> {
     /// Takes over a controller that no driver is using, and disables it.
     pub fn attach(platform: P, drive: Drive) -> Self {
-        let hardware = Hardware::new(platform);
+        let hardware = Hardware::new(platform, drive.rests_in_reset);
         let mut this = Self {
             own: Own::new(&hardware, &drive),
             scratch: hardware.platform.allocate(PAGE_BYTES),

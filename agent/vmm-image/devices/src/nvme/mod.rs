@@ -19,12 +19,14 @@ mod lap;
 mod mediator;
 mod own;
 mod queues;
+mod quirks;
 
 use alloc::vec::Vec;
 
 use falsework_vmm_disk::Geometry;
 pub use hardware::{Unsupported, check};
 pub use mediator::Nvme;
+pub use quirks::rests_in_reset;
 
 /// The PCI class, subclass and interface of an NVMe controller.
 pub const PCI_CLASS: u32 = 0x01_08_02;
@@ -51,4 +53,6 @@ pub struct Drive {
     pub max_transfer_bytes: usize,
     /// Whether it admits to a volatile write cache. If not, the guest never flushes.
     pub has_write_cache: bool,
+    /// Whether it must be left alone for a while once it is disabled.
+    pub rests_in_reset: bool,
 }

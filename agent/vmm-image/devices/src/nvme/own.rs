@@ -12,7 +12,7 @@ use super::{
         self, COMPLETION_BYTES, COMPLETION_STATUS, Completion, ENTRY_BYTES, Entry, PAGE_BYTES,
         admin, feature, io,
     },
-    hardware::{Doorbell, Hardware},
+    hardware::{Doorbell, FEWEST_QUEUE_PAIRS, Hardware},
     lap::Lap,
 };
 use crate::{Dma, Platform};
@@ -22,6 +22,8 @@ const LONGEST_QUEUE: u32 = 32;
 const LARGEST_PIECE: usize = 1 << 20;
 /// A drive may take 30 seconds over a flush.
 const PATIENCE: Duration = Duration::from_secs(40);
+/// For how long a command that the controller defers is sent again.
+const DEFERRAL_LIMIT: Duration = Duration::from_secs(30);
 
 /// Whom a job is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +53,16 @@ impl Job {
     }
 }
 
+/// One command of a job.
+#[derive(Clone, Copy)]
+struct Piece {
+    owner: Owner,
+    entry: Entry,
+    since: Duration,
+    /// False until it is sent, and again if the controller defers it.
+    is_sent: bool,
+}
+
 pub struct Own<D> {
     /// The pair's id, since the controller was last enabled.
     pub id: u16,
@@ -62,8 +74,8 @@ pub struct Own<D> {
     lists: D,
     zeros: D,
     jobs: VecDeque<Job>,
-    /// By command id: whose piece is at the controller, and since when.
-    slots: Vec<Option<(Owner, Duration)>>,
+    /// By command id.
+    slots: Vec<Option<Piece>>,
     /// How many commands the pair has been given, and how many have ended.
     sent: usize,
     ended: usize,
@@ -95,20 +107,29 @@ impl<D: Dma> Own<D> {
         let wanted = u32::from(highest - 1);
         let ask = Entry::new(admin::SET_FEATURES, 0).with(10, feature::QUEUE_COUNT.into());
         let granted = lap.run(ask.with(11, wanted << 16 | wanted))?;
-        self.id = wanted.min(granted >> 16).min(granted & 0xffff) as u16 + 1;
+        let last = wanted.min(granted >> 16).min(granted & 0xffff) + 1;
 
         (self.sent, self.ended) = (0, 0);
         self.completions.bytes(0, PAGE_BYTES).fill(0);
-        let id = u32::from(self.id);
-        let create = |opcode, memory: &D, flags: u32| {
+        let create = |opcode, id: u32, memory: &D, flags: u32| {
             Entry::new(opcode, 0)
                 .with_pointers([memory.address(), 0])
                 .with(10, (self.size() as u32 - 1) << 16 | id)
                 .with(11, flags | entry::QUEUE_IS_CONTIGUOUS)
         };
-        lap.run(create(admin::CREATE_COMPLETIONS, &self.completions, 0))?;
+        // A controller may grant more queues than it can make.
+        let halved = |id: &u32| Some(id / 2).filter(|&id| id >= FEWEST_QUEUE_PAIRS);
+        let id = core::iter::successors(Some(last), halved).find(|&id| {
+            (lap.run(create(admin::CREATE_COMPLETIONS, id, &self.completions, 0))).is_some()
+        })?;
         let flags = id << 16 | entry::QUEUE_PRIORITY_MEDIUM;
-        lap.run(create(admin::CREATE_SUBMISSIONS, &self.submissions, flags))?;
+        lap.run(create(
+            admin::CREATE_SUBMISSIONS,
+            id,
+            &self.submissions,
+            flags,
+        ))?;
+        self.id = id as u16;
         Some(())
     }
 
@@ -139,23 +160,30 @@ impl<D: Dma> Own<D> {
 
     /// Whether the controller has kept a command for too long. Only a reset takes one back.
     pub fn is_overdue(&self, now: Duration) -> bool {
-        (self.slots.iter().flatten()).any(|&(_, since)| now >= since + PATIENCE)
+        (self.slots.iter().flatten()).any(|piece| now >= piece.since + PATIENCE)
     }
 
     /// Gives the controller as many pieces as it has room for.
     pub fn send(&mut self, hardware: &Hardware<impl Platform>) {
-        let sent = self.sent;
+        let (sent, size) = (self.sent, self.size());
         while let Some(job) = self.jobs.iter().position(|job| !job.unsent.is_empty())
             && let Some(slot) = self.slots.iter().position(Option::is_none)
         {
-            let entry: [u8; ENTRY_BYTES] = self.next_piece(job, slot).with_id(slot as u16).into();
-            let at = self.sent % self.size() * ENTRY_BYTES;
-            self.submissions.store(at, &entry);
-            self.slots[slot] = Some((self.jobs[job].owner, hardware.platform.now()));
+            self.slots[slot] = Some(Piece {
+                owner: self.jobs[job].owner,
+                entry: self.next_piece(job, slot).with_id(slot as u16),
+                since: hardware.platform.now(),
+                is_sent: false,
+            });
+        }
+        for piece in self.slots.iter_mut().flatten().filter(|it| !it.is_sent) {
+            let entry: [u8; ENTRY_BYTES] = piece.entry.into();
+            (self.submissions).store(self.sent % size * ENTRY_BYTES, &entry);
+            piece.is_sent = true;
             self.sent += 1;
         }
         if self.sent != sent {
-            hardware.ring(Doorbell::Tail(self.id), (self.sent % self.size()) as u32);
+            hardware.ring(Doorbell::Tail(self.id), (self.sent % size) as u32);
         }
     }
 
@@ -167,17 +195,24 @@ impl<D: Dma> Own<D> {
             && let status = self.completions.load(at)
             && entry::phase(status) == (self.ended / size).is_multiple_of(2)
         {
-            let completion = Completion([0, 0, 0, status]);
-            let slot = self.slots.get_mut(usize::from(completion.id()));
-            if let Some((owner, _)) = slot.and_then(Option::take)
-                && !completion.is_success()
-            {
-                self.fail(owner);
-            }
+            self.retire(Completion([0, 0, 0, status]), hardware.platform.now());
             self.ended += 1;
         }
         if self.ended != ended {
             hardware.ring(Doorbell::Head(self.id), (self.ended % size) as u32);
+        }
+    }
+
+    fn retire(&mut self, completion: Completion, now: Duration) {
+        let slot = usize::from(completion.id());
+        let Some(mut piece) = self.slots.get_mut(slot).and_then(Option::take) else {
+            return;
+        };
+        if completion.is_deferred() && now < piece.since + DEFERRAL_LIMIT {
+            piece.is_sent = false;
+            self.slots[slot] = Some(piece);
+        } else if !completion.is_success() {
+            self.fail(piece.owner);
         }
     }
 
@@ -194,8 +229,8 @@ impl<D: Dma> Own<D> {
     /// The controller has stopped, and the pieces that it had are lost.
     pub fn forget_sent(&mut self) {
         for slot in 0..self.slots.len() {
-            if let Some((owner, _)) = self.slots[slot].take() {
-                self.fail(owner);
+            if let Some(piece) = self.slots[slot].take() {
+                self.fail(piece.owner);
             }
         }
         self.ended = self.sent;
@@ -209,7 +244,7 @@ impl<D: Dma> Own<D> {
 
     /// A job that has ended, with its data if it is a read.
     pub fn next_ended(&mut self) -> Option<(Owner, Result<Vec<u8>, DiskError>)> {
-        let is_sent = |job: &Job| (self.slots.iter().flatten()).any(|slot| slot.0 == job.owner);
+        let is_sent = |job: &Job| (self.slots.iter().flatten()).any(|it| it.owner == job.owner);
         let has_ended = |job: &Job| job.unsent.is_empty() && !is_sent(job);
         let job = self.jobs.remove(self.jobs.iter().position(has_ended)?)?;
         let result = match job.opcode {

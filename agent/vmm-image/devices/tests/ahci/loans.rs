@@ -97,6 +97,18 @@ fn one_that_fails_is_never_taken_for_done_and_the_guest_goes_on() {
 }
 
 #[test]
+fn a_flush_does_not_fail_along_with_a_write() {
+    let (mut machine, _) = boot(1);
+    machine.hba().drive.bad_sector = Some(10);
+    for (id, io) in (0..).zip([write(10), Io::Flush, write(10)]) {
+        machine.ahci.start(IoId(id), io);
+    }
+    (0..3).for_each(|_| machine.settle());
+    let failed = |id| Event::Completed(IoId(id), Err(DiskError));
+    assert_eq!(machine.events(), [failed(0), completed(1), failed(2)]);
+}
+
+#[test]
 fn one_that_never_ends_is_given_up() {
     let (mut machine, _) = boot(3);
     machine.hba().is_stalled = true;

@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use falsework_vmm_cipher::Xts;
-use falsework_vmm_devices::{Mediator, Platform, ata::Identity, ide::Seat};
+use falsework_vmm_devices::{
+    Mediator, Platform,
+    ata::Identity,
+    ide::{Seat, Traits},
+};
 use falsework_vmm_disk::{Bounce, Controller, DiskError, Event, Io, IoId, Lens, Request, Verdict};
 
 use crate::model::{
@@ -222,19 +226,36 @@ fn native_mode_and_a_lack_of_dma_are_refused() {
         is_secondary: true,
         is_device_1: false,
     };
-    assert_eq!(second.check(0x81, &with_dma), Ok(()));
-    assert!(
-        Seat::default()
-            .check(0x81, &with_dma)
-            .unwrap_err()
-            .contains("native")
-    );
-    assert!(
-        second
-            .check(0x84, &with_dma)
-            .unwrap_err()
-            .contains("native")
-    );
-    assert!(second.check(0x00, &with_dma).unwrap_err().contains("DMA"));
-    assert!(second.check(0x80, &without).unwrap_err().contains("DMA"));
+    let plain = |interface| Traits {
+        interface,
+        has_links: false,
+        master_status: 0x60,
+    };
+    assert_eq!(second.check(plain(0x81), &with_dma), Ok(()));
+    for (seat, controller, drive, cause) in [
+        (Seat::default(), plain(0x81), &with_dma, "native"),
+        (second, plain(0x84), &with_dma, "native"),
+        (second, plain(0x00), &with_dma, "DMA"),
+        (second, plain(0x80), &without, "DMA"),
+        (
+            second,
+            Traits {
+                has_links: true,
+                ..plain(0x80)
+            },
+            &with_dma,
+            "SATA",
+        ),
+        (
+            second,
+            Traits {
+                master_status: 0x80,
+                ..plain(0x80)
+            },
+            &with_dma,
+            "at once",
+        ),
+    ] {
+        assert!(seat.check(controller, drive).unwrap_err().contains(cause));
+    }
 }

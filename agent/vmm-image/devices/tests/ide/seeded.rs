@@ -67,6 +67,7 @@ impl Logic {
             let Event::Completed(_, result) = event else {
                 return true;
             };
+            assert!(result.is_ok(), "a command of the VMM's failed");
             assert!(*result == Ok(self.own.take().unwrap()));
             self.completed += 1;
             false

@@ -165,6 +165,28 @@ fn a_controller_that_hangs_keeps_the_vmms_write_until_the_guest_has_reset_it() {
 }
 
 #[test]
+fn a_command_that_the_drive_defers_is_sent_again_but_not_for_ever() {
+    let (mut machine, _) = boot(0);
+    machine.controller().deferrals = 3;
+    let data = vec![1; 512];
+    machine.nvme.start(IoId(1), Io::Write { offset: 0, data });
+    (0..3).for_each(|_| machine.settle());
+    assert_eq!(machine.events(), [Event::Completed(IoId(1), Ok(vec![]))]);
+    assert_eq!(machine.controller().sectors(0..1), [1; 512]);
+
+    machine.controller().deferrals = u32::MAX;
+    machine.nvme.start(IoId(2), Io::Flush);
+    machine.settle();
+    assert_eq!(machine.events(), []);
+    machine.board.wait_a_moment(Duration::from_secs(30));
+    machine.settle();
+    assert_eq!(
+        machine.events(),
+        [Event::Completed(IoId(2), Err(DiskError))]
+    );
+}
+
+#[test]
 fn a_dead_controller_that_loses_the_bus_loses_its_commands() {
     let (mut machine, mut driver) = boot(0);
     driver.issue(&mut machine, 1, &Operation::read(0..1));
@@ -256,8 +278,13 @@ fn a_controller_cannot_be_enabled_in_a_way_that_the_vmm_cannot_follow() {
 
 #[test]
 fn a_controller_that_leaves_no_room_for_the_vmm_is_refused() {
-    assert_eq!(nvme::check(4 << 32, 3), Ok(()));
-    assert_eq!(nvme::check(0, 2), Err(nvme::Unsupported::Queues));
-    assert_eq!(nvme::check(5 << 32, 3), Err(nvme::Unsupported::Stride));
-    assert_eq!(nvme::check(1 << 48, 3), Err(nvme::Unsupported::PageSize));
+    let check = |capabilities, pairs| nvme::check((0x1b36, 0x0010), capabilities, pairs);
+    assert_eq!(
+        nvme::check((0x8086, 0x0a54), 0, 3),
+        Err(nvme::Unsupported::TrimsAreWrites)
+    );
+    assert_eq!(check(4 << 32, 3), Ok(()));
+    assert_eq!(check(0, 2), Err(nvme::Unsupported::Queues));
+    assert_eq!(check(5 << 32, 3), Err(nvme::Unsupported::Stride));
+    assert_eq!(check(1 << 48, 3), Err(nvme::Unsupported::PageSize));
 }

@@ -4,14 +4,15 @@ use super::{Ide, Stage};
 use crate::{
     Ports,
     ide::channel::{
-        CONTROL_HIGH_BYTES, CONTROL_RESET, DEVICE_1, MASTER_ACTIVE, MASTER_EVENTS, MASTER_START,
-        MASTER_TO_MEMORY, Register, STATUS_BUSY, STATUS_READY,
+        CONTROL_HIGH_BYTES, CONTROL_RESET, DEVICE_1, ERROR_NO_SUCH_SECTOR, MASTER_ACTIVE,
+        MASTER_EVENTS, MASTER_START, MASTER_TO_MEMORY, Register, STATUS_BUSY, STATUS_READY,
     },
 };
 
 impl<P: Ports> Ide<P> {
     /// Only the data register is wider than a byte.
     pub(super) fn read_bytes(&mut self, port: u16, bytes: usize) -> u32 {
+        self.prolong_recovery();
         if port == self.channel.port(Register::Data) {
             return match self.stage() {
                 Some(Stage::Unwatched) => self.channel.platform.read_port(port, bytes),
@@ -30,6 +31,7 @@ impl<P: Ports> Ide<P> {
     }
 
     pub(super) fn write_bytes(&mut self, port: u16, bytes: usize, value: u32) {
+        self.prolong_recovery();
         if port == self.channel.port(Register::Data) {
             if self.stage() == Some(Stage::Unwatched) {
                 self.channel.platform.write_port(port, bytes, value);
@@ -63,6 +65,7 @@ impl<P: Ports> Ide<P> {
                 STATUS_BUSY | STATUS_READY
             }
             (Register::Status | Register::Control, Some(snapshot)) => snapshot.status,
+            (Register::Parameter(0), _) if self.has_refused => ERROR_NO_SUCH_SECTOR,
             (Register::Parameter(0), Some(snapshot)) => snapshot.error,
             (Register::Parameter(at), Some(_)) => self.task_file.get(at, self.control),
             (Register::Device, Some(_)) => self.task_file.device,
@@ -176,7 +179,7 @@ impl<P: Ports> Ide<P> {
             self.collect(true);
             self.channel.stop_master();
             self.withdraw();
-            self.issued = None;
+            (self.issued, self.has_refused) = (None, false);
             // A reset selects the first drive, and leaves a signature in the command block.
             (self.task_file.device, self.is_preparing) = (0, false);
             (self.is_interrupting, self.stuck_since) = (false, None);

@@ -29,6 +29,7 @@ pub const MAX_TRANSFER_BYTES: usize = 32 << 10;
 
 const INVALID_FIELD: u16 = 0x02;
 const OUT_OF_RANGE: u16 = 0x80;
+const INTERRUPTED: u16 = 0x21;
 const INVALID_QUEUE: u16 = 0x101;
 pub const MEDIA_ERROR: u16 = 0x281;
 
@@ -66,6 +67,8 @@ pub struct Controller {
     /// The sectors of namespace 1 that commands have changed, and whether by forced unit access.
     pub changes: Vec<(Range<u64>, bool)>,
     pub error_rate: f64,
+    /// It asks for this many commands again.
+    pub deferrals: u32,
     /// It runs no command.
     pub is_hung: bool,
     pub write_cache: bool,
@@ -88,6 +91,7 @@ impl Controller {
             namespaces: [DISK, NEIGHBOUR].map(|it| vec![LEFTOVER; it.size_bytes as usize]),
             changes: Vec::new(),
             error_rate: 0.0,
+            deferrals: 0,
             is_hung: false,
             write_cache: true,
             queue_pairs: pick(&mut rng, &[3, 4, 1000]),
@@ -295,6 +299,10 @@ impl Controller {
     fn run_io(&mut self, queue: u16, command: &Command) -> Result<(), u16> {
         assert!(!self.is_shut_down(), "a command ran after the shutdown");
         let namespace = number(&command[4..8]) as usize;
+        if self.deferrals > 0 {
+            self.deferrals -= 1;
+            return Err(INTERRUPTED);
+        }
         if self.rng.f64() < self.error_rate {
             return Err(MEDIA_ERROR);
         }

@@ -119,6 +119,7 @@ impl Machine {
             neighbours: vec![namespace(2, NEIGHBOUR)],
             max_transfer_bytes: pick(rng, &[8192, MAX_TRANSFER_BYTES]),
             has_write_cache: true,
+            rests_in_reset: false,
         };
         Self {
             nvme: Nvme::attach(board.clone(), drive),
