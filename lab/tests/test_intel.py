@@ -27,12 +27,12 @@ def wait_for_guest(server):
 
 
 def test_tiny_streams_onto_ide_and_the_vmm_leaves_by_vmxoff(site):
-    hardware = small(256, "ide", intel=True, nic="e1000")
+    hardware = small(256, "ide", intel=True, nic="e1000", cpus=2)
     server = site.deploy(site.add_node(hardware), "--method", "stream", *HELD)
     wait_for_guest(server)
     node, boot_id = server.node, server.boot_id()
 
-    assert bochs.vmx(node) == [True]
+    assert bochs.vmx(node) == [True, True]
     assert server.record["phase"] == "streaming"
     assert server.disk.unfilled_share(server.image) > 0.1
     assert server.sh(COUNT_CARDS) == "1"
@@ -51,4 +51,4 @@ def test_tiny_streams_onto_ide_and_the_vmm_leaves_by_vmxoff(site):
     # What libata says when it must recover.
     assert "exception Emask" not in server.sh("dmesg")
     tiny.check_disk(server, written)
-    assert bochs.vmx(node) == [False]
+    assert bochs.vmx(node) == [False, False]

@@ -10,13 +10,14 @@ import struct
 import time
 
 import pytest
-from outside import copy_engine, debugger, neighbours, releases, tiny
+from outside import bare_ahci, copy_engine, debugger, neighbours, releases, tiny
 from outside.disks import MIB, SECTOR, RawDisk
 from outside.server import DEADLINE
 from outside.site import HELD, small
 
 from falsework_lab.node import exits
 from falsework_lab.node.hardware import GIB, Disk, Hardware
+from falsework_lab.node.machine import STALE_DATA
 from falsework_lab.node.qmp import Monitor
 from falsework_lab.waiting import wait_for
 
@@ -235,7 +236,7 @@ def test_a_large_server_with_nvme_and_virtio(site, noisy):
 
 def test_encrypted_nvme_with_large_sectors_behind_an_iommu(site, noisy, tmp_path):
     disk = Disk(size_bytes=256 * MIB, controller="nvme", sector_size=4096)
-    fenced = {"tpm": True, "iommu": True, "copy_engine": True}
+    fenced = {"tpm": True, "iommu": "amd", "copy_engine": True}
     node = site.add_node(Hardware(cpus=2, memory_mib=512, disks=(disk,), **fenced))
     image = tiny.with_large_sectors(noisy, tmp_path / "large-sectors.raw")
     server = site.deploy(node, "--encrypt", *HELD, image=image)
@@ -265,6 +266,17 @@ def test_encrypted_nvme_with_large_sectors_behind_an_iommu(site, noisy, tmp_path
     server.wait_for_svm_off()
     tiny.check_disk(server, files)
     check_noise(server, server.disk, written)
+
+
+def test_intels_iommu_keeps_devices_from_the_key(site):
+    node = site.add_node(small(256, tpm=True, iommu="intel", copy_engine=True))
+    server = site.deploy(node, "--encrypt", *HELD)
+    server.wait_until("running")
+    files = tiny.write_file(server, "/root/early")
+    assert server.sh("ls /sys/class/iommu") == ""
+    check_that_no_device_reaches_the_vmm(server)
+    server.sh("echo 3 >/proc/sys/vm/drop_caches")
+    assert tiny.read_files(server, files) == files
 
 
 def test_eight_cpus_and_a_large_sata_disk_on_a_tagged_vlan(site, noisy):
@@ -327,6 +339,44 @@ def test_nvme_outwaits_its_timeouts_until_a_second_server_takes_over(site, noisy
     tiny.check_disk(server, files)
 
 
+def test_the_emulator_keeps_one_cpus_svm_while_another_restores_its_fpu(site, tmp_path):
+    """With its CPUs on two cores, QEMU resets this machine within seconds."""
+    server = site.deploy(site.add_node(small(cpus=2)), *HELD)
+    server.wait_until("running")
+    boot_id = server.boot_id()
+    tiny.install_tool(server, tmp_path)
+    tiny.start(server, "fpu", "taskset 2 /tmp/guest-tool fpu")
+    server.sh("taskset 1 dd if=/dev/sda of=/dev/null bs=512 count=2000 iflag=direct")
+    tiny.stop(server, "fpu")
+    assert server.boot_id() == boot_id
+
+
+def test_a_guest_that_aims_at_the_vmm_harms_nothing(site):
+    server = site.deploy(site.add_node(small()), *HELD)
+    server.wait_until("running")
+    files = tiny.write_file(server, "/root/early")
+    tail = range(server.disk.size - 16 * MIB, server.disk.size)
+    state = tail.start + server.disk.read(tail).index(b"FALSEWORK STATE")
+    assert server.sh(f"dd if=/dev/sda skip={state // SECTOR} count=1 | tr -d '\\0' | wc -c") == "0"
+    in_vmm = copy_engine.find_in_reserved_memory(server, b"the VMM has stopped") // 4 * 4
+    spans = [range(at, at + SECTOR) for at in (in_vmm, bare_ahci.BUFFER)]
+    before, spare = copy_engine.memory(server, spans[0]), BAD_OFFSET
+
+    port = bare_ahci.Port(server)
+    assert not port.succeeds(bare_ahci.READ, spare // SECTOR, in_vmm)
+    assert not port.succeeds(bare_ahci.WRITE, spare // SECTOR, in_vmm)
+    assert not port.succeeds(bare_ahci.WRITE, state // SECTOR, bare_ahci.BUFFER)
+    assert not port.succeeds(bare_ahci.WRITE, spare // SECTOR, bare_ahci.BUFFER, kind=0x46)
+    assert port.succeeds(bare_ahci.READ, spare // SECTOR, bare_ahci.BUFFER)
+    stale = STALE_DATA * (SECTOR // len(STALE_DATA))
+    assert [copy_engine.memory(server, span) for span in spans] == [before, stale]
+
+    server.cut_power()
+    assert tiny.read_files(server, files) == files
+    leave(server)
+    tiny.check_disk(server, files)
+
+
 def test_a_vmm_that_fails_says_why_and_a_reboot_goes_on_from_there(site):
     server = site.deploy(site.add_node(small()), *HELD)
     server.wait_until("running")
@@ -369,6 +419,7 @@ def test_a_power_cut_in_the_last_instants_of_the_copy(site, written):
 
 
 def test_other_kernels_with_x2apic_and_a_controller_that_moves(site):
+    """With that QEMU's ROM, firmware's own network stack drives the card through UNDI."""
     node = site.add_node(small(cpus=2, x2apic_qemu=releases.newer_qemu()))
     server = site.deploy(node, *HELD, image=releases.two_kernels())
     server.wait_until("running")

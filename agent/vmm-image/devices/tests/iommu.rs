@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use falsework_vmm_devices::iommu::{self, Arena, PageTable};
+use falsework_vmm_devices::iommu::{Arena, PageTable, amd, intel};
 use fastrand::Rng;
 
 const PAGE: u64 = 4096;
 
 /// Follows a device's entry to the address that a transfer would reach.
-fn translate(tables: &[PageTable], mut entry: u64, address: u64) -> Option<u64> {
+fn translate_as_amd(tables: &[PageTable], mut entry: u64, address: u64) -> Option<u64> {
     let mut shift = 48;
     loop {
         (entry & 1 != 0 && entry >> 61 & 3 == 3).then_some(())?;
@@ -22,6 +22,22 @@ fn translate(tables: &[PageTable], mut entry: u64, address: u64) -> Option<u64> 
     }
 }
 
+/// The same, from the root table.
+fn translate_as_intel(tables: &[PageTable], root: u64, device: usize, address: u64) -> Option<u64> {
+    let table = |entry: u64| &tables[(entry / PAGE) as usize];
+    let context = &table(table(root)[device / 256 * 2])[device % 256 * 2..];
+    let (mut entry, mut shift) = (context[0], 30 + 9 * (context[1] & 7));
+    (address >> shift == 0).then_some(())?;
+    loop {
+        shift -= 9;
+        entry = table(entry)[(address >> shift) as usize % 512];
+        (entry & 3 == 3).then_some(())?;
+        if shift == 12 || entry & 0x80 != 0 {
+            return Some(entry / PAGE * PAGE + address % (1 << shift));
+        }
+    }
+}
+
 #[test]
 fn every_address_means_itself_but_for_the_closed_pages() {
     let (mut rng, limit) = (Rng::with_seed(1), 1 << 40);
@@ -31,18 +47,34 @@ fn every_address_means_itself_but_for_the_closed_pages() {
             start..start + (rng.u64(1 << 24..1 << 32) >> rng.u8(..24))
         });
         let mut tables = Vec::new();
-        let [root, ..] = iommu::domain(1, limit, &closed, &mut |table| {
+        let place = &mut |table: &PageTable| {
             tables.push(*table);
             (tables.len() as u64 - 1) * PAGE
-        });
+        };
+        let [root, ..] = amd::domain(1, limit, &closed, place);
+        let levels = rng.u64(3..=4);
+        let entries = [(1, &closed[..]), (2, &[])]
+            .map(|(id, closed)| intel::domain((id, levels), limit, closed, place));
+        let intels = intel::root(entries, &[0x00fa, 0x0300], place);
         let edges = closed.iter().flat_map(|it| [it.start, it.end]);
         for edge in edges.chain([limit, 1 << 39, 4 << 30]) {
             for address in [edge - PAGE, edge - 1, edge, edge + PAGE] {
                 let page = address / PAGE * PAGE;
                 let is_apart = |it: &Range<u64>| it.end <= page || page + PAGE <= it.start;
                 let is_open = address < limit && closed.iter().all(is_apart);
-                let reached = translate(&tables, root, address);
+                let reached = translate_as_amd(&tables, root, address);
                 assert_eq!(reached, is_open.then_some(address));
+
+                let is_mapped = address < limit.min(PAGE << (9 * levels));
+                let reach = |device| translate_as_intel(&tables, intels, device, address);
+                assert_eq!(
+                    [0x00fa, 0x0300].map(reach),
+                    [is_mapped.then_some(address); 2]
+                );
+                assert_eq!(
+                    [0, 0x03fa, 0xffff].map(reach),
+                    [reached.filter(|_| is_mapped); 3]
+                );
             }
         }
     }
@@ -64,10 +96,40 @@ fn each_iommu_is_found_once_and_a_damaged_table_ends_the_search() {
         block(0x10, 0, 0x20_0000),
     ]
     .concat();
-    assert_eq!(iommu::units(&table), [0xfed8_0000, 1 << 40]);
+    assert_eq!(
+        amd::units(&table),
+        [0xfed8_0000, 1 << 40].map(|at| at..at + 0x4000)
+    );
     for length in 0..76 {
-        assert!(iommu::units(&table[..length]).is_empty());
+        assert!(amd::units(&table[..length]).is_empty());
     }
+
+    let mut large = block(0, 24, 0xfbf0_0000);
+    large[5] = 2;
+    let short = vec![2, 0, 8, 0, 0, 0, 0, 0];
+    let table = [
+        vec![0; 48],
+        block(0, 16, 0xfed9_0000),
+        short,
+        block(1, 32, PAGE),
+        large,
+    ]
+    .concat();
+    assert_eq!(
+        intel::units(&table),
+        [0xfed9_0000..0xfed9_1000, 0xfbf0_0000..0xfbf0_4000]
+    );
+}
+
+#[test]
+fn intels_units_get_tables_that_all_of_them_can_walk() {
+    let (three, four, large) = (1 << 9, 1 << 10, 3 << 34);
+    let levels = |units: &[u64]| intel::levels(units.iter().copied());
+    assert_eq!(levels(&[four | three | large, four | large]), Some(4));
+    assert_eq!(levels(&[four | three | large, three | large]), Some(3));
+    assert_eq!(levels(&[four | large, three | large]), None);
+    assert_eq!(levels(&[four | large, four | 1 << 34]), None);
+    assert_eq!(levels(&[]), None);
 }
 
 #[test]

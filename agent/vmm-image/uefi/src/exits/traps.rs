@@ -29,7 +29,14 @@ pub fn nested_root(machine: &Machine, page_flags: impl Fn(u64, u64) -> Option<u6
 /// The same for SVM, whose MTRRs still give each page its memory type. The machine may change these.
 pub fn movable_root(machine: &Machine) -> u64 {
     let tables = nested_tables(machine, |_, _| Some(0));
-    let (root, tables) = (tables.root(), Mutex::new(tables));
+    let root = tables.root();
+    let tables: &Mutex<_> = Box::leak(Box::new(Mutex::new(tables)));
+    if let Some(page) = machine.write_trapped() {
+        machine.lift_apic_trap_by(Box::new(move |is_lifted| {
+            let writable = if is_lifted { WRITABLE } else { 0 };
+            *tables.lock().page(page) = page | PRESENT | USER | writable;
+        }));
+    }
     machine.follow_moves_by(Box::new(move |from, to| {
         let mut tables = tables.lock();
         pages(from).for_each(|page| *tables.page(page) = page | PRESENT | WRITABLE | USER);

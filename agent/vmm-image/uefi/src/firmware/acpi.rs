@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 
-use falsework_vmm_devices::iommu;
 use falsework_vmm_preboot::{
     acpi::{self, HEADER_BYTES, IOMMU_TABLES, PCI_TABLE},
     sleep::{self, FIXED_TABLE, Gate, SECONDARY_TABLE, States},
@@ -14,12 +13,8 @@ pub fn configuration_base(segment: u16, bus: u8) -> Option<u64> {
     acpi::configuration_base(find(PCI_TABLE)?, segment, bus)
 }
 
-/// Where the registers of each IOMMU of AMD's are.
-pub fn iommus() -> Vec<u64> {
-    find(iommu::ACPI_TABLE).map_or_else(Vec::new, |table| iommu::units(table))
-}
-
-fn find(name: [u8; 4]) -> Option<&'static mut [u8]> {
+/// The first table with this name.
+pub fn find(name: [u8; 4]) -> Option<&'static mut [u8]> {
     // SAFETY: these addresses come from firmware's own tables, which nothing else is changing.
     let at = |address| unsafe { table(address) };
     let listed = acpi::entries(at(*roots().first()?));

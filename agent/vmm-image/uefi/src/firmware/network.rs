@@ -1,6 +1,7 @@
 //! Network cards, through firmware's own drivers.
 
 use alloc::{format, string::String, vec, vec::Vec};
+use core::mem::ManuallyDrop;
 
 use falsework_aoe_wire::{Link, Mac};
 use uefi::{
@@ -100,6 +101,19 @@ impl Card {
                 .collect(),
             lent: Vec::new(),
         })
+    }
+
+    /// Stops firmware's driver, and keeps anything from starting it again. No [`Port`] may be open.
+    ///
+    /// The driver stays loaded, as after any network boot. Unloading it is seldom tried, and can leave
+    /// the layers above it, such as the boot loader that started us, with pointers into freed memory.
+    pub fn retire(&self) -> uefi::Result {
+        let driver = boot::open_protocol_exclusive::<SimpleNetwork>(self.handle)?;
+        let mut driver = ManuallyDrop::new(driver);
+        if driver.mode().state == NetworkState::INITIALIZED {
+            driver.shutdown()?;
+        }
+        driver.stop()
     }
 }
 

@@ -137,9 +137,7 @@ impl Function {
 
     /// Stops firmware's drivers for it.
     pub fn disconnect(&self) -> uefi::Result {
-        let disconnect = || boot::disconnect_controller(self.handle, None, None);
-        // iPXE stops and then reports a failure. With no driver left, a second call succeeds.
-        disconnect().or_else(|_| disconnect())
+        boot::disconnect_controller(self.handle, None, None)
     }
 }
 

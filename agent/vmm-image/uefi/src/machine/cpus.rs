@@ -27,6 +27,8 @@ pub const MAX_APIC_ID: u32 = 254;
 const STACK_BYTES: usize = 128 << 10;
 /// An OS whose timer interrupt offers no way out must not be flooded with them.
 const MOST_ROUSINGS: u8 = 32;
+/// A busy CPU exits at its next interrupt, or when the alarm rings.
+const EXIT_LIMIT: Duration = Duration::from_secs(5);
 const INIT_DELIVERY: Duration = Duration::from_micros(200);
 /// A CPU that defers an INIT first ends the work that it is at.
 const DEFERRED_INIT: Duration = Duration::from_secs(1);
@@ -45,6 +47,8 @@ pub struct Cpu {
     pub apic_id: u32,
     pub stack_top: u64,
     presence: AtomicU8,
+    /// It has taken an interrupt since a startup was last expected.
+    is_up: AtomicBool,
     /// Where the guest last asked for it to start.
     startup_page: AtomicU8,
     rousings_left: AtomicU8,
@@ -59,6 +63,19 @@ pub struct Cpu {
 impl Cpu {
     pub fn set(&self, presence: Presence) {
         self.presence.store(presence as u8, SeqCst);
+    }
+
+    /// True if it was not up.
+    pub fn come_up(&self) -> bool {
+        !self.is_up() && !self.is_up.swap(true, SeqCst)
+    }
+
+    pub fn go_down(&self) {
+        self.is_up.store(false, SeqCst);
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.is_up.load(SeqCst)
     }
 
     pub fn defer_init(&self, defers: bool) {
@@ -97,7 +114,7 @@ impl Cpu {
     }
 
     /// An idle CPU exits before it runs more of the guest.
-    pub fn may_run_stale(&self) -> bool {
+    fn may_run_stale(&self) -> bool {
         self.is_stale.load(SeqCst) && self.is(Presence::Running)
     }
 
@@ -114,6 +131,7 @@ impl Cpus {
             apic_id,
             stack_top: heap::pages(STACK_BYTES) + STACK_BYTES as u64,
             presence: AtomicU8::new(Presence::Absent as u8),
+            is_up: AtomicBool::new(false),
             startup_page: AtomicU8::new(0),
             rousings_left: AtomicU8::new(MOST_ROUSINGS),
             defers_init: AtomicBool::new(false),
@@ -143,6 +161,18 @@ impl Cpus {
             .count()
     }
 
+    /// Waits until no other CPU runs the guest with a stale TLB. False if one does not exit.
+    pub fn await_stale_ones(&self) -> bool {
+        let (own, deadline) = (features::apic_id(), Deadline::after(EXIT_LIMIT));
+        while (self.0.iter()).any(|cpu| cpu.apic_id != own && cpu.may_run_stale()) {
+            if deadline.has_passed() {
+                return false;
+            }
+            core::hint::spin_loop();
+        }
+        true
+    }
+
     pub fn rouse_idle(&self) {
         self.0
             .iter()
@@ -167,6 +197,7 @@ impl Machine {
                 Deadline::after(INIT_DELIVERY).wait();
                 for cpu in targets.clone() {
                     cpu.set(Presence::Absent);
+                    cpu.go_down();
                     self.turns.release_worker(cpu);
                 }
                 drop(engine);

@@ -4,6 +4,7 @@
 //! the guest did: it touched a trapped address ([`bus`]) or port ([`ports`]), it was interrupted or fell idle
 //! ([`turns`]), or it started a CPU ([`cpus`]).
 
+mod apic_trap;
 mod bus;
 pub mod cpus;
 mod engine;
@@ -21,7 +22,7 @@ use core::ops::Range;
 use falsework_vmm_preboot::sleep::Gate;
 use spin::Once;
 
-use self::{cpus::Cpus, moves::Moves, turns::Turns};
+use self::{apic_trap::ApicTrap, cpus::Cpus, moves::Moves, turns::Turns};
 pub use self::{
     engine::Engine,
     layout::{Attachment, Layout},
@@ -41,12 +42,20 @@ pub struct Machine {
     mediated_bytes: u64,
     mediated_ports: Vec<Range<u16>>,
     apic_page: u64,
+    apic_trap: ApicTrap,
+    holds_key: bool,
     moves: Moves,
     turns: Turns,
 }
 
 /// Puts the machine together, once.
-pub fn assemble(layout: &'static Layout, apic_ids: &[u32], sleep_gates: Vec<Gate>, engine: Engine) {
+pub fn assemble(
+    layout: &'static Layout,
+    apic_ids: &[u32],
+    sleep_gates: Vec<Gate>,
+    engine: Engine,
+    holds_key: bool,
+) {
     MACHINE.call_once(|| Machine {
         layout,
         host: Host::new(),
@@ -55,6 +64,8 @@ pub fn assemble(layout: &'static Layout, apic_ids: &[u32], sleep_gates: Vec<Gate
         mediated_bytes: engine.mediated_bytes(),
         mediated_ports: engine.mediator.trapped_ports(),
         apic_page: apic::page(),
+        apic_trap: ApicTrap::default(),
+        holds_key,
         moves: Moves::default(),
         turns: Turns::new(engine),
     });

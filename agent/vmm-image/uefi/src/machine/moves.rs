@@ -4,19 +4,15 @@ use alloc::boxed::Box;
 use core::{
     ops::Range,
     sync::atomic::{AtomicU8, Ordering::Relaxed},
-    time::Duration,
 };
 
 use falsework_vmm_guest::paging::PAGE_BYTES;
 use spin::Once;
 
 use super::{Machine, cpus::Cpu};
-use crate::clock::Deadline;
 
 /// Each may cost page tables, which are never freed.
 const MOST_MOVES: u8 = 32;
-/// A busy CPU exits at its next interrupt, or when the alarm rings.
-const EXIT_LIMIT: Duration = Duration::from_secs(5);
 
 /// Stops trapping the first range, and traps the second.
 type Retrap = Box<dyn Fn(Range<u64>, Range<u64>) + Send + Sync>;
@@ -58,16 +54,10 @@ impl Machine {
         // The others may need the engine to get to their next entry.
         drop(engine);
 
-        let cpu = &self.cpus.all()[self.cpus.own_number()];
-        let deadline = Deadline::after(EXIT_LIMIT);
-        let is_behind = |other: &Cpu| other.apic_id != cpu.apic_id && other.may_run_stale();
-        while self.cpus.all().iter().any(is_behind) {
-            if deadline.has_passed() {
-                self.turns.lock().stop_the_guest(
-                    "the OS moved the disk controller's registers while a CPU of its never paused",
-                );
-            }
-            core::hint::spin_loop();
+        if !self.cpus.await_stale_ones() {
+            self.turns.lock().stop_the_guest(
+                "the OS moved the disk controller's registers while a CPU of its never paused",
+            );
         }
     }
 

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use falsework_vmm_guest::instruction::mask;
 
-use super::{Attachment, Machine};
+use super::{Attachment, Machine, apic_trap::CMOS_INDEX_PORT};
 use crate::{
     console::say,
     cpu::instructions::{port_read, port_write},
@@ -22,6 +22,7 @@ impl Machine {
     pub fn trapped_ports(&self) -> impl Iterator<Item = u16> {
         CONFIGURATION_PORTS
             .chain([INPUT_PORT])
+            .chain(self.write_trapped().map(|_| CMOS_INDEX_PORT))
             .chain(self.sleep_gates.iter().map(|gate| gate.port))
             .chain(self.mediated_ports.iter().cloned().flatten())
     }
@@ -47,6 +48,9 @@ impl Machine {
         // SAFETY: as above.
         let write = || unsafe { port_write(port, bytes, value) };
         let controller = &self.layout.controller;
+        if port == CMOS_INDEX_PORT {
+            self.select_in_cmos(value);
+        }
         if self.is_mediated(port, bytes) {
             self.access_controller(|engine| engine.mediator.write_port(port, bytes, value));
         } else if selected(controller, port).is_some_and(|at| controller.is_decoding_register(at)) {

@@ -31,6 +31,14 @@ impl Registers {
         }
     }
 
+    /// Those of a device that is no PCI function.
+    pub fn fixed(address: u64, layout: &'static Layout) -> Self {
+        Self {
+            fixed: Some(address),
+            layout,
+        }
+    }
+
     fn at(&self, register: usize) -> u64 {
         let base = self.fixed;
         base.unwrap_or_else(|| self.layout.controller_registers()) + register as u64

@@ -29,7 +29,6 @@ use crate::{
         disks::{Disk, Whereabouts},
         loader, memory_reset,
         network::Card,
-        pci::Function,
     },
     launch,
     machine::{
@@ -48,7 +47,6 @@ struct Parts {
     access: DiskAccess,
     card: Attachment,
     card_model: CardModel,
-    card_function: Function,
     trampoline: u64,
 }
 
@@ -177,21 +175,13 @@ impl Stage {
         } = session;
         let vlan = link.vlan;
         drop(link);
-        let card = take_card(
-            &parts.card_function,
-            parts.card_model,
-            layout,
-            self.card.mac,
-        )
-        .unwrap_or_else(|why| {
+        let card = take_card(&self.card, parts.card_model, layout).unwrap_or_else(|why| {
             say!("stopped: {why}");
             firmware::wait_for_ever()
         });
         client.link_changed();
-        match self.fence {
-            Some(fence) => fence.raise(layout),
-            None if self.holds_key => say!("no IOMMU of AMD's keeps devices from the key"),
-            None => {}
+        if self.holds_key && !self.fence.is_some_and(|fence| fence.raise(layout)) {
+            say!("no IOMMU keeps devices from the key");
         }
 
         let work = if self.holds_key {
@@ -205,6 +195,7 @@ impl Stage {
             &parts.apic_ids,
             acpi::hide_suspend(),
             Engine::new(layout, duty, mediator, client, Tagged::new(card, vlan)),
+            self.holds_key,
         );
         Plan::BootAsGuest {
             disk: whereabouts,
@@ -241,7 +232,6 @@ fn find_parts(disk: &Disk, others: &[Disk], card: &Card) -> Result<Parts, Failur
         access,
         card: attachment,
         card_model,
-        card_function: card.function.clone().expect("a usable card is on PCI"),
         trampoline: firmware::reserve(PAGE_BYTES, HIGHEST_TRAMPOLINE).map_err(|_| {
             failure(
                 FailureCode::Firmware,
@@ -272,7 +262,10 @@ fn take_controller(
         // No register tells where firmware's queues are. So it must make them again, as the guest.
         DiskAccess::Nvme(drive) => {
             let function = disk.controller.expect("a usable disk is on PCI");
-            take(&function).map_err(|why| failure(FailureCode::Firmware, why))?;
+            function.disconnect().map_err(|error| {
+                let why = format!("firmware will not give up {function}: {}", error.status());
+                failure(FailureCode::Firmware, why)
+            })?;
             layout.controller.keep_enabled();
             let (controller, id) = (function.handle, drive.disk.id);
             let mediator = Nvme::attach(registers, drive);
@@ -286,27 +279,21 @@ fn take_controller(
 
 /// Takes the card from firmware's driver, and starts the VMM's own.
 fn take_card(
-    function: &Function,
+    card: &Card,
     model: CardModel,
     layout: &'static Layout,
-    mac: [u8; 6],
 ) -> Result<Box<dyn devices::Card + Send>, String> {
-    take(function)?;
+    card.retire()
+        .map_err(|error| format!("firmware will not stop its driver: {}", error.status()))?;
     layout.card.enable();
     let registers = Registers::new(&layout.card, layout);
     let describe = |why| format!("{why}");
     Ok(match model {
         CardModel::E1000e(model) => {
-            Box::new(E1000e::start(registers, model, mac).map_err(describe)?)
+            Box::new(E1000e::start(registers, model, card.mac).map_err(describe)?)
         }
         CardModel::Virtio(windows) => {
-            Box::new(VirtioNet::start(registers, windows, mac).map_err(describe)?)
+            Box::new(VirtioNet::start(registers, windows, card.mac).map_err(describe)?)
         }
     })
-}
-
-fn take(function: &Function) -> Result<(), String> {
-    function
-        .disconnect()
-        .map_err(|error| format!("firmware will not give up {function}: {}", error.status()))
 }

@@ -12,7 +12,7 @@ use falsework_vmm_disk::BlockDevice;
 use uefi::{Guid, guid};
 
 use crate::{
-    cpu::features,
+    cpu::{features, instructions::port_read},
     firmware::{
         self,
         disks::{Disk, Drive},
@@ -92,10 +92,6 @@ pub fn usable_cpus() -> Result<Vec<u32>, String> {
         );
     }
     let ids = processors::apic_ids().ok_or("firmware does not list the CPUs")?;
-    // Several have been seen to start under VT-x, but never to leave it.
-    if features::has_vmx() && ids.len() > 1 {
-        return Err("under Intel VT-x the VMM supports only one CPU".into());
-    }
     match ids.iter().find(|&&id| id > MAX_APIC_ID) {
         Some(id) => Err(format!(
             "a CPU has the APIC id {id}, and the VMM knows ids up to {MAX_APIC_ID}"
@@ -146,18 +142,30 @@ pub fn usable_disk(disk: &Disk, all: &[Disk]) -> Result<(Attachment, DiskAccess)
             let seat = disk
                 .ide_seat
                 .ok_or("firmware does not drive the disk as IDE")?;
-            seat.check(class as u8, drive)?;
+            let attachment = attachment(controller, ide::BAR)?;
+            let status_port = attachment.registers as u16 + ide::MASTER_STATUS;
+            let traits = ide::Traits {
+                interface: class as u8,
+                has_links: controller.bar(ide::LINK_BAR) != 0,
+                // SAFETY: reading the bus master's status changes nothing.
+                master_status: unsafe { port_read(status_port, 1) } as u8,
+            };
+            seat.check(traits, drive)?;
             let write_cache = drive.is_write_cache_on();
             let access = DiskAccess::Ide { seat, write_cache };
-            Ok((attachment(controller, ide::BAR)?, access))
+            Ok((attachment, access))
         }
         (class, _) if class == ahci::PCI_CLASS || class >> 8 == ide::PCI_CLASS => {
             Err("the disk does not take 48-bit ATA commands".into())
         }
         (nvme::PCI_CLASS, Drive::Nvme(drive)) => {
             let attachment = attachment(controller, nvme::BAR)?;
-            nvme::check(attachment.first_register(), disk.queue_pairs())
-                .map_err(|why| why.to_string())?;
+            nvme::check(
+                controller.id(),
+                attachment.first_register(),
+                disk.queue_pairs(),
+            )
+            .map_err(|why| why.to_string())?;
             let on_controller = |other: &&Disk| {
                 (other.controller.as_ref()).is_some_and(|it| it.handle == controller.handle)
                     && other.handle != disk.handle
@@ -168,6 +176,7 @@ pub fn usable_disk(disk: &Disk, all: &[Disk]) -> Result<(Attachment, DiskAccess)
                 neighbours: neighbours.collect(),
                 max_transfer_bytes: drive.max_transfer_bytes(),
                 has_write_cache: drive.has_write_cache(),
+                rests_in_reset: nvme::rests_in_reset(controller.id()),
             };
             Ok((attachment, DiskAccess::Nvme(drive)))
         }

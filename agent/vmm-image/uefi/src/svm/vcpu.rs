@@ -158,6 +158,7 @@ impl Vcpu {
             exit::INTERRUPT => {
                 self.wake();
                 self.activity = Activity::Handling;
+                self.core.machine.note_cpu_is_up(self.core.cpu);
                 self.core.machine.interrupted();
             }
             exit::IRET => {
@@ -192,6 +193,7 @@ impl Vcpu {
         if self.frames.vmcb.flags & FLAGS_INTERRUPTS == 0 {
             // The guest has taken this CPU offline, so the VMM need not wait for it to leave.
             self.drain_alarm();
+            self.core.machine.expect_startups();
             self.core.cpu.set(Presence::Absent);
             park();
             self.core.cpu.set(Presence::Running);
