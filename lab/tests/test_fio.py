@@ -12,9 +12,9 @@ from outside.tiny import NOISE
 SPIN = "sh -c 'renice -n 10 $$; while :; do :; done'"
 # Each write is one sector that holds its own offset, at most one in every 8 KiB.
 FIO = (
-    f"fio --name=sectors --filename=/dev/sda{NOISE} --direct=1 --ioengine=libaio --iodepth=8"
-    " --rw=randwrite --bs=512 --blockalign=8k --offset=1536 --norandommap --rate_iops=,50"
-    " --verify=pattern --verify_pattern=%o --verify_backlog=32 --verify_fatal=1"
+    f"fio --name=sectors --filename=/dev/sda{NOISE} --size=24M --direct=1 --ioengine=libaio"
+    " --iodepth=8 --rw=randwrite --bs=512 --blockalign=8k --offset=1536 --norandommap"
+    " --rate_iops=,50 --verify=pattern --verify_pattern=%o --verify_backlog=32 --verify_fatal=1"
     " --verify_state_save=0 --time_based --runtime=2h"
     " --write_iolog=/tmp/iolog --output-format=json --output=/tmp/result"
 )
