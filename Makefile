@@ -7,8 +7,8 @@ LAB_PACKAGES := \
 	ovmf pkg-config postgresql python3 python3-dev python3-venv qemu-system-x86 qemu-utils \
 	redis-server rsync socat swtpm uidmap
 TEST_PACKAGES := \
-	bzip2 cloud-guest-utils fdisk libacl1-dev openssl sbsigntool syslinux syslinux-common vblade xorriso xz-utils zstd
-LONG_TEST_PACKAGES := bochs bochs-term bochsbios vgabios
+	bzip2 cloud-guest-utils fdisk libacl1-dev openssl prometheus sbsigntool syslinux syslinux-common vblade xorriso xz-utils zstd
+LONG_TEST_PACKAGES := bochs bochs-term bochsbios mariadb-client mariadb-server-core vgabios
 
 export FALSEWORK_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/falsework
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(FALSEWORK_CACHE)/uv/bin:/usr/sbin:/sbin
@@ -47,6 +47,7 @@ test-long: test-machine build ramdisk console-packages
 	$(VENV)/pytest -m long
 
 bench: test-machine services fleet-node
+	@scripts/check-machine $(LONG_TEST_PACKAGES)
 	$(BIN)/falsework-lab bench
 
 lint: test-machine python console-lint
@@ -96,23 +97,23 @@ build/ramdisk/initramfs: $(shell find ramdisk -type f) | machine
 
 # Each Rust program, then the folders whose content decides whether it is built again.
 store:
-	@scripts/build-rust $(BIN)/falsework-store image-store
+	@scripts/build-rust $(BIN)/falsework-store image-store agent/log
 
 aoe:
-	@scripts/build-rust $(BIN)/falsework-aoe agent/aoe image-store/{tree,client}
+	@scripts/build-rust $(BIN)/falsework-aoe agent/{aoe,log} image-store/{tree,client}
 
 fleet-node:
-	@scripts/build-rust $(BIN)/falsework-fleet-node agent/aoe agent/vmm-image/{cipher,disk,orders} image-store/{tree,client}
+	@scripts/build-rust $(BIN)/falsework-fleet-node agent/{aoe,log} agent/vmm-image/{cipher,disk,orders} image-store/{tree,client}
 
 views:
-	@scripts/build-rust $(BIN)/falsework-views agent/views agent/host/link image-store/{tree,client,files}
+	@scripts/build-rust $(BIN)/falsework-views agent/{log,views} agent/host/link image-store/{tree,client,files}
 
 host:
-	@scripts/build-rust $(BIN)/falsework-host agent/host/{agent,link} agent/vmm-image/orders image-store/{tree,client}
+	@scripts/build-rust $(BIN)/falsework-host agent/host/{agent,link} agent/log agent/vmm-image/orders image-store/{tree,client}
 
 # What service VMs run, the client that tenants install, and what times the link for `bench services`.
 service-image: | machine
-	@scripts/build-rust build/guest/falsework-service agent/host/{link,service} agent/views image-store/{tree,client,files}
+	@scripts/build-rust build/guest/falsework-service agent/host/{link,service} agent/{log,views} image-store/{tree,client,files}
 	@scripts/build-rust build/guest/falsework-link agent/host/{client,link}
 	@scripts/build-rust build/guest/falsework-race agent/host/link
 	@agent/host/service/build-image build/guest build/services

@@ -9,10 +9,11 @@ use std::{panic, thread};
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, value_parser};
+use falsework_log::warning;
 
 use crate::host::{Host, Store};
 use crate::sync::{ControlPlane, Syncer};
-use crate::{error, nfs, virtio};
+use crate::{nfs, virtio};
 
 /// Serves views over NFSv3 and virtio-fs.
 #[derive(Parser)]
@@ -59,7 +60,7 @@ pub fn main() -> ExitCode {
         process::abort();
     }));
     let Err(error) = run(Settings::parse());
-    error::say!("{error}");
+    warning!("{error}");
     ExitCode::FAILURE
 }
 

@@ -4,6 +4,7 @@ use std::io;
 
 use falsework_files::{self as files, Hash};
 use falsework_link::wire::control::Use;
+use falsework_log::warning;
 pub use rustix::io::Errno;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -39,7 +40,7 @@ impl Error {
             Self::Denied { .. } => Some(Errno::ACCESS),
             Self::Missing(_) | Self::Away(_) => None,
             Self::Broken(cause) => {
-                say!("a client got an I/O error: {cause}");
+                warning!("a client got an I/O error: {cause}");
                 Some(Errno::IO)
             }
         }
@@ -78,12 +79,3 @@ pub fn unless_gone<T>(outcome: Result<T>) -> Result<Option<T>> {
 pub fn ensure(holds: bool, otherwise: Errno) -> Result<()> {
     holds.then_some(()).ok_or(otherwise.into())
 }
-
-/// Writes a line of the log. A log that nobody reads any more does not stop the server.
-macro_rules! say {
-    ($($line:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stderr(), "falsework-views: {}", format_args!($($line)*));
-    }};
-}
-pub(crate) use say;

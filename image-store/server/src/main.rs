@@ -61,7 +61,7 @@ fn main() -> ExitCode {
     match argument.to_str() {
         Some(verb @ ("serve" | "reindex")) => {
             if let Err(error) = if verb == "serve" { serve() } else { reindex() } {
-                eprintln!("falsework-store: {error}");
+                falsework_log::warning!("{error}");
                 return ExitCode::FAILURE;
             }
         }

@@ -32,6 +32,14 @@ enum Command {
         /// Send every node its own copy of an image
         #[arg(long, env = "FALSEWORK_AOE_NO_MULTICAST", value_parser = BoolishValueParser::new())]
         no_multicast: bool,
+        /// Serve only the nodes of these racks
+        #[arg(
+            long,
+            value_name = "RACK,...",
+            env = "FALSEWORK_AOE_RACKS",
+            value_delimiter = ','
+        )]
+        racks: Vec<String>,
     },
     /// Write a secret key unless the file exists, and print its public key
     Keygen { file: PathBuf },
@@ -85,7 +93,7 @@ fn main() -> ExitCode {
     match run(Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("falsework-aoe: {error}");
+            falsework_log::warning!("{error}");
             ExitCode::FAILURE
         }
     }
@@ -101,10 +109,13 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
             key,
             cache_mib,
             no_multicast,
+            racks,
         } => match agent::run(agent::Settings {
             url: url("FALSEWORK_URL")?,
             store_url: url("FALSEWORK_STORE_URL")?,
             token: variable("FALSEWORK_AGENT_TOKEN")?,
+            // An empty variable is one that is not set.
+            racks: racks.into_iter().filter(|rack| !rack.is_empty()).collect(),
             key: key::load(&key)?,
             cache_bytes: (cache_mib as usize) << 20,
             multicast: !no_multicast,

@@ -1,10 +1,6 @@
 //! Limits on how often something is done.
 
-use std::{
-    fmt::Arguments,
-    io::{self, Write},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -35,17 +31,12 @@ impl RateLimit {
     }
 }
 
-/// Writes a line of the log. A log that nobody reads any more does not stop the server.
-pub fn log(line: Arguments) {
-    let _ = writeln!(io::stderr(), "falsework-aoe: {line}");
-}
-
 /// Logs a trouble that may repeat: three lines at once from each place, then one in ten seconds.
 macro_rules! complain {
     ($($line:tt)*) => {{
         static LIMIT: $crate::rate::RateLimit = $crate::rate::RateLimit::new(std::time::Duration::from_secs(10), 3);
         if LIMIT.allows(std::time::Instant::now()) {
-            $crate::rate::log(format_args!($($line)*));
+            falsework_log::warning!($($line)*);
         }
     }};
 }

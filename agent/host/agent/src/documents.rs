@@ -6,12 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use falsework_log::warning;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::{Context, folders, say};
+use crate::{Context, folders};
 
 pub const VERSION: u64 = 1;
 
@@ -100,7 +101,7 @@ impl<T: DeserializeOwned + Default> Watched<T> {
             self.seen = stamp;
             match read(&self.path) {
                 Ok(content) => self.content = Arc::new(content),
-                Err(error) => say!("{error}"),
+                Err(error) => warning!("{error}"),
             }
         }
         self.content.clone()

@@ -22,6 +22,7 @@ use std::time::Duration;
 use std::{io, panic};
 
 use clap::{Parser, Subcommand};
+use falsework_log::warning;
 use uuid::Uuid;
 
 use crate::folders::Folders;
@@ -74,7 +75,7 @@ fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |error| {
-            say!("{error}");
+            warning!("{error}");
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
@@ -92,12 +93,3 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
             .map_err(|error| io::Error::new(error.kind(), format!("{doing}: {error}")))
     }
 }
-
-/// Writes a line of the log. A log that nobody reads any more stops nothing.
-macro_rules! say {
-    ($($line:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stderr(), "falsework-host: {}", format_args!($($line)*));
-    }};
-}
-use say;

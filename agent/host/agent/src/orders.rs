@@ -53,6 +53,9 @@ pub struct Machine {
     pub power: Power,
     /// Raised for each start. A guest that switches itself off stays off until then.
     pub start: u64,
+    /// The API request that last changed its power.
+    #[serde(default)]
+    pub request_id: String,
     pub cpus: u32,
     pub memory_bytes: u64,
     pub is_uefi: bool,

@@ -10,11 +10,12 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use falsework_log::warning;
 use serde_json::{Value, json};
 
+use crate::Context;
 use crate::folders::Folders;
 use crate::orders::Port;
-use crate::{Context, say};
 
 pub const PROGRAM: &str = "qemu-system-x86_64";
 const ANSWER_PATIENCE: Duration = Duration::from_secs(60);
@@ -96,7 +97,7 @@ impl Options {
         let last_words = thread::spawn(move || {
             let lines = BufReader::new(errors.expect("it is piped")).lines();
             let lines = (lines.map_while(Result::ok)).filter(|line| !line.contains("warning:"));
-            (lines.inspect(|line| say!("{line}")).last()).unwrap_or_default()
+            (lines.inspect(|line| warning!("{line}")).last()).unwrap_or_default()
         });
         let mut qemu = Qemu {
             monitor: child.stdin.take().expect("it is piped"),

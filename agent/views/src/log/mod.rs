@@ -15,12 +15,12 @@ use std::sync::Arc;
 
 use falsework_disk_tree::hash;
 use falsework_files::Hash;
+use falsework_log::warning;
 use parking_lot::{Mutex, RwLock};
 use rustix::fs::{FlockOperation, flock, fstatvfs};
 
 use self::segment::{EMPTY_BYTES, Entry, Kind, Segment, Span};
 pub use self::tail::Tail;
-use crate::error::say;
 
 pub const RESERVE_BYTES: u64 = 1 << 30;
 
@@ -110,7 +110,7 @@ impl Log {
         drop(contents);
         let object = segment.read(span).ok().filter(|it| hash(it) == *name);
         if object.is_none() {
-            say!("the log's copy of {} is damaged", hex::encode(name));
+            warning!("the log's copy of {} is damaged", hex::encode(name));
             self.contents.write().objects.remove(name);
         }
         object

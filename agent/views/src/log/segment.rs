@@ -12,8 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use falsework_disk_tree::hash;
 use falsework_files::Hash;
-
-use crate::error::say;
+use falsework_log::warning;
 
 /// The magic number, and the version of the format, that of the notes included.
 const HEADER: &[u8; 10] = b"FWVLOG\r\n\x01\0";
@@ -147,7 +146,7 @@ impl Segment {
             return Err(bad(format!("is damaged at byte {end}")));
         } else if end < size {
             if head != [0; HEAD_BYTES] {
-                say!("the log's last entry was cut short");
+                warning!("the log's last entry was cut short");
             }
             file.set_len(end)?;
         }

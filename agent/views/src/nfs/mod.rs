@@ -16,7 +16,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crate::error::{Errno, Result, say};
+use falsework_log::warning;
+
+use crate::error::{Errno, Result};
 use crate::host::Host;
 use crate::orders::{Key, Protocol};
 use crate::view::{Caller, Session};
@@ -57,7 +59,7 @@ pub fn serve(host: &Arc<Host>, listener: TcpListener) {
                         .spawn(move || (converse(&host, &stream, verifier), seat).0),
                 });
             if let Err(error) = started {
-                say!("a connection was refused: {error}");
+                warning!("a connection was refused: {error}");
                 thread::sleep(Duration::from_millis(100));
             }
         }

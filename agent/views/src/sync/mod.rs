@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use falsework_log::{info, warning};
+
 pub use self::control_plane::ControlPlane;
 use self::outbox::Outbox;
-use crate::error::{Result, say};
+use crate::error::Result;
 use crate::host::Host;
 use crate::orders::{Orders, Report, Served};
 use crate::virtio::Sockets;
@@ -61,8 +63,8 @@ impl<S: Server> Syncer<S> {
                 .unwrap_or_default();
             match &trouble[..] {
                 same if same == self.trouble => {}
-                "" => say!("in step with the control plane again"),
-                cause => say!("{cause}"),
+                "" => info!("in step with the control plane again"),
+                cause => warning!("{cause}"),
             }
             self.trouble = trouble;
             // News is answered at once, since someone may be waiting for that.

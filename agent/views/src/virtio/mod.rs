@@ -15,10 +15,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
+use falsework_log::warning;
 use uuid::Uuid;
 use vhost::vhost_user::Listener;
 
-use crate::error::{Error, Result, say};
+use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::orders::{Key, Protocol};
 
@@ -86,7 +87,7 @@ fn listen(path: &Path) -> io::Result<Listener> {
 fn serve(host: &Arc<Host>, key: &Weak<Key>, mut listener: Listener) {
     while let Some(key) = key.upgrade().map(|key| *key) {
         if let Err(error) = device::serve(client::Client::new(host.clone(), key), &mut listener) {
-            say!("a virtio-fs connection ended: {error}");
+            warning!("a virtio-fs connection ended: {error}");
             thread::sleep(Duration::from_secs(1));
         }
     }

@@ -9,6 +9,7 @@ use axum::extract::{Path, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use falsework_disk_tree::Hash;
+use falsework_log::warning;
 use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::Value;
@@ -101,7 +102,7 @@ pub async fn read(
     let pieces = stream::try_unfold((content, place), |(mut content, place)| {
         blocking(move || Ok(content.next_piece()?.map(|piece| (piece, (content, place)))))
     });
-    let pieces = pieces.inspect_err(|error| eprintln!("a file was cut short: {error}"));
+    let pieces = pieces.inspect_err(|error| warning!("a file was cut short: {error}"));
     Ok((headers, Body::from_stream(pieces)).into_response())
 }
 

@@ -10,6 +10,7 @@ use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::{HeaderMap, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
 use falsework_disk_tree::Hash;
+use falsework_log::warning;
 use falsework_store_client::batch;
 use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
@@ -116,7 +117,7 @@ fn body(disk: Disk, range: Range<u64>) -> Body {
             Ok(Some((disk.read(rest.start..end)?, (disk, end..rest.end))))
         })
     });
-    Body::from_stream(pieces.inspect_err(|error| eprintln!("an export was cut short: {error}")))
+    Body::from_stream(pieces.inspect_err(|error| warning!("an export was cut short: {error}")))
 }
 
 #[derive(Deserialize)]

@@ -3,7 +3,9 @@
 mod collections;
 mod disk_files;
 mod disks;
+mod log;
 mod objects;
+mod packs;
 mod pipe;
 mod problem;
 mod range;
@@ -80,9 +82,11 @@ pub fn routes(store: Store) -> Router {
         )
         .merge(trees::routes())
         .merge(objects::routes())
+        .merge(packs::routes())
         .fallback(async || Error::NotFound("address"))
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
         .layer(middleware::map_response(problem::from_rejection))
+        .layer(middleware::from_fn(log::request))
         .with_state(Arc::new(store))
 }
 

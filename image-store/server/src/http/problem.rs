@@ -1,9 +1,11 @@
 //! Errors as RFC 9457 problems.
 
+use axum::Extension;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
+use super::log::Cause;
 use crate::error::Error;
 
 const PROBLEM: &str = "application/problem+json";
@@ -12,9 +14,7 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let (status, code) = self.kind();
         let status = StatusCode::from_u16(status).expect("each error has a valid status");
-        if status.is_server_error() {
-            eprintln!("{self}");
-        }
+        let cause = (status.is_server_error()).then(|| Extension(Cause(self.to_string())));
         let body = json!({
             "title": status.canonical_reason(),
             "status": status.as_u16(),
@@ -32,6 +32,7 @@ impl IntoResponse for Error {
             status,
             [(header::CONTENT_TYPE, PROBLEM)],
             extra,
+            cause,
             body.to_string(),
         )
             .into_response()

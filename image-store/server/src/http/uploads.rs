@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::import::Checksum;
 use crate::uploads::{Status, Upload};
 
-const PIECE_BYTES: usize = 1 << 20;
+pub const PIECE_BYTES: usize = 1 << 20;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long the rest of a refused body is read, for senders that listen only once they have sent it.
 const LINGER: Duration = Duration::from_secs(10);
@@ -112,7 +112,7 @@ async fn copy(body: &mut BodyDataStream, upload: &Arc<Upload>, mut offset: u64) 
 }
 
 /// At least `PIECE_BYTES`, unless the body ends.
-async fn next_piece(body: &mut BodyDataStream) -> Result<Vec<u8>> {
+pub async fn next_piece(body: &mut BodyDataStream) -> Result<Vec<u8>> {
     let mut piece = Vec::with_capacity(2 * PIECE_BYTES);
     while piece.len() < PIECE_BYTES {
         match tokio::time::timeout(IDLE_TIMEOUT, body.next()).await {

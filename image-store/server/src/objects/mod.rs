@@ -19,6 +19,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod transfer;
 
 use std::fs;
 use std::io;
@@ -26,6 +27,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use falsework_disk_tree::Hash;
+use falsework_log::warning;
 use parking_lot::Mutex;
 
 pub use self::bucket::{Bucket, BucketSettings};
@@ -103,7 +105,7 @@ impl Objects {
                 Err(error) if bucket::is_outage(&error) => return Err(error.into()),
                 Err(error) => {
                     let (object, pack) = (hex::encode(hash), location.pack.simple());
-                    eprintln!("object {object} in pack {pack}: {error}");
+                    warning!("object {object} in pack {pack}: {error}");
                     failed.push(location);
                 }
             }
@@ -122,7 +124,7 @@ impl Objects {
         self.index.reload()?;
         // Unmerged runs are only slower, and a full disk must not keep the store from starting.
         if let Err(error) = self.index.merge(&self.folder) {
-            eprintln!("the index could not be merged: {error}");
+            warning!("the index could not be merged: {error}");
         }
         Ok(())
     }

@@ -137,6 +137,16 @@ impl Shelf {
         }
     }
 
+    pub fn length(&self, id: Uuid) -> io::Result<Option<u64>> {
+        match self {
+            Self::Folder(dir) => match pack::path(dir, id).metadata() {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+                metadata => Ok(Some(metadata?.len())),
+            },
+            Self::Bucket(remote) => Ok(remote.bucket.list(&key(id))?.pop().map(|pack| pack.1)),
+        }
+    }
+
     pub fn remove(&self, mut ids: impl Iterator<Item = Uuid>) -> io::Result<()> {
         match self {
             Self::Folder(dir) => ids.try_for_each(|id| fs::remove_file(pack::path(dir, id))),

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io;
 
 use falsework_disk_tree::Hash;
+use falsework_log::warning;
 
 use super::bucket::is_outage;
 use super::run::Entry;
@@ -44,7 +45,7 @@ impl Objects {
             });
             match scanned {
                 Err(error) if is_outage(&error) => return Err(error.into()),
-                Err(error) => eprintln!("pack {}: {error}", id.simple()),
+                Err(error) => warning!("pack {}: {error}", id.simple()),
                 Ok(_) => {}
             }
             done_bytes += bytes;

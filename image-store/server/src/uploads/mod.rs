@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fs, io, thread};
 
 use falsework_disk_tree::Hash;
+use falsework_log::warning;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -39,7 +40,7 @@ impl Uploads {
                 Ok(upload) => drop(by_id.insert(id, Arc::new(upload))),
                 // It was killed while it was made or removed. Its sender starts again.
                 Err(error) => {
-                    eprintln!("upload {id} cannot be resumed, and is dropped: {error}");
+                    warning!("upload {id} cannot be resumed, and is dropped: {error}");
                     fs::remove_dir_all(dir)?;
                 }
             }
@@ -96,7 +97,7 @@ impl Uploads {
             .filter(|upload| upload.idle_time() > LIFETIME)
         {
             if let Err(error) = self.remove(upload.id) {
-                eprintln!(
+                warning!(
                     "upload {} was abandoned, but cannot be removed: {error}",
                     upload.id
                 );

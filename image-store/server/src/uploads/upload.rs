@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use falsework_disk_tree::Hash;
+use falsework_log::{info, warning};
 use parking_lot::{Mutex, MutexGuard};
 use uuid::Uuid;
 
@@ -185,7 +186,7 @@ impl Upload {
         }
         match outcome {
             Ok(imported) => {
-                eprintln!(
+                info!(
                     "upload {} is imported as {}",
                     self.id,
                     hex::encode(imported.root)
@@ -193,14 +194,14 @@ impl Upload {
                 state.record.result = Some(imported);
             }
             Err(error) => {
-                eprintln!("upload {} failed: {error}", self.id);
+                warning!("upload {} failed: {error}", self.id);
                 state.record.error = Some(error.into());
             }
         }
         // The file goes even if the record cannot be saved: the disk may be full.
         let saved = state.record.save(&self.folder, &self.dir.join(RECORD));
         if let Err(error) = saved.and(self.revert_to_record(&mut state)) {
-            eprintln!(
+            warning!(
                 "upload {} will be forgotten at the next start: {error}",
                 self.id
             );

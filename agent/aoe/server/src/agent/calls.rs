@@ -8,12 +8,13 @@ use std::{
 };
 
 use falsework_aoe_wire::{Call, Mac};
+use falsework_log::warning;
 use serde_json::{Value, json};
 
 use super::{Agent, control_plane::ApiError, queue::Queue, served::Served};
 use crate::{
     port::mac_text,
-    rate::{RateLimit, complain, log},
+    rate::{RateLimit, complain},
 };
 
 /// The most calls that are remembered for an export: twice as many as a session has open.
@@ -192,7 +193,7 @@ pub fn relay(agent: &Agent) {
                 );
                 let result = served.calls.lock().settle(call, &body, result);
                 let progress = result.map(Progress::Answered).unwrap_or_else(|error| {
-                    complain!("export {} must ask again: {error}", served.id);
+                    complain!(for &served.request_id, "export {} must ask again: {error}", served.id);
                     Progress::Failed {
                         retry_at: Instant::now() + RETRY_AFTER,
                     }
@@ -202,10 +203,8 @@ pub fn relay(agent: &Agent) {
             }
             Errand::SecondClaim(claimant) => {
                 let mac = mac_text(claimant);
-                log(format_args!(
-                    "export {} refused a second claim, from {mac}",
-                    served.id
-                ));
+                let (id, request_id) = (&served.id, &served.request_id);
+                warning!(for request_id, "export {id} refused a second claim, from {mac}");
                 let incident = json!({"version": 1, "kind": "second-claim", "mac": mac});
                 if let Err(error) = post("incidents", incident.to_string().as_bytes()) {
                     complain!(

@@ -8,14 +8,12 @@ use std::{
 };
 
 use falsework_aoe_wire::Mac;
+use falsework_log::info;
 use parking_lot::{Condvar, Mutex, RwLock};
 use sha2::{Digest, Sha256};
 
 use super::{Agent, control_plane::Listing, served::Served};
-use crate::{
-    port::mac_text,
-    rate::{complain, log},
-};
+use crate::{port::mac_text, rate::complain};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Anyone can send an unknown token, so that brings a poll forward only this far.
@@ -68,11 +66,8 @@ impl Catalog {
                 Some(served) if (&served.id, served.node) == (&listing.id, listing.mac) => served,
                 replaced => {
                     ended.extend(replaced);
-                    log(format_args!(
-                        "export {} begins, for {}",
-                        listing.id,
-                        mac_text(listing.mac)
-                    ));
+                    let (id, mac) = (&listing.id, mac_text(listing.mac));
+                    info!(for &listing.request_id, "export {id} begins, for {mac}");
                     Served::new(&listing, agent.interface.get())
                 }
             };
@@ -122,7 +117,7 @@ pub fn follow(agent: &Agent) {
             Ok(Some(listings)) => {
                 for served in agent.catalog.replace(listings, agent) {
                     served.end();
-                    log(format_args!("export {} ends", served.id));
+                    info!(for &served.request_id, "export {} ends", served.id);
                     lingering.push((Instant::now(), served));
                 }
                 changed = true;

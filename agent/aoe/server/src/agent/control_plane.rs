@@ -50,6 +50,9 @@ pub struct Listing {
     pub root: Option<Hash>,
     pub grant: Option<String>,
     pub encrypt_chunks: bool,
+    /// The API request that it was made for.
+    #[serde(default)]
+    pub request_id: String,
 }
 
 fn path_segment<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
@@ -77,10 +80,11 @@ pub struct ControlPlane {
     http: ureq::Agent,
     exports_url: String,
     authorization: String,
+    racks: Vec<String>,
 }
 
 impl ControlPlane {
-    pub fn new(url: &str, token: &str) -> Self {
+    pub fn new(url: &str, token: &str, racks: Vec<String>) -> Self {
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             // The token goes to the control plane alone, whatever the environment or an answer suggests.
@@ -95,6 +99,7 @@ impl ControlPlane {
             http: config.into(),
             exports_url: format!("{url}/agent/v1/exports"),
             authorization: format!("Bearer {token}"),
+            racks,
         }
     }
 
@@ -108,6 +113,7 @@ impl ControlPlane {
         let mut request = self
             .http
             .get(&self.exports_url)
+            .query_pairs(self.racks.iter().map(|rack| ("rack", rack.trim())))
             .header("Authorization", &self.authorization);
         if let Some(etag) = etag {
             request = request.header("If-None-Match", etag.as_str());

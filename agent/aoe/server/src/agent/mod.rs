@@ -16,6 +16,7 @@ mod served;
 use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use falsework_aoe_wire::server::{Groups, ServerKey};
+use falsework_log::info;
 use falsework_store_client::Store;
 use parking_lot::Mutex;
 
@@ -24,7 +25,6 @@ use self::{
 };
 use crate::{
     port::{PortError, Ring, Socket, Spread, Watched},
-    rate::log,
     spawn,
 };
 
@@ -51,6 +51,8 @@ pub struct Settings {
     pub url: String,
     /// The agents' bearer token.
     pub token: String,
+    /// The racks whose nodes it serves. With none, it serves all.
+    pub racks: Vec<String>,
     /// The image store's address.
     pub store_url: String,
     /// The most memory for cached objects.
@@ -88,7 +90,7 @@ pub fn run(settings: Settings) -> Result<Infallible, PortError> {
         cache: Cache::new(settings.cache_bytes),
         relay: Relay::default(),
         groups: settings.multicast.then(Mutex::default),
-        control_plane: ControlPlane::new(&settings.url, &settings.token),
+        control_plane: ControlPlane::new(&settings.url, &settings.token, settings.racks),
         store: Store::new(&settings.store_url),
         started: Instant::now(),
     });
@@ -114,9 +116,6 @@ pub fn run(settings: Settings) -> Result<Infallible, PortError> {
             frames::serve(&agent, &socket, inbox, &bell)
         });
     }
-    log(format_args!(
-        "serving instance disks on {}",
-        settings.interface
-    ));
+    info!("serving instance disks on {}", settings.interface);
     agent.interface.watch(|| ())
 }

@@ -26,6 +26,7 @@ use crate::{
 
 pub struct Served {
     pub id: String,
+    pub request_id: String,
     pub node: Mac,
     pub hellos: RateLimit,
     pub calls: Mutex<Calls>,
@@ -54,6 +55,7 @@ impl Served {
         };
         Arc::new(Self {
             id: listing.id.clone(),
+            request_id: listing.request_id.clone(),
             node: listing.mac,
             hellos: RateLimit::new(Duration::from_millis(50), 10),
             calls: Mutex::default(),

@@ -10,8 +10,6 @@ use std::{
 use parking_lot::Mutex;
 use rustix::io::{preadv, pwritev, retry_on_intr};
 
-use crate::rate::log;
-
 pub const SECTOR_BYTES: usize = 512;
 
 /// What becomes of writes.
@@ -100,10 +98,10 @@ impl Disk {
             return Err(DiskError::Empty(path.into()));
         }
         if rest > 0 {
-            log(format_args!(
+            falsework_log::warning!(
                 "the last {rest} bytes of {} are not a whole sector, and are not served",
                 path.display()
-            ));
+            );
         }
         Ok(Self::new(file, sectors, access))
     }

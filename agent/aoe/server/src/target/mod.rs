@@ -12,6 +12,7 @@ use falsework_aoe_wire::{
     Mac,
     frame::{Address, BROADCAST, Header, command},
 };
+use falsework_log::info;
 use parking_lot::RwLock;
 
 pub use self::disk::{Access, Disk, DiskError, Medium};
@@ -24,7 +25,6 @@ use crate::{
         Congestion, Inbox, Interface, MAX_MTU, Moderator, Outgoing, PortError, Ring, Socket,
         Spread, Watched,
     },
-    rate::log,
     spawn,
 };
 
@@ -157,9 +157,7 @@ pub fn run(target: Target, interface_name: &str, threads: usize) -> Result<Infal
     };
     announce();
     let (Address { shelf, slot }, sectors) = (target.address, target.disk.sectors());
-    log(format_args!(
-        "serving {sectors} sectors as e{shelf}.{slot} on {interface_name}"
-    ));
+    info!("serving {sectors} sectors as e{shelf}.{slot} on {interface_name}");
     interface.watch(announce)
 }
 

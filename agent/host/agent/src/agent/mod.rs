@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
 use clap::value_parser;
+use falsework_log::{info, warning};
 use parking_lot::Mutex;
 use rustix::fs::FallocateFlags;
 use serde_json::Value;
@@ -28,7 +29,7 @@ use self::reporter::Report;
 use crate::documents::{self, Watched};
 use crate::folders::{self, Folders};
 use crate::orders::Orders;
-use crate::{Context, TICK, greeting, qemu, say};
+use crate::{Context, TICK, greeting, qemu};
 
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 const BALLAST_BYTES: u64 = 32 << 20;
@@ -117,10 +118,10 @@ pub fn run(folders: Folders, settings: Settings) -> io::Result<()> {
         if states != last_states || synced_at.elapsed() >= SYNC_EVERY {
             let error = agent.sync(&orders, report).err().map(|it| it.to_string());
             if error != last_error {
-                say!(
-                    "{}",
-                    error.as_deref().unwrap_or("the control plane answers")
-                );
+                match &error {
+                    Some(error) => warning!("{error}"),
+                    None => info!("the control plane answers"),
+                }
             }
             (last_states, synced_at, last_error) = (states, Instant::now(), error);
         }
@@ -199,6 +200,7 @@ impl Agent {
             .keep(self.folders.run.join("views.lock"), program, |command| {
                 (command
                     .env_clear()
+                    .envs(env::vars_os().filter(|(name, _)| name == "FALSEWORK_LOG_FORMAT"))
                     .env("FALSEWORK_AGENT_TOKEN", &self.control_plane.secret))
                 .args(["--name", &orders.file_host, "--listen", "127.0.0.1:0"])
                 .args([
@@ -234,8 +236,10 @@ impl Agent {
         }?;
         self.saved = saved;
         let text = answer.to_string();
-        if documents::parse::<Orders>(answer).context("the orders are malformed")? != *orders {
+        let new = documents::parse::<Orders>(answer).context("the orders are malformed")?;
+        if new != *orders {
             self.store_orders(&text)?;
+            log_power_changes(orders, &new);
         }
         Ok(())
     }
@@ -259,6 +263,15 @@ impl Agent {
             );
         }
         stored.context(NO_ROOM)
+    }
+}
+
+fn log_power_changes(old: &Orders, new: &Orders) {
+    for machine in &new.machines {
+        let before = old.machine(machine.id).map(|it| (it.power, it.start));
+        if before != Some((machine.power, machine.start)) {
+            info!(for &machine.request_id, "machine {} is to be {:?}", machine.id, machine.power);
+        }
     }
 }
 

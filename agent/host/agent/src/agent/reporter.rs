@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 
+use falsework_log::warning;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -10,13 +11,13 @@ use uuid::Uuid;
 
 use super::Settings;
 use super::hardware::Hardware;
+use crate::documents;
 use crate::folders::Folders;
 use crate::machine::seed::Firmware;
 use crate::orders::Orders;
 use crate::report::{
     DisksReport, MachineReport, MachineState, Meter, ServiceReport, SwitchReport, VolumeReport,
 };
-use crate::{documents, say};
 
 /// Each has about 700 KiB, and a report may have 16 MiB.
 const FIRMWARES_AT_ONCE: usize = 8;
@@ -99,7 +100,9 @@ impl Report {
             };
             if saved.get(&said.id) != Some(&said.start) {
                 if added < FIRMWARES_AT_ONCE {
-                    *firmware = Firmware::read(&seed).inspect_err(|it| say!("{it}")).ok();
+                    *firmware = Firmware::read(&seed)
+                        .inspect_err(|it| warning!("{it}"))
+                        .ok();
                 }
                 if firmware.is_none() {
                     return false;

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use falsework_log::warning;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::control_plane::ControlPlane;
+use crate::TICK;
 use crate::documents::{self, Watched};
 use crate::folders::{self, Folders};
 use crate::machine::seed::Seed;
 use crate::orders::{Machine, Orders};
-use crate::{TICK, say};
 
 /// A release's digest is the SHA-256 of these, one after another.
 const RELEASE_FILES: [&str; 3] = ["kernel", "initramfs", "client.img"];
@@ -35,7 +36,7 @@ pub fn keep_fetching(folders: Folders, control_plane: Arc<ControlPlane>) {
             .chain(seeds)
             .chain(releases)
             .filter_map(Result::err);
-        let failures = failures.inspect(|error| say!("{error}")).count();
+        let failures = failures.inspect(|error| warning!("{error}")).count();
         thread::sleep(if failures > 0 { RETRY_AFTER } else { TICK });
     }
 }

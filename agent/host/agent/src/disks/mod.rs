@@ -20,6 +20,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use falsework_log::warning;
 use parking_lot::{Mutex, RwLock};
 use uuid::Uuid;
 
@@ -31,7 +32,7 @@ use crate::folders::{self, Folders};
 use crate::orders::{self, Orders};
 use crate::qos::gate::Gate;
 use crate::report::{DisksReport, VolumeReport};
-use crate::{Context, TICK, greeting, say};
+use crate::{Context, TICK, greeting};
 
 const CHUNK_BYTES: u64 = 64 << 10;
 const SECOND: Duration = Duration::from_secs(1);
@@ -145,7 +146,8 @@ impl Server {
         });
         thread::spawn(move || {
             loop {
-                (objects.evict()).unwrap_or_else(|error| say!("cannot trim the cache: {error}"));
+                (objects.evict())
+                    .unwrap_or_else(|error| warning!("cannot trim the cache: {error}"));
                 thread::sleep(SECOND);
             }
         });

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use falsework_disk_tree::Hash;
+use falsework_log::warning;
 use falsework_orders::{Profile, Recorder};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::base::Base;
 use super::objects::Objects;
 use super::{Error, Result};
-use crate::{TICK, documents, say};
+use crate::{TICK, documents};
 
 /// For the agent to fetch a profile. After that the boot is too far along to gain from it.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -66,6 +67,6 @@ pub fn follow(path: &Path, objects: &Objects, root: &Hash) {
         .map_err(Error::from)
         .and_then(prefetch)
     {
-        say!("a boot profile was not followed: {error}");
+        warning!("a boot profile was not followed: {error}");
     }
 }

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::thread;
 use std::time::Duration;
 
+use falsework_log::warning;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -11,7 +12,6 @@ use super::nbd::{self, Command, Request};
 use super::volume::Session;
 use super::{Error, Result};
 use crate::qos::gate::Gate;
-use crate::say;
 
 const WORKERS: usize = 8;
 /// What QoS charges for a request that moves less.
@@ -68,7 +68,7 @@ impl Connection<'_> {
                 Err(Error::Ended) => return None,
                 Err(Error::Away(_)) => thread::sleep(RETRY_AFTER),
                 Err(Error::Broken(cause)) => {
-                    say!("a request for the disk {} failed: {cause}", self.interface);
+                    warning!("a request for the disk {} failed: {cause}", self.interface);
                     return Some(Err(nbd::EIO));
                 }
             }

@@ -8,16 +8,17 @@ mod vm;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use falsework_log::warning;
 use uuid::Uuid;
 
 use self::clients::Clients;
 use self::ledger::Ledger;
 use self::vm::{Shape, Vm};
+use crate::TICK;
 use crate::documents::{self, Bulletin, Watched};
 use crate::folders::Folders;
 use crate::orders::{Orders, Service};
 use crate::report::{ClientReport, ServiceReport};
-use crate::{TICK, say};
 
 /// A VM that keeps ending is started no more often than this.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -95,7 +96,7 @@ impl Keeper<'_> {
                     .map(|vm| vm.cause(&error))
                     .unwrap_or_default();
                 self.restarts += 1;
-                say!("service {} is started again: {}", service.id, self.failure);
+                warning!("service {} is started again: {}", service.id, self.failure);
             }
         }
     }
