@@ -9,6 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from falsework_control.accounts.group_rules import checked_rules
 from falsework_control.frame import environment as env
+from falsework_control.frame import logs
 
 django_stubs_ext.monkeypatch()
 
@@ -45,6 +46,7 @@ INSTALLED_APPS = [
     "falsework_control.instances",
     "falsework_control.rollouts",
     "falsework_control.serial",
+    "falsework_control.backups",
     "falsework_control.server",
 ]
 ROOT_URLCONF = "falsework_control.server.urls"
@@ -58,20 +60,7 @@ ALLOWED_HOSTS = ["*"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = None
 # A larger body is spooled to a file. The pieces that `branch import` sends have this size.
 FILE_UPLOAD_MAX_MEMORY_SIZE = 4 << 20
-LOG_LEVEL = env.choice("LOG_LEVEL", "info", "debug", "warning", "error")
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "root": {"handlers": ["stderr"], "level": LOG_LEVEL.upper()},
-    "loggers": {
-        "celery": {"level": "WARNING"},
-        "django.request": {"level": "CRITICAL"},
-        # It logs whole URLs, and a tenant's may hold a secret.
-        "httpx": {"level": "WARNING"},
-    },
-}
+LOGGING = logs.configuration()
 
 DATABASES = {"default": _database(env.text("DATABASE_URL", "postgresql:///falsework"))}
 DATABASE_CONNECTIONS = env.integer("DATABASE_CONNECTIONS", 20)
@@ -87,6 +76,7 @@ TRUSTED_PROXIES = env.items("TRUSTED_PROXIES", "127.0.0.1,::1")
 WORKER_THREADS = env.integer("WORKER_THREADS", 8)
 HEARTBEAT = env.text("HEARTBEAT")
 RATE_LIMIT = env.integer("RATE_LIMIT", 3000)
+PUBLIC_RATE_LIMIT = env.integer("PUBLIC_RATE_LIMIT", 600)
 ALLOWED_PRIVATE_TARGETS = env.items("ALLOWED_PRIVATE_TARGETS")
 EVENT_DAYS = env.integer("EVENT_DAYS", 90)
 AUDIT_DAYS = env.integer("AUDIT_DAYS", 400)

@@ -50,6 +50,9 @@ options:
   rack:
     description: For the scheduler and for rollouts.
     type: str
+  conductor_group:
+    description: The Ironic conductors that drive it. Empty for those of no group.
+    type: str
   tags:
     description: All of its tags.
     type: list
@@ -152,6 +155,7 @@ OPTIONS = {
     "boot_method": {"type": "str", "choices": ["ipxe", "http", "virtual-media"]},
     "zone": {"type": "str"},
     "rack": {"type": "str"},
+    "conductor_group": {"type": "str"},
     "tags": {"type": "list", "elements": "str"},
     "root_disk": {
         "type": "dict",
@@ -189,6 +193,7 @@ class Node(Resource):
         "boot_method",
         "zone",
         "rack",
+        "conductor_group",
         "tags",
         "root_disk",
     )

@@ -21,12 +21,15 @@ def list_events(
     shell: Shell,
     types: Types = None,
     resource: Resource = None,
+    request: Annotated[str | None, Option(metavar="ID", help="Only what it caused.")] = None,
     since: str | None = None,
     until: str | None = None,
     limit: Annotated[int, Option(min=1)] = 100,
 ) -> None:
     """List events, newest first."""
-    events = shell.api.list("events", type=types, resource_id=resource, since=since, until=until)
+    events = shell.api.list(
+        "events", type=types, resource_id=resource, request_id=request, since=since, until=until
+    )
     shell.table(islice(events, limit), *COLUMNS)
 
 

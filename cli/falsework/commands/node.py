@@ -34,6 +34,7 @@ def create_node(
     boot_method: options.Boot | None = None,
     zone: str | None = None,
     rack: str | None = None,
+    conductor_group: options.Group = None,
     tags: options.Tags = None,
     root_disk: options.RootDisk = None,
     wait: Wait = False,
@@ -52,6 +53,7 @@ def create_node(
         boot_method=boot_method,
         zone=zone,
         rack=rack,
+        conductor_group=conductor_group,
         tags=options.tags(tags),
         root_disk=options.root_disk(root_disk),
         bmc_password=prompts.secret("BMC password"),
@@ -148,6 +150,7 @@ def update_node(
     boot_method: options.Boot | None = None,
     zone: str | None = None,
     rack: str | None = None,
+    conductor_group: options.Group = None,
     tags: options.Tags = None,
     root_disk: options.RootDisk = None,
 ) -> None:
@@ -163,6 +166,7 @@ def update_node(
         boot_method=boot_method,
         zone=zone,
         rack=rack,
+        conductor_group=conductor_group,
         tags=options.tags(tags),
         root_disk=options.root_disk(root_disk),
     )

@@ -56,9 +56,12 @@ def revoke_token(
     shell: Shell,
     name: str,
     keep_mounts: Annotated[bool, Option("--keep-mounts", help="Let its mounts go on.")] = False,
+    keep_tokens: Annotated[bool, Option("--keep-tokens", help="Let its tokens go on.")] = False,
 ) -> None:
-    """Make a token, and the mounts that it made, stop working at once."""
-    shell.api.delete("tokens", name, keep_mounts=keep_mounts or None)
+    """Make a token, and the tokens and mounts that it made, stop working at once."""
+    shell.api.delete(
+        "tokens", name, keep_mounts=keep_mounts or None, keep_tokens=keep_tokens or None
+    )
     shell.done(None, f"Revoked token {name}.")
 
 

@@ -33,6 +33,7 @@ Insecure = Annotated[
 Console = Annotated[
     str | None, Option(help="ipmi://HOST[:PORT] of the serial console, if not the BMC's own.")
 ]
+Group = Annotated[str | None, Option(help="The Ironic conductors that drive it; '' for none.")]
 Tags = Annotated[list[str] | None, Option("--tag", help="Repeat for more; '' for none.")]
 RootDisk = Annotated[
     list[str] | None,

@@ -33,6 +33,7 @@ def issue_token(
     *,
     name: str = "",
     expires_at: datetime | None = None,
+    maker: Token | None = None,
 ) -> tuple[Token, str]:
     secret = TOKEN_PREFIX + secrets.token_hex(32)
     token = Token.objects.create(
@@ -42,6 +43,7 @@ def issue_token(
         role=role,
         digest=digest(secret),
         expires_at=expires_at,
+        maker=maker,
     )
     return token, secret
 

@@ -99,6 +99,7 @@ class Token(Record):
     digest = models.CharField(max_length=64, unique=True)
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
+    maker = models.ForeignKey("self", models.SET_NULL, null=True, related_name="made")
 
     @classmethod
     def visible_to(cls, projects: Collection[UUID]) -> Q:

@@ -27,7 +27,7 @@ def change(user: User, password: str) -> None:
 
 def verify(name: str, password: str, address: str) -> User:
     """Says, and takes, the same for a wrong name as for a wrong password."""
-    attempt = {"name": name.lower()[:255], "source": _source(address)}
+    attempt = {"name": name.lower()[:255], "source": source_of(address)}
     _count_attempt(**attempt)
     user = User.objects.filter(name__iexact=name, disabled=False).exclude(password_hash="").first()
     if user is None:
@@ -38,7 +38,7 @@ def verify(name: str, password: str, address: str) -> User:
     raise Unauthenticated("The user name or the password is wrong.", code="wrong-password")
 
 
-def _source(address: str) -> str:
+def source_of(address: str) -> str:
     """One IPv6 customer has a whole /64."""
     try:
         parsed = ipaddress.IPv6Address(address)

@@ -19,6 +19,8 @@ class Policy:
     """The least role. By default the router's, for a read or for a write."""
     public: bool = False
     """Needs no credentials, and has no `request.caller`."""
+    counted: bool = True
+    """A public route counts towards its source's rate limit."""
     atomic: bool = True
     """A write is one transaction, which any error rolls back."""
     max_body_bytes: int = 1 << 20

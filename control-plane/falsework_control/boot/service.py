@@ -1,7 +1,7 @@
 """The entry point of falsework-boot. It ends when dnsmasq does, and dnsmasq ends with it."""
 
 import asyncio
-import logging
+import logging.config
 import os
 import shutil
 import signal
@@ -17,6 +17,7 @@ from django.core.exceptions import ImproperlyConfigured
 from falsework_control.boot import dnsmasq, solicitations, web
 from falsework_control.boot.configuration import BIOS_IPXE, UEFI_IPXE, VMM_FILE, Configuration
 from falsework_control.boot.hosts import HostList
+from falsework_control.frame import logs
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +27,8 @@ POLL_SECONDS = 2
 def main() -> None:
     if sys.argv[1:]:
         sys.exit("falsework-boot takes no arguments; see docs/configuration.md.")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     try:
+        logging.config.dictConfig(logs.configuration())
         configuration = Configuration.read()
         _publish(configuration.vmm_file, configuration.http_root / VMM_FILE)
         for name in (UEFI_IPXE, BIOS_IPXE):

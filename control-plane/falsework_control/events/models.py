@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 
 from falsework_control.accounts.models import Project
+from falsework_control.frame import logs
 from falsework_control.frame.encryption import EncryptedTextField
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
@@ -14,6 +15,7 @@ class Trace(Record):
     """Refers to its resource and project by value, because it outlives them."""
 
     actor = models.CharField(max_length=255, default="")
+    request_id = models.TextField(default=logs.request_id)
     project_id = models.UUIDField(null=True)
     resource_name = models.CharField(max_length=255, default="")
 

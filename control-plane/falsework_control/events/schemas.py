@@ -22,6 +22,9 @@ class EventOut(Schema):
     message: str
     data: dict[str, Any]
     actor: str = Field(description="The user who caused it; empty if the system did.")
+    request_id: str = Field(
+        description="The `X-Request-Id` of the request that caused it, or empty."
+    )
     project_id: UUID | None
     resource_type: str
     resource_id: UUID
@@ -34,6 +37,7 @@ class AuditEntryOut(Schema):
     actor: str
     token_id: UUID | None = Field(description="Null for a session.")
     address: str
+    request_id: str
     operation: str = Field(description="The route's `operationId`.")
     method: str
     path: str

@@ -1,9 +1,11 @@
 """How apps record what happened to a resource."""
 
 import json
+import logging
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
+from django.db import transaction
 from django.db.models import QuerySet
 from django.dispatch import receiver
 
@@ -12,13 +14,15 @@ from falsework_control.accounts.signals import changed
 from falsework_control.events.models import Event
 from falsework_control.frame.records import Record
 
+log = logging.getLogger(__name__)
+
 
 def record(resource: Record, verb: str, message: str, **data: Any) -> Event:
     """Adds the event `<noun>.<verb>`. Call it in the transaction that makes the change.
 
     The resource's project sees it, in webhooks too, so it must hold no secret.
     """
-    return Event.objects.create(
+    event = Event.objects.create(
         type=f"{resource.noun()}.{verb}",
         message=message.replace("\0", "\ufffd"),
         data=json.loads(json.dumps(data, cls=DjangoJSONEncoder)),
@@ -28,6 +32,13 @@ def record(resource: Record, verb: str, message: str, **data: Any) -> Event:
         resource_id=resource.id,
         resource_name=str(resource),
     )
+    transaction.on_commit(lambda: _log(event))
+    return event
+
+
+def _log(event: Event) -> None:
+    facts = {"event": event.type, "resource_id": event.resource_id}
+    log.info("%s %s: %s", event.type, event.resource_name, event.message, extra={"facts": facts})
 
 
 @receiver(changed)

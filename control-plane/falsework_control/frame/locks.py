@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from django.db import Error, OperationalError, connection, transaction
 from psycopg.errors import DeadlockDetected, LockNotAvailable
@@ -40,10 +40,23 @@ def impatiently(patience: str) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def try_lock(name: str) -> Iterator[bool]:
+def try_lock(name: str) -> AbstractContextManager[bool]:
     """Holds the lock across transactions if it is free, and yields whether it was."""
-    held = _call("pg_try_advisory_lock", name)
+    return _releasing(name, _call("pg_try_advisory_lock", name))
+
+
+@contextmanager
+def lock(name: str) -> Iterator[None]:
+    """Waits for the lock, and holds it across transactions. Raises if it was lost meanwhile."""
+    _call("pg_advisory_lock", name)
+    with _releasing(name, True):
+        yield
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1")
+
+
+@contextmanager
+def _releasing(name: str, held: bool) -> Iterator[bool]:
     try:
         yield held
     finally:

@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
+from falsework_control.frame import logs
 from falsework_control.frame.encryption import EncryptedBytesField
 
 
@@ -14,6 +15,8 @@ class Wakeup(models.Model):
     resource_id = models.UUIDField(db_index=True)
     due_at = models.DateTimeField(default=timezone.now, db_index=True)
     failures = models.PositiveIntegerField(default=0)
+    request_id = models.TextField(default=logs.request_id)
+    is_nudge = models.BooleanField(default=False)
 
 
 class Reply(models.Model):

@@ -17,7 +17,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
-from falsework_control.frame import broker
+from falsework_control.frame import broker, logs
 from falsework_control.frame.locks import try_lock
 from falsework_control.frame.models import Wakeup
 from falsework_control.frame.records import Record
@@ -80,7 +80,7 @@ def nudge(resource: Record, *, after: float = 0) -> None:
     """Asks for the resource's step. The wish commits, or rolls back, with the caller's work."""
     kind, resource_id = resource._meta.label_lower, str(resource.id)
     due_at = timezone.now() + timedelta(seconds=after)
-    Wakeup.objects.create(kind=kind, resource_id=resource_id, due_at=due_at)
+    Wakeup.objects.create(kind=kind, resource_id=resource_id, due_at=due_at, is_nudge=True)
     if not after:
         transaction.on_commit(lambda: broker.send_nudge(kind, resource_id), robust=True)
 
@@ -102,9 +102,18 @@ def run(kind: str, resource_id: UUID) -> None:
 def take_step(kind: str, resource_id: UUID, *, strict: bool = False) -> None:
     """One step. Its wakeups outlive it, so a crash at any point only means another run."""
     # Read before the resource is: a nudge that commits later stays, and earns its own step.
-    answered = dict(
-        Wakeup.objects.filter(kind=kind, resource_id=resource_id).values_list("id", "failures")
-    )
+    answered = list(Wakeup.objects.filter(kind=kind, resource_id=resource_id).order_by("id"))
+    with logs.on_behalf_of(_cause(answered)):
+        _answer(answered, kind, resource_id, strict)
+
+
+def _cause(wakeups: list[Wakeup]) -> str:
+    """The newest request. A step's wish to run again is newer than a nudge that came meanwhile."""
+    ids = [wakeup.request_id for wakeup in sorted(wakeups, key=lambda each: each.is_nudge)]
+    return next((id for id in reversed(ids) if id), "")
+
+
+def _answer(answered: list[Wakeup], kind: str, resource_id: UUID, strict: bool) -> None:
     registered = RECONCILERS[kind]
     failures = 0
     try:
@@ -113,11 +122,11 @@ def take_step(kind: str, resource_id: UUID, *, strict: bool = False) -> None:
     except Exception:
         if strict:
             raise
-        failures = max(answered.values(), default=0) + 1
+        failures = max((wakeup.failures for wakeup in answered), default=0) + 1
         delay = min(2 ** min(failures - 1, 10), LONGEST_BACKOFF_SECONDS)
         log.exception("The step of %s %s failed; again in %d s.", kind, resource_id, delay)
     with transaction.atomic():
-        Wakeup.objects.filter(id__in=answered).delete()
+        Wakeup.objects.filter(id__in=[wakeup.id for wakeup in answered]).delete()
         if delay is not None:
             due_at = timezone.now() + timedelta(seconds=delay)
             Wakeup.objects.create(

@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from falsework_control.accounts.models import Project, ProjectRecord
+from falsework_control.frame import logs
 from falsework_control.frame.encryption import EncryptedTextField
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
@@ -135,6 +136,8 @@ class Machine(ProjectRecord):
     power = models.CharField(max_length=16, choices=MachinePower, default=MachinePower.OFF)
     start = models.PositiveBigIntegerField(default=0)
     """Raised for each power-on."""
+    request_id = models.TextField(default=logs.request_id)
+    """The request that last changed its power."""
     key = EncryptedTextField(default=new_key)
 
     # A service has none of these.
@@ -169,6 +172,11 @@ class Machine(ProjectRecord):
     def disk(self) -> Volume:
         assert self.volume
         return self.volume
+
+    def update(self, **values: Any) -> None:
+        if values.get("power", self.power) != self.power or "start" in values:
+            values["request_id"] = logs.request_id()
+        super().update(**values)
 
     def power_on(self, **columns: Any) -> None:
         self.update(power=MachinePower.ON, start=self.start + 1, **columns)

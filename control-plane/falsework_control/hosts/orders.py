@@ -52,7 +52,7 @@ def _machine(machine: Machine) -> Json:
     if (far := volume.host).id != machine.host_id:
         name = f"[{far.address}]" if ":" in str(far.address) else far.address
         address = f"{name}:{far.port}"
-    same = ("id", "power", "start", "memory_bytes", "is_uefi", "sector_size", "key")
+    same = ("id", "power", "start", "memory_bytes", "is_uefi", "sector_size", "key", "request_id")
     return {
         **{name: getattr(machine, name) for name in same},
         "cpus": machine.cpu_count,

@@ -1,13 +1,14 @@
 """Frees what no root holds in the store. Each app that keeps roots says so here."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
 from django.utils import timezone
 
 from falsework_control.events.models import Event
-from falsework_control.frame.locks import impatiently, lock_until_commit
+from falsework_control.frame.locks import BusyError, impatiently, lock, lock_until_commit, try_lock
 from falsework_control.images import store
 from falsework_control.images.models import ImageVersion
 
@@ -16,6 +17,7 @@ PATIENCE = "3s"
 """Writers queue behind a collection that waits for the lock, so it soon gives up."""
 
 _LOCK = "store roots"
+_PACKS = "store packs"
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,28 @@ def is_due() -> bool:
 
 def run() -> int:
     """Returns the bytes that were freed. A root on its way into the database makes it busy."""
-    with impatiently(PATIENCE):
-        lock_until_commit(_LOCK)
-        collection_id = store.begin_collection()
-        kept = roots()
-    return store.collect(collection_id, kept)
+    with _removing_packs():
+        with impatiently(PATIENCE):
+            lock_until_commit(_LOCK)
+            collection_id = store.begin_collection()
+            kept = roots()
+        return store.collect(collection_id, kept)
+
+
+def combine() -> int:
+    """The part of a collection that drops no object."""
+    with _removing_packs():
+        return store.combine_packs()
+
+
+def suspended() -> AbstractContextManager[None]:
+    """Waits for a collection that runs. Then no pack leaves the store until the block ends."""
+    return lock(_PACKS)
+
+
+@contextmanager
+def _removing_packs() -> Iterator[None]:
+    with try_lock(_PACKS) as held:
+        if not held:
+            raise BusyError("A backup or another collection is under way.")
+        yield

@@ -108,7 +108,7 @@ def collect_garbage() -> None:
     if not store.is_set_up():
         return
     try:
-        freed = collection.run() if collection.is_due() else store.combine_packs()
+        freed = collection.run() if collection.is_due() else collection.combine()
     except (store.StoreRefusalError, store.StoreUnavailableError, BusyError) as error:
         log.warning("The image store collected no garbage: %s", error)
     else:

@@ -14,11 +14,13 @@ import httpx
 from django.conf import settings
 from pydantic import BaseModel
 
+from falsework_control.frame import logs
 from falsework_control.frame.problems import Unavailable
 from falsework_control.images.checksums import Checksum
 
 _DAY_SECONDS = 24 * 60 * 60
 _BLOCK_BYTES = 1024 * 1024
+_PROBE_SECONDS = 3
 _COLLECTION_TIMEOUT = httpx.Timeout(3600, connect=5)
 
 
@@ -197,6 +199,28 @@ def combine_packs() -> int:
         return int(json.loads(response.read())["freed_bytes"])
 
 
+def packs() -> list[tuple[UUID, int]]:
+    """The id and the size of each, once no collection runs."""
+    with _call("GET", "/packs", timeout=_COLLECTION_TIMEOUT) as response:
+        return [(UUID(it["id"]), it["bytes"]) for it in json.loads(response.read())["packs"]]
+
+
+def read_pack(pack_id: UUID) -> Iterator[bytes]:
+    with _call("GET", f"/packs/{pack_id}") as response:
+        yield from response.iter_raw(_BLOCK_BYTES)
+
+
+def absorb_pack(blocks: Iterator[bytes]) -> None:
+    """Durably adds the objects of any store's pack."""
+    with _call("POST", "/packs", content=blocks, timeout=_COLLECTION_TIMEOUT) as response:
+        response.read()
+
+
+def free_bytes() -> int:
+    with _call("GET", "/usage", timeout=_PROBE_SECONDS) as response:
+        return int(json.loads(response.read())["free_bytes"])
+
+
 def start_scrub(roots: Iterable[str]) -> dict[str, Any]:
     with _call("POST", "/scrub", json={"roots": list(roots)}) as response:
         return dict(json.loads(response.read()))
@@ -244,6 +268,7 @@ def _call(method: str, path: str, allow: int = 0, **options: Any) -> Iterator[ht
     client = _client(settings.STORE_URL, settings.STORE_SECRET)
     try:
         request = client.build_request(method, path, **options)
+        request.headers.update(logs.passed_on())
         with closing(client.send(request, stream=True)) as response:
             if not response.is_success and response.status_code != allow:
                 raise _failure(response)

@@ -3,11 +3,13 @@
 Each call is one transaction. The VMM is answered after the commit.
 """
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 from django.utils import timezone
 
 from falsework_control.events import timeline
+from falsework_control.frame import logs
 from falsework_control.frame.problems import NotFound
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.instances import disks, finishing, moves, reports
@@ -31,6 +33,12 @@ class Streams:
         instance = moves.lock(deployment__export_id=export.id)
         if instance is None:
             return _stop("This deployment has ended.")
+        with _on_behalf(instance, export):
+            return self._orders(instance, export, inventory, verdict)
+
+    def _orders(
+        self, instance: Instance, export: Export, inventory: documents.Inventory, verdict: Verdict
+    ) -> dict[str, Any]:
         deployment = instance.deployment
         needs_trust = deployment.needs_vmm and (deployment.has_cipher or instance.require_trust)
         refusal = None
@@ -68,13 +76,19 @@ class Streams:
         if instance is None:
             # An answer would start the guest.
             raise NotFound("This deployment has ended.")
-        reports.take(instance, report)
+        with _on_behalf(instance, export):
+            reports.take(instance, report)
         return {"moderation": cipher.moderation(instance)}
 
     def incident(self, export: Export, kind: str, mac: str) -> None:
         if instance := Instance.objects.filter(deployment__export_id=export.id).first():
             message = "Another machine claimed the instance's disk, and was refused."
             timeline.record(instance, "incident", message, kind=kind, mac=mac)
+
+
+def _on_behalf(instance: Instance, export: Export) -> AbstractContextManager[None]:
+    """The first boot is the work of the request that asked for it. An export outlasts that."""
+    return logs.on_behalf_of(export.request_id if instance.deployment.fresh else "")
 
 
 def _work(deployment: Deployment, recipient: bytes | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The routes for the AoE server and falsework-boot."""
 
+import functools
 import hashlib
 import json
 from typing import Any, TypeVar
@@ -28,19 +29,22 @@ _INCIDENT = TypeAdapter(documents.Incident)
 @router.get("/exports")
 def list_exports(request: HttpRequest) -> HttpResponse:
     polls.note(ExportPoll.AOE)
-    columns = ("id", "node__mac", "token_sha256", "root", "encrypt_chunks")
+    rows = Export.objects.order_by("id")
+    if racks := request.GET.getlist("rack"):
+        rows = rows.filter(node__rack__in=[rack.replace("\0", "") for rack in racks])
+    columns = ("id", "node__mac", "token_sha256", "root", "encrypt_chunks", "request_id")
+    grant = functools.cache(store.sign_grant)
     listed = [
         {
             "id": str(id),
             "mac": mac,
             "token_sha256": token_sha256,
             "root": root or None,
-            "grant": store.sign_grant(root) if root else None,
+            "grant": grant(root) if root else None,
             "encrypt_chunks": encrypt_chunks and not settings.TRUSTED_PROVISIONING_NETWORK,
+            "request_id": request_id,
         }
-        for id, mac, token_sha256, root, encrypt_chunks in Export.objects.order_by(
-            "id"
-        ).values_list(*columns)
+        for id, mac, token_sha256, root, encrypt_chunks, request_id in rows.values_list(*columns)
     ]
     return _unless_unchanged(request, exports=listed)
 

@@ -13,6 +13,7 @@ Columns = dict[str, Any]
 _TRUST = {"bmc_ca": "", "bmc_certificate_sha256": "", "bmc_insecure": False}
 _KNOWN_TO_IRONIC = {
     *("bmc_address", "bmc_username", "bmc_password", "console_address", "mac", "boot_method"),
+    "conductor_group",
     *_TRUST,
 }
 _REWIRABLE = IDLE | {NodeState.VERIFYING, NodeState.ADOPTED}

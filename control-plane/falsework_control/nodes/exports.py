@@ -11,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from falsework_control.events import timeline
+from falsework_control.frame import logs
 from falsework_control.frame.problems import Invalid, NotFound
 from falsework_control.frame.reconcilers import nudge
 from falsework_control.nodes import allocation, documents, hardware
@@ -73,7 +74,9 @@ def end_standby(id: UUID, root: str, encrypt_chunks: bool) -> None:
     """Makes the export a stream's, as if it were new. Its node then gets orders at once."""
     columns = {"root": root, "encrypt_chunks": encrypt_chunks, "contacted_at": None}
     if (export := _find(id, lock=True)).verb == Verb.STANDBY:
-        export.update(verb=Verb.STREAM, created_at=timezone.now(), **columns)
+        export.update(
+            verb=Verb.STREAM, created_at=timezone.now(), request_id=logs.request_id(), **columns
+        )
 
 
 def open_preboot(node: Node, verb: Verb) -> Export:

@@ -12,6 +12,14 @@ MOST_NODES_AT_ONCE = 10_000
 
 _ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
 Label = Annotated[str, Field(max_length=63, pattern=_ONE_LINE), AfterValidator(str.strip)]
+ConductorGroup = Annotated[
+    str,
+    Field(
+        max_length=63,
+        pattern=r"^[a-z0-9_.-]*$",
+        description="The Ironic conductors that drive it. Empty for those of no group.",
+    ),
+]
 Tag = Annotated[str, Field(max_length=63, pattern=r"^[\w][\w.:=/+-]*$")]
 Tags = Annotated[list[Tag], Field(max_length=64), AfterValidator(lambda tags: sorted(set(tags)))]
 Mac = Annotated[
@@ -70,6 +78,7 @@ class NodeChange(In):
     boot_method: BootMethod | None = None
     zone: Label | None = None
     rack: Label | None = None
+    conductor_group: ConductorGroup | None = None
     tags: Tags | None = None
     root_disk: RootDiskHint | None = None
 

@@ -5,6 +5,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 
+from falsework_control.frame import logs
 from falsework_control.frame.encryption import EncryptedTextField
 from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
@@ -47,6 +48,7 @@ class Node(Record):
     name = models.CharField(max_length=NAME_LENGTH, unique=True)
     zone = models.TextField(default="", db_index=True)
     rack = models.TextField(default="", db_index=True)
+    conductor_group = models.TextField(default="")
     tags = ArrayField(models.TextField(), default=list)
     maintenance = models.BooleanField(default=False)
     maintenance_reason = models.TextField(default="")
@@ -144,6 +146,7 @@ class Export(Record):
     verb = models.TextField(choices=Verb)
     token = EncryptedTextField()
     token_sha256 = models.TextField()
+    request_id = models.TextField(default=logs.request_id)
     root = models.TextField(default="")
     encrypt_chunks = models.BooleanField(default=False)
     contacted_at = models.DateTimeField(null=True)

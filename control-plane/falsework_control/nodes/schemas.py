@@ -43,6 +43,7 @@ class NodeSummaryOut(Out):
     maintenance_reason: str
     zone: str
     rack: str
+    conductor_group: str
     tags: list[str]
     mac: str = Field(description="The NIC that the node boots and streams by.")
     macs: list[str] = Field(description="Every NIC that is known.")

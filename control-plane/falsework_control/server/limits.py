@@ -13,6 +13,7 @@ from ninja.parser import Parser
 from redis import Redis
 
 from falsework_control.accounts.callers import Caller
+from falsework_control.accounts.passwords import source_of
 from falsework_control.frame import broker
 from falsework_control.frame.problems import Invalid, Malformed, Throttled, TooLarge
 
@@ -41,10 +42,18 @@ _local = _LocalCounts()
 
 def check_rate(caller: Caller) -> None:
     """Counts by user and token's project, so that making more tokens buys no more requests."""
-    if not settings.RATE_LIMIT:
+    _count(f"{caller.user.id}:{caller.token_project_id}", settings.RATE_LIMIT)
+
+
+def check_public_rate(request: HttpRequest) -> None:
+    _count(source_of(request.META.get("REMOTE_ADDR", "")), settings.PUBLIC_RATE_LIMIT)
+
+
+def _count(who: str, limit: int) -> None:
+    if not limit:
         return
     window, elapsed = divmod(int(time.time()), WINDOW_SECONDS)
-    key = f"falsework:rate:v1:{window}:{caller.user.id}:{caller.token_project_id}"
+    key = f"falsework:rate:v1:{window}:{who}"
 
     def count(redis: Redis) -> int:
         commands = redis.pipeline()
@@ -52,9 +61,9 @@ def check_rate(caller: Caller) -> None:
         commands.expire(key, 2 * WINDOW_SECONDS)
         return int(commands.execute()[0])
 
-    if (broker.attempt(count) or _local.add(key, window)) > settings.RATE_LIMIT:
+    if (broker.attempt(count) or _local.add(key, window)) > limit:
         raise Throttled(
-            f"The limit is {settings.RATE_LIMIT} requests a minute.",
+            f"The limit is {limit} requests a minute.",
             retry_after=WINDOW_SECONDS - elapsed,
         )
 

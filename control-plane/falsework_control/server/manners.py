@@ -1,5 +1,6 @@
 """What happens around every route of the public API, whoever wrote the route."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -17,8 +18,11 @@ from falsework_control.accounts.models import Project
 from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import policy_of
 from falsework_control.events import audit
+from falsework_control.frame import logs
 from falsework_control.frame.streams import piecewise
 from falsework_control.server import etags, failures, idempotency, limits, metrics
+
+log = logging.getLogger(__name__)
 
 ROUTES: dict[tuple[str, str], "Route"] = {}
 """Every route, by its method and its path as the spec writes it."""
@@ -42,6 +46,12 @@ class Route:
         ROUTES[self.method, self.path] = self
 
     def __call__(self, request: Request, **path: Any) -> HttpResponseBase:
+        with logs.on_behalf_of(logs.id_for(request.headers.get(logs.HEADER, ""))):
+            response = self._serve(request, path)
+            response[logs.HEADER] = logs.request_id()
+            return response
+
+    def _serve(self, request: Request, path: dict[str, Any]) -> HttpResponseBase:
         started = time.monotonic()
         try:
             self._admit(request, path)
@@ -52,8 +62,21 @@ class Route:
             actor.set("")
         if self.method != "GET" and response.status_code >= 400:
             self._audit_refusal(request, response)
-        metrics.observe(self.name, response.status_code, time.monotonic() - started)
+        self._note(request, response.status_code, time.monotonic() - started)
         return _finished(request, etags.tagged(request, response))
+
+    def _note(self, request: Request, status: int, seconds: float) -> None:
+        metrics.observe(self.name, status, seconds)
+        user = request.caller.user.name if hasattr(request, "caller") else None
+        facts = {
+            "operation": self.name,
+            "status": status,
+            "seconds": round(seconds, 3),
+            "user": user,
+        }
+        level = logging.DEBUG if self.method == "GET" and status < 500 else logging.INFO
+        line = "%s by %s: %d in %.3f s"
+        log.log(level, line, self.name, user or "anyone", status, seconds, extra={"facts": facts})
 
     def _admit(self, request: Request, path: dict[str, Any]) -> None:
         if not self.policy.public:
@@ -62,6 +85,8 @@ class Route:
             limits.check_rate(caller)
             caller.admit(self.policy.role or Role.OPERATOR, writing=self.method != "GET")
             limits.check_parameters(request, self._parameters)
+        elif self.policy.counted:
+            limits.check_public_rate(request)
         length = request.headers.get("Content-Length", "")
         limits.check_size(int(length) if length.isdecimal() else 0, self.policy.max_body_bytes)
         for name, value in (*path.items(), *request.GET.lists()):

@@ -1,20 +1,29 @@
 """Prometheus metrics. Anyone may read them, so they count things and name none."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
+from django.conf import settings
 from django.db import Error
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Count, Max, Min, QuerySet
 from django.utils import timezone
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from falsework_control.backups.models import Backup
+from falsework_control.frame import broker
 from falsework_control.frame.models import Wakeup
 from falsework_control.frame.records import Record
+from falsework_control.images import store
+from falsework_control.instances.models import Deployment
+from falsework_control.nodes.ironic import gateway
+from falsework_control.nodes.models import ExportPoll, Node, Trust
+from falsework_control.nodes.states import IN_SERVICE
 
 _REQUESTS = Counter("falsework_requests", "API requests.", ["operation", "status"], registry=None)
 _SECONDS = Histogram(
@@ -34,11 +43,62 @@ def observe(operation: str, status: int, seconds: float) -> None:
 class _Database(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
-            gauges = [_resources(), *_reconcilers()]
+            gauges = [_resources(), _troubles(), _agents(), *_reconcilers(), _backups()]
         except Error:
             gauges = []
         yield GaugeMetricFamily("falsework_database_up", "PostgreSQL answers.", bool(gauges))
         yield from gauges
+
+
+class _Services(Collector):
+    def collect(self) -> Iterator[Metric]:
+        if store.is_set_up():
+            free = None
+            with suppress(store.StoreUnavailableError, store.StoreRefusalError):
+                free = store.free_bytes()
+            yield GaugeMetricFamily("falsework_store_up", "The store answers.", free is not None)
+            if free is not None:
+                yield GaugeMetricFamily("falsework_store_free_bytes", "Its room for more.", free)
+        if settings.IRONIC_URL:
+            found = gateway.conductors()
+            yield GaugeMetricFamily("falsework_ironic_up", "Ironic answers.", found is not None)
+            counts = {"alive": (found or []).count(True), "dead": (found or []).count(False)}
+            yield _by("state", "falsework_conductors", "Ironic's conductors.", counts)
+        has_redis = bool(broker.attempt(lambda redis: redis.ping()))
+        yield GaugeMetricFamily("falsework_redis_up", "Redis answers.", has_redis)
+
+
+def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge
+
+
+def _troubles() -> Metric:
+    found: dict[str, QuerySet[Any]] = {
+        "instance-warning": Deployment.objects.filter(warning__isnull=False),
+        "bmc-lost": Node.objects.filter(state__in=IN_SERVICE).exclude(bmc_error=""),
+        "node-untrusted": Node.objects.filter(trust=Trust.UNTRUSTED),
+    }
+    counts = {kind: rows.count() for kind, rows in found.items()}
+    return _by("kind", "falsework_troubles", "Resources that need an operator.", counts)
+
+
+def _agents() -> Metric:
+    names, now = {ExportPoll.AOE: "aoe", ExportPoll.BOOT: "boot"}, timezone.now()
+    ages = {names[it.id]: (now - it.polled_at).total_seconds() for it in ExportPoll.objects.all()}
+    meaning = "How long ago any agent of a kind last polled, to within 10 seconds."
+    return _by("agent", "falsework_agent_silence_seconds", meaning, ages)
+
+
+def _backups() -> Metric:
+    last = Backup.objects.filter(finished=True).aggregate(at=Max("began_at"))["at"]
+    return GaugeMetricFamily(
+        "falsework_backup_timestamp_seconds",
+        "The instant that the last backup holds, or 0.",
+        last.timestamp() if last else 0,
+    )
 
 
 def _resources() -> Metric:
@@ -77,4 +137,5 @@ def exposition() -> bytes:
         registry.register(_REQUESTS)
         registry.register(_SECONDS)
     registry.register(_Database())
+    registry.register(_Services())
     return generate_latest(registry)

@@ -67,7 +67,7 @@ _SECURITY = {
 def _failures(route: Route) -> list[int]:
     statuses = [401, 403, 404, 409, 422, 429, 503]
     if route.path in ("/health", "/ready", "/version", "/metrics", "/openapi.json"):
-        return [422, 503]
+        return [422, 429, 503] if route.policy.counted else [422, 503]
     return statuses if route.method == "GET" else sorted([*statuses, 400, 412, 413])
 
 

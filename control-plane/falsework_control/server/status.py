@@ -30,14 +30,14 @@ class ServiceVersionOut(Schema):
 
 
 @router.get("/health", response=HealthOut)
-@policy(public=True)
+@policy(public=True, counted=False)
 def show_health(request: HttpRequest) -> HealthOut:
     """The process is alive."""
     return HealthOut()
 
 
 @router.get("/ready", response=ReadinessOut)
-@policy(public=True)
+@policy(public=True, counted=False)
 def show_readiness(request: HttpRequest) -> ReadinessOut:
     """The database answers, and has its tables."""
     try:

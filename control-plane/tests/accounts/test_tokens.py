@@ -42,6 +42,21 @@ def test_revoked_and_expired_tokens_stop_at_once(admin):
     assert api.get("/caller", expect=401).json()["code"] == "token-expired"
 
 
+def test_revoking_a_token_ends_those_that_descend_from_it(admin):
+    (leaked, thief), (_, sibling) = make(admin, "admin"), make(admin, "admin")
+    middle, child = make(thief, "admin")
+    _, grandchild = make(child, "viewer")
+    for api in (thief, child):
+        api.delete(f"/tokens/{leaked['id']}", keep_tokens=True, expect=403)
+    thief.delete(f"/tokens/{middle['id']}", keep_tokens=True, expect=204)
+    grandchild.get("/caller", expect=200)
+
+    admin.delete(f"/tokens/{leaked['id']}", expect=204)
+
+    grandchild.get("/caller", expect=401)
+    sibling.get("/caller", expect=200)
+
+
 def test_a_token_never_has_more_than_its_user_has_now(operator, member):
     path = f"/projects/default/members/{member.user.name}"
     operator.put(path, {"role": "viewer"}, expect=200)

@@ -95,3 +95,15 @@ def test_a_second_claim_is_reported_to_operators(export, agent, operator):
     agent.post(f"/exports/{export.id}/incidents", claim, expect=200)
 
     assert [event["type"] for event in operator.items("/nodes/n1/timeline")] == ["node.incident"]
+
+
+def test_an_aoe_server_can_ask_for_the_exports_of_its_racks_alone(fleet, agent):
+    nodes = {rack: fleet.add(rack=rack).node for rack in ("a 1", "b", "")}
+    for node in nodes.values():
+        exports.open_preboot(node, Verb.INSPECT)
+
+    def served(*racks):
+        return {it["mac"] for it in agent.get("/exports", rack=racks).json()["exports"]}
+
+    assert served() == {node.mac for node in nodes.values()}
+    assert served("a 1", "b", "c") == {nodes["a 1"].mac, nodes["b"].mac}

@@ -151,6 +151,15 @@ def test_the_rate_limit_is_each_users_own(
     second.get("/health", expect=200)
 
 
+def test_routes_that_need_no_credentials_are_limited_by_address(stranger, settings, monkeypatch):
+    monkeypatch.setattr(limits, "_local", limits._LocalCounts())
+    monkeypatch.setattr(limits, "WINDOW_SECONDS", 10**9)
+    settings.PUBLIC_RATE_LIMIT = 2
+    for path, status in (("/version", 200), ("/metrics", 200), ("/version", 429), ("/ready", 200)):
+        stranger.get(path, expect=status)
+    assert stranger.client.get("/api/v1/version", REMOTE_ADDR="192.0.2.1").status_code == 200
+
+
 def test_without_the_database_it_is_alive_but_not_ready(stranger, viewer):
     def away(*_):
         raise OperationalError("connection refused")

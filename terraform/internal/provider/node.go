@@ -28,6 +28,7 @@ type node struct {
 	BootMethod     string   `tfsdk:"boot_method"`
 	Zone           string   `tfsdk:"zone"`
 	Rack           string   `tfsdk:"rack"`
+	ConductorGroup string   `tfsdk:"conductor_group"`
 	Tags           []string `tfsdk:"tags"`
 	RootSerial     *string  `tfsdk:"root_disk_serial"`
 	RootWWN        *string  `tfsdk:"root_disk_wwn"`
@@ -59,6 +60,7 @@ var nodeKind = Kind[node]{
 		"boot_method":            {Type: Text, Default: "ipxe", OneOf: []string{"ipxe", "http", "virtual-media"}, Doc: "How it loads the VMM."},
 		"zone":                   {Type: Text, Default: "", Spelling: strings.TrimSpace, Doc: "Its zone."},
 		"rack":                   {Type: Text, Default: "", Spelling: strings.TrimSpace, Doc: "Its rack."},
+		"conductor_group":        {Type: Text, Default: "", Doc: "The Ironic conductors that drive it."},
 		"tags":                   {Type: TextSet, Default: Empty{}, Doc: "Its tags."},
 		"root_disk_serial":       {Type: Text, Is: Optional, Spelling: strings.TrimSpace, Doc: "Chooses the root disk by serial number."},
 		"root_disk_wwn":          {Type: Text, Is: Optional, Spelling: spelling.WWN, Doc: "Chooses it by WWN."},
@@ -76,7 +78,7 @@ var nodeKind = Kind[node]{
 		m.ID, err = idOf(api.Reply[identified](s.CreateNode(ctx, nil, api.NodeIn{
 			Name: m.Name, Mac: m.MAC, BmcAddress: m.BMCAddress, BmcUsername: m.BMCUsername, BmcPassword: *m.BMCPassword,
 			BmcCa: all.BmcCa, BmcCertificateSha256: all.BmcCertificateSha256, BmcInsecure: all.BmcInsecure, ConsoleAddress: all.ConsoleAddress,
-			BootMethod: all.BootMethod, Zone: all.Zone, Rack: all.Rack, Tags: all.Tags, RootDisk: all.RootDisk,
+			BootMethod: all.BootMethod, Zone: all.Zone, Rack: all.Rack, ConductorGroup: all.ConductorGroup, Tags: all.Tags, RootDisk: all.RootDisk,
 		})))
 		if err != nil {
 			return err
@@ -97,7 +99,7 @@ var nodeKind = Kind[node]{
 			BMCCA: found.BmcCa, BMCCertificate: found.BmcCertificateSha256, BMCInsecure: found.BmcInsecure,
 			ConsoleAddress: found.ConsoleAddress, BootMethod: string(found.BootMethod), Zone: found.Zone, Rack: found.Rack, Tags: found.Tags,
 			RootSerial: found.RootDisk.Serial, RootWWN: found.RootDisk.Wwn, RootSizeBytes: found.RootDisk.SizeBytes,
-			Maintenance: found.MaintenanceReason, State: string(found.State), CPUCount: found.CpuCount, MemoryBytes: found.MemoryBytes,
+			ConductorGroup: found.ConductorGroup, Maintenance: found.MaintenanceReason, State: string(found.State), CPUCount: found.CpuCount, MemoryBytes: found.MemoryBytes,
 		}
 		return err
 	},
@@ -134,7 +136,7 @@ func (m node) change() api.NodeChange {
 	return api.NodeChange{
 		Name: &m.Name, Mac: &m.MAC, BmcAddress: &m.BMCAddress, BmcUsername: &m.BMCUsername, BmcPassword: m.BMCPassword,
 		BmcCa: &m.BMCCA, BmcCertificateSha256: &m.BMCCertificate, BmcInsecure: &m.BMCInsecure, ConsoleAddress: &m.ConsoleAddress,
-		BootMethod: new(api.BootMethod(m.BootMethod)), Zone: &m.Zone, Rack: &m.Rack, Tags: &m.Tags,
+		BootMethod: new(api.BootMethod(m.BootMethod)), Zone: &m.Zone, Rack: &m.Rack, ConductorGroup: &m.ConductorGroup, Tags: &m.Tags,
 		RootDisk: &api.RootDiskHint{Serial: m.RootSerial, Wwn: m.RootWWN, SizeBytes: m.RootSizeBytes},
 	}
 }

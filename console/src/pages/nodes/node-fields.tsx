@@ -28,6 +28,11 @@ export function NodeFields({ node }: { node?: Schemas["NodeOut"] }) {
         />
         <Input name="zone" label="Zone" defaultValue={node?.zone} />
         <Input name="rack" label="Rack" defaultValue={node?.rack} />
+        <Input
+          name="conductor_group"
+          label="Conductor group"
+          defaultValue={node?.conductor_group}
+        />
         <Input name="tags" label="Tags" defaultValue={node?.tags.join(", ")} />
         <Select
           name="boot_method"
@@ -73,6 +78,7 @@ export function nodeBody(form: Entries) {
     boot_method: form.choice("boot_method", bootMethodValues),
     zone: form.text("zone"),
     rack: form.text("rack"),
+    conductor_group: form.text("conductor_group"),
     tags: form.list("tags"),
     root_disk: {
       serial: form.optional("root_disk.serial"),

@@ -88,6 +88,7 @@ function Summary({ node }: Props) {
             "Needs an erase": node.needs_erase ? "yes" : "no",
             Zone: node.zone,
             Rack: node.rack,
+            "Conductor group": node.conductor_group,
             Tags: node.tags.join(", "),
           }}
         />

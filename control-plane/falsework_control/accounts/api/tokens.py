@@ -10,8 +10,11 @@ from falsework_control.accounts.roles import Role
 from falsework_control.accounts.routing import Router
 from falsework_control.accounts.schemas import TokenIn, TokenOut, TokenWithSecret
 from falsework_control.accounts.signals import revoking
+from falsework_control.frame.locks import lock_until_commit
 from falsework_control.frame.pages import matching
 from falsework_control.frame.problems import Conflict, Forbidden, NotFound
+
+_FAMILIES = "token families"
 
 # Anyone may hold tokens of their own; the routes check the rest.
 router = Router(tags=["tokens"], write=Role.VIEWER)
@@ -41,8 +44,10 @@ def create_token(request: Request, body: TokenIn) -> Token:
     ends = []
     if body.expires_in_seconds:
         ends.append(timezone.now() + timedelta(seconds=body.expires_in_seconds))
-    if isinstance(maker := caller.credential, Token):
-        # Else revoking a leaked token would not be the end of it.
+    maker = caller.credential if isinstance(caller.credential, Token) else None
+    if maker:
+        # A revocation that is under way either sees the new token, or makes its insert fail.
+        lock_until_commit(_FAMILIES, shared=True)
         if not caller.may(Role.ADMIN, maker.project_id):
             raise Forbidden("Only an admin's token can make tokens; use `falsework login`.")
         ends += [maker.expires_at] if maker.expires_at else []
@@ -52,6 +57,7 @@ def create_token(request: Request, body: TokenIn) -> Token:
         project,
         name=body.name or "",
         expires_at=min(ends, default=None),
+        maker=maker,
     )
     vars(token)["token"] = secret
     return token
@@ -76,9 +82,29 @@ def show_token(request: Request, token: str) -> Token:
 
 
 @router.delete("/tokens/{token}", response={204: None})
-def revoke_token(request: Request, token: str, keep_mounts: bool = False) -> None:
-    """The mounts that it made lose all their rights, unless `keep_mounts` is set."""
+def revoke_token(
+    request: Request, token: str, keep_mounts: bool = False, keep_tokens: bool = False
+) -> None:
+    """The tokens that it made go too, and theirs in turn, unless `keep_tokens` is set.
+
+    The mounts that any of them made lose all their rights, unless `keep_mounts` is set.
+    """
+    lock_until_commit(_FAMILIES)
     found = request.caller.find(_tokens(request.caller), token)
-    if not keep_mounts:
-        revoking.send(found)
-    found.delete()
+    family = _family(found)
+    if keep_tokens:
+        if request.caller.credential in family:
+            # Whoever stole it could else cut their own tokens loose.
+            raise Forbidden("A token cannot keep its own family's tokens; use `falsework login`.")
+        found.made.update(maker=found.maker_id)
+    for revoked in [found] if keep_tokens else family:
+        if not keep_mounts:
+            revoking.send(revoked)
+        revoked.delete()
+
+
+def _family(token: Token) -> list[Token]:
+    family, youngest = [token], [token]
+    while youngest := list(Token.objects.filter(maker__in=youngest)):
+        family += youngest
+    return family

@@ -156,6 +156,15 @@ class Migration(migrations.Migration):
                 ("expires_at", models.DateTimeField(null=True)),
                 ("last_used_at", models.DateTimeField(null=True)),
                 (
+                    "maker",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="made",
+                        to="accounts.token",
+                    ),
+                ),
+                (
                     "project",
                     models.ForeignKey(
                         null=True,

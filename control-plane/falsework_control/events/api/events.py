@@ -33,10 +33,11 @@ Position = Annotated[int, Field(ge=0, lt=2**53)]
 class EventFilter(Schema):
     type: TypePatterns = []
     resource_id: UUID | None = None
+    request_id: str | None = None
 
     def select(self, request: Request) -> QuerySet[Event]:
         events = request.caller.visible(Event).filter(stream.of_types(self.type))
-        return matching(events, resource_id=self.resource_id)
+        return matching(events, resource_id=self.resource_id, request_id=self.request_id)
 
 
 @router.get("/events", response=list[EventOut])

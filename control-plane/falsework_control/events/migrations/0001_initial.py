@@ -5,6 +5,7 @@ import django.utils.timezone
 from django.db import migrations, models
 
 import falsework_control.frame.encryption
+import falsework_control.frame.logs
 
 
 class Migration(migrations.Migration):
@@ -45,6 +46,7 @@ class Migration(migrations.Migration):
                 ),
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 ("actor", models.CharField(default="", max_length=255)),
+                ("request_id", models.TextField(default=falsework_control.frame.logs.request_id)),
                 ("project_id", models.UUIDField(null=True)),
                 ("resource_name", models.CharField(default="", max_length=255)),
                 ("operation", models.CharField(max_length=100)),
@@ -83,6 +85,7 @@ class Migration(migrations.Migration):
                 ),
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 ("actor", models.CharField(default="", max_length=255)),
+                ("request_id", models.TextField(default=falsework_control.frame.logs.request_id)),
                 ("project_id", models.UUIDField(null=True)),
                 ("resource_name", models.CharField(default="", max_length=255)),
                 ("position", models.BigIntegerField(null=True, unique=True)),

@@ -2,6 +2,7 @@ import django.utils.timezone
 from django.db import migrations, models
 
 import falsework_control.frame.encryption
+import falsework_control.frame.logs
 
 
 class Migration(migrations.Migration):
@@ -37,6 +38,8 @@ class Migration(migrations.Migration):
                 ("resource_id", models.UUIDField(db_index=True)),
                 ("due_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
                 ("failures", models.PositiveIntegerField(default=0)),
+                ("request_id", models.TextField(default=falsework_control.frame.logs.request_id)),
+                ("is_nudge", models.BooleanField(default=False)),
             ],
         ),
     ]

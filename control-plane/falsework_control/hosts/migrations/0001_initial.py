@@ -6,6 +6,7 @@ import django.utils.timezone
 from django.db import migrations, models
 
 import falsework_control.frame.encryption
+import falsework_control.frame.logs
 import falsework_control.hosts.models
 
 
@@ -140,6 +141,7 @@ class Migration(migrations.Migration):
                 ("sector_size", models.PositiveIntegerField(default=512)),
                 ("firmware", falsework_control.frame.encryption.EncryptedTextField(null=True)),
                 ("reported_start", models.PositiveBigIntegerField(null=True)),
+                ("request_id", models.TextField(default=falsework_control.frame.logs.request_id)),
                 (
                     "reported_state",
                     models.CharField(

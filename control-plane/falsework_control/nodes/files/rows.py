@@ -20,6 +20,7 @@ _ALIASES = {
     "boot_method": "",
     "zone": "availabilityzone",
     "rack": "",
+    "conductor_group": "",
     "tags": "tag",
     "root_disk_serial": "",
     "root_disk_wwn": "",

@@ -15,6 +15,8 @@ from cryptography.fernet import Fernet
 from django.conf import settings
 from pydantic import BaseModel
 
+from falsework_control.frame import logs
+
 API_VERSION = "1.104"
 _PAGE = 50
 _NARROW_PAGE = 500
@@ -52,6 +54,7 @@ class View(Observation):
     provision_state: str
     target_power_state: str | None = None
     reservation: str | None = None
+    conductor_group: str = ""
     maintenance: bool = False
     console_enabled: bool = False
     inspection_finished_at: str | None = None
@@ -76,19 +79,22 @@ def _client(url: str, secret: str) -> httpx.Client:
         base_url=f"{url.rstrip('/')}/v1/",
         auth=("falsework", secret),
         headers={"X-OpenStack-Ironic-API-Version": API_VERSION},
-        timeout=httpx.Timeout(30, connect=3),
         # Ironic closes idle connections, and a request sent just then would be lost.
         limits=httpx.Limits(keepalive_expiry=2),
         trust_env=False,
     )
 
 
-def call(method: str, path: str, body: Any = None, **query: Any) -> Any:
+def call(method: str, path: str, body: Any = None, *, seconds: float = 30, **query: Any) -> Any:
     if not (settings.IRONIC_URL and settings.IRONIC_SECRET):
         raise Unavailable("FALSEWORK_IRONIC_URL and FALSEWORK_IRONIC_SECRET are not both set.")
     client = _client(settings.IRONIC_URL, settings.IRONIC_SECRET)
     try:
-        response = client.request(method, path, json=body, params=query)
+        headers = logs.passed_on("X-OpenStack-Request-Id")
+        timeout = httpx.Timeout(seconds, connect=3)
+        response = client.request(
+            method, path, json=body, params=query, headers=headers, timeout=timeout
+        )
     except httpx.TransportError as error:
         raise Unavailable(f"Ironic cannot be reached: {error or 'it timed out'}.") from None
     if response.is_success:
@@ -144,6 +150,14 @@ def deployed() -> Iterator[View]:
         if len(page) < _NARROW_PAGE:
             return
         query["marker"] = str(page[-1].uuid)
+
+
+def conductors() -> list[bool] | None:
+    """Whether each conductor that has ever run is alive, or None if Ironic does not answer."""
+    try:
+        return [row["alive"] for row in call("GET", "conductors", seconds=3)["conductors"]]
+    except (Unavailable, Refused):
+        return None
 
 
 def bios_settings(node_id: UUID) -> dict[str, str | None] | None:

@@ -28,9 +28,12 @@ def register(node: Node) -> View:
         view = None
     if view is None:
         body = {"uuid": str(node.id), "extra": {"falsework_wiring": wiring}, **_wiring(node)}
-        view = View(**gateway.call("POST", "nodes", body))
+        view = View(**gateway.call("POST", "nodes", body | _group(node)))
     if view.extra.get("falsework_access") == access or view.provision_state in _FROZEN:
         return view
+    if view.conductor_group != node.conductor_group:
+        # First, since its earlier conductors may be gone, and the port needs one.
+        gateway.call("PATCH", f"nodes/{node.id}", patch({"/conductor_group": node.conductor_group}))
     _claim_port(node)
     changes = {"/driver_info": _access(node, gateway.seal(node.bmc_password))}
     changes["/extra"] = view.extra | {"falsework_access": access}
@@ -58,7 +61,11 @@ def patch(changes: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def access_digest(node: Node) -> str:
-    return _digest(_access(node, node.bmc_password))
+    return _digest(_access(node, node.bmc_password) | _group(node))
+
+
+def _group(node: Node) -> dict[str, str]:
+    return {"conductor_group": node.conductor_group}
 
 
 def _wiring(node: Node) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import django.utils.timezone
 from django.db import migrations, models
 
 import falsework_control.frame.encryption
+import falsework_control.frame.logs
 
 
 class Migration(migrations.Migration):
@@ -55,6 +56,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=63, unique=True)),
                 ("zone", models.TextField(db_index=True, default="")),
                 ("rack", models.TextField(db_index=True, default="")),
+                ("conductor_group", models.TextField(default="")),
                 (
                     "tags",
                     django.contrib.postgres.fields.ArrayField(
@@ -256,6 +258,7 @@ class Migration(migrations.Migration):
                 ),
                 ("token", falsework_control.frame.encryption.EncryptedTextField()),
                 ("token_sha256", models.TextField()),
+                ("request_id", models.TextField(default=falsework_control.frame.logs.request_id)),
                 ("root", models.TextField(default="")),
                 ("encrypt_chunks", models.BooleanField(default=False)),
                 ("contacted_at", models.DateTimeField(null=True)),

@@ -1,11 +1,13 @@
 """Turns FALSEWORK_* variables into ironic.conf."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
+USER = "falsework"
 MIN_SECRET_LENGTH = 16
 
 
@@ -27,6 +29,11 @@ class Configuration:
     ramdisk_dir: Path | None
     console_host: str
     bmc_timeout: int
+    rpc_address: str
+    """`HOST:PORT`, where the others reach this conductor. Empty if it is the only one."""
+    group: str
+    logs_json: bool
+    own_file: Path | None
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> Self:
@@ -51,13 +58,26 @@ class Configuration:
         if not (bmc_timeout := get("IRONIC_BMC_TIMEOUT", "60")).isdecimal():
             raise ConfigurationError("FALSEWORK_IRONIC_BMC_TIMEOUT is not a number of seconds")
         state_dir = Path(get("IRONIC_DIR")).absolute()
+        database_url = get("IRONIC_DATABASE_URL", f"sqlite:///{state_dir}/ironic.sqlite")
+        if rpc_address := get("IRONIC_RPC_ADDRESS", ""):
+            if not re.fullmatch(r"[\w.-]+:[0-9]{1,5}", rpc_address, re.ASCII):
+                raise ConfigurationError("FALSEWORK_IRONIC_RPC_ADDRESS is not HOST:PORT")
+            if database_url.startswith("sqlite"):
+                raise ConfigurationError(
+                    "several conductors share MariaDB, so set FALSEWORK_IRONIC_DATABASE_URL"
+                )
+        if not re.fullmatch(r"[a-z0-9_.-]{0,63}", group := get("IRONIC_GROUP", "")):
+            raise ConfigurationError(
+                "FALSEWORK_IRONIC_GROUP may have only lower-case letters, digits and . _ -"
+            )
+        own_file = get("IRONIC_CONFIG_FILE", "")
         ramdisk_dir = get("RAMDISK_DIR", "")
         return cls(
             state_dir=state_dir,
             host=host.strip("[]"),
             port=int(port),
             secret=secret,
-            database_url=get("IRONIC_DATABASE_URL", f"sqlite:///{state_dir}/ironic.sqlite"),
+            database_url=database_url,
             boot_dir=Path(get("BOOT_DIR")).absolute(),
             boot_url=boot_url,
             media_url=get("BOOT_MEDIA_URL", boot_url).rstrip("/"),
@@ -65,6 +85,10 @@ class Configuration:
             ramdisk_dir=Path(ramdisk_dir).absolute() if ramdisk_dir else None,
             console_host=get("IRONIC_CONSOLE_HOST", "127.0.0.1"),
             bmc_timeout=int(bmc_timeout),
+            rpc_address=rpc_address,
+            group=group,
+            logs_json=get("LOG_FORMAT", "text").lower() == "json",
+            own_file=Path(own_file).absolute() if own_file else None,
         )
 
     @property
@@ -84,11 +108,12 @@ class Configuration:
         return {
             "DEFAULT": {
                 # Locks are held in this name, and only their holder breaks them after a restart.
-                "host": "falsework",
+                "host": self.rpc_address or "falsework",
                 "state_path": self.state_dir,
                 "tempdir": self.state_dir / "tmp",
                 "use_stderr": True,
-                "rpc_transport": "none",
+                "use_json": self.logs_json,
+                "rpc_transport": "json-rpc" if self.rpc_address else "none",
                 "auth_strategy": "http_basic",
                 "http_basic_auth_user_file": self.password_file,
                 "enabled_hardware_types": "falsework-redfish,falsework-ipmi",
@@ -108,11 +133,13 @@ class Configuration:
                 "default_network_interface": "noop",
             },
             "api": {"host_ip": self.host, "port": self.port},
+            **self._rpc(),
             "database": {"connection": self.database_url},
             "oslo_concurrency": {"lock_path": self.state_dir / "tmp"},
             "service_catalog": {"endpoint_override": self.agent_url},
             "dhcp": {"dhcp_provider": "none"},
             "conductor": {
+                "conductor_group": self.group,
                 "enable_mdns": False,
                 "graceful_shutdown_timeout": 5,
                 # The control plane decides when to erase, and keeps the VMM's deadlines.
@@ -168,6 +195,20 @@ class Configuration:
                 "terminal_timeout": 0,
             },
         }
+
+    def _rpc(self) -> dict[str, dict[str, object]]:
+        if not self.rpc_address:
+            return {}
+        host, _, port = self.rpc_address.rpartition(":")
+        options: dict[str, object] = {
+            "host_ip": host,
+            "port": port,
+            "http_basic_auth_user_file": self.password_file,
+            "auth_type": "http_basic",
+            "username": USER,
+            "password": self.secret,
+        }
+        return {"json_rpc": options}
 
     def _ramdisk(self) -> dict[str, object]:
         if self.ramdisk_dir is None:

@@ -5,9 +5,8 @@ import sys
 
 import bcrypt
 
-from falsework_ironic.configuration import Configuration, ConfigurationError
+from falsework_ironic.configuration import USER, Configuration, ConfigurationError
 
-USER = "falsework"
 _BCRYPT_MAX_BYTES = 72
 
 
@@ -21,6 +20,8 @@ def main() -> None:
                 f"FALSEWORK_IRONIC_SECRET is longer than {_BCRYPT_MAX_BYTES} bytes"
             )
         sys.argv[1:] = ["--config-file", _write_files(configuration)]
+        if configuration.own_file:
+            sys.argv += ["--config-file", str(configuration.own_file.resolve(strict=True))]
     except (ConfigurationError, OSError) as error:
         sys.exit(f"falsework-ironic: {error}")
 

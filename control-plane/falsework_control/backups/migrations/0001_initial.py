@@ -1,0 +1,17 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    operations = [
+        migrations.CreateModel(
+            name="Backup",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("began_at", models.DateTimeField()),
+                ("dumped", models.BooleanField(default=False)),
+                ("finished", models.BooleanField(default=False)),
+            ],
+        ),
+    ]
