@@ -108,7 +108,7 @@ class Configuration:
         return {
             "DEFAULT": {
                 # Locks are held in this name, and only their holder breaks them after a restart.
-                "host": self.rpc_address or "falsework",
+                "host": self.rpc_address.partition(":")[0] or "falsework",
                 "state_path": self.state_dir,
                 "tempdir": self.state_dir / "tmp",
                 "use_stderr": True,
