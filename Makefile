@@ -121,4 +121,4 @@ service-image: | machine
 vmm:
 	@scripts/build-rust $(BIN)/falsework-vmm.efi agent/vmm-image agent/aoe/wire image-store/tree
 
-include console/console.mk terraform/terraform.mk ansible/ansible.mk
+include console/console.mk terraform/terraform.mk ansible/ansible.mk deploy/dist.mk

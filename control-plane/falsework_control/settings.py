@@ -1,5 +1,6 @@
 """Django's settings, all from FALSEWORK_* variables (see docs/configuration.md)."""
 
+from pathlib import Path
 from typing import Any
 
 import django_stubs_ext
@@ -71,7 +72,8 @@ SECRET_KEY_FALLBACKS = env.items("OLD_SECRET_KEYS")
 API_LISTEN = env.text("API_LISTEN", "127.0.0.1:8000")
 API_PROCESSES = env.integer("API_PROCESSES", 1)
 PUBLIC_URL = env.text("PUBLIC_URL", f"http://{API_LISTEN}").rstrip("/")
-CONSOLE_DIR = env.text("CONSOLE_DIR")
+GUEST_URL = env.text("GUEST_URL").rstrip("/")
+CONSOLE_DIR = env.text("CONSOLE_DIR", str(Path(__file__).with_name("console")))
 TRUSTED_PROXIES = env.items("TRUSTED_PROXIES", "127.0.0.1,::1")
 WORKER_THREADS = env.integer("WORKER_THREADS", 8)
 HEARTBEAT = env.text("HEARTBEAT")

@@ -42,6 +42,7 @@ class Lab:
         link: int | None = None,
         port: int = 0,
         settings: Mapping[str, str] | None = None,
+        product: Path = programs.PRODUCT.parent,
         only: tuple[str, ...] | None = None,
         is_durable: bool = False,
         detach: bool = True,
@@ -59,6 +60,7 @@ class Lab:
             socket_folder=Path(tempfile.mkdtemp(prefix="falsework-lab-", dir="/tmp")),
             api_port=listener.getsockname()[1],
             settings=dict(settings or {}),
+            product=product,
             only=only,
             is_durable=is_durable,
         )
@@ -129,7 +131,8 @@ class Lab:
 
     def falsework(self, *arguments: str | Path) -> Any:
         """Runs the product's command, and returns what it prints for `--json`."""
-        output = programs.run("falsework", *arguments, "--json", env=self.client_environment)
+        command = self.plan.program("falsework")
+        output = programs.run(command, *arguments, "--json", env=self.client_environment)
         return json.loads(output) if output.strip() else None
 
     def rack(self, hardware: Hardware, link: int | None = None) -> Node:

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from falsework_lab import programs
 from falsework_lab.errors import LabError
 from falsework_lab.node.hardware import Hardware, Node
 
@@ -30,6 +31,8 @@ class Plan(BaseModel, frozen=True):
     api_port: int
     # FALSEWORK_* variables for the services, over the lab's own.
     settings: dict[str, str] = {}
+    # Where the product lies: a checkout's build/, or a release's unpacked archive.
+    product: Path = programs.PRODUCT.parent
     # The services to run, if not all.
     only: tuple[str, ...] | None = None
     # Whether the database's commits outlive the host, which only a benchmark needs.
@@ -67,6 +70,10 @@ class Plan(BaseModel, frozen=True):
     @property
     def operator_file(self) -> Path:
         return self.state("operator.json")
+
+    def program(self, name: str) -> str:
+        """The path of one of the product's programs."""
+        return str(self.product / "bin" / name)
 
     def log(self, name: str) -> Path:
         return self.folder / "logs" / f"{name}.log"

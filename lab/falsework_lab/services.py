@@ -21,7 +21,6 @@ NFS_PORT = 2049
 PORTMAP_PORT = 111
 FILE_HOST = "lab"
 BOOT_URL = f"http://{network.PROVISIONING_ADDRESS}:8080"
-RAMDISK = programs.REPOSITORY / "build" / "ramdisk"
 
 # PostgreSQL refuses to be root, which is the only user that the lab's namespace has.
 AS_POSTGRES = ("unshare", "--map-user=1", "--map-group=1")
@@ -44,18 +43,17 @@ class Service:
 
 def environment(plan: Plan) -> dict[str, str]:
     """One environment for all services. The caller's own settings and proxies stay out of it."""
-    public_key = programs.run("falsework-aoe", "keygen", plan.state("aoe.key")).strip()
+    public_key = programs.run(plan.program("falsework-aoe"), "keygen", plan.state("aoe.key"))
     settings = {
         "AGENT_TOKEN": f"agent-{plan.secret}",
-        "AOE_PUBLIC_KEY": public_key,
+        "AOE_PUBLIC_KEY": public_key.strip(),
         "API_LISTEN": f"127.0.0.1:{API_PORT}",
         "BOOT_DHCP": network.PROVISIONING_DHCP,
         "BOOT_DIR": plan.state("boot"),
         "BOOT_INTERFACE": network.PROVISIONING,
         "BOOT_URL": BOOT_URL,
-        "CONSOLE_DIR": programs.REPOSITORY / "build" / "console",
         "DATABASE_URL": "postgresql://postgres@127.0.0.1/postgres",
-        "HOST_PROGRAMS_DIR": programs.PRODUCT,
+        "HOST_PROGRAMS_DIR": plan.product / "bin",
         "IRONIC_DIR": plan.state("ironic"),
         "IRONIC_LISTEN": f"0.0.0.0:{IRONIC_PORT}",
         "IRONIC_SECRET": f"ironic-{plan.secret}",
@@ -64,7 +62,7 @@ def environment(plan: Plan) -> dict[str, str]:
         "PUBLIC_URL": plan.url,
         "REDIS_URL": f"redis://127.0.0.1:{REDIS_PORT}/0",
         "SECRET_KEY": f"django-{plan.secret}",
-        "SERVICE_IMAGE_DIR": programs.REPOSITORY / "build" / "services",
+        "SERVICE_IMAGE_DIR": plan.product / "services",
         "STORE_DIR": plan.state("store"),
         "STORE_LISTEN": f"0.0.0.0:{STORE_PORT}",
         "STORE_SECRET": f"store-{plan.secret}",
@@ -75,14 +73,15 @@ def environment(plan: Plan) -> dict[str, str]:
         "VIEWS_FOLDER": plan.state("views"),
         "VIEWS_LISTEN": f"0.0.0.0:{NFS_PORT},0.0.0.0:{PORTMAP_PORT}",
         "VIEWS_NAME": FILE_HOST,
-        "VMM_FILE": programs.PRODUCT / "falsework-vmm.efi",
+        "VMM_FILE": plan.program("falsework-vmm.efi"),
     }
-    if RAMDISK.exists():
-        settings["RAMDISK_DIR"] = RAMDISK
+    for name in ("console", "ramdisk"):
+        if (plan.product / name).exists():
+            settings[f"{name.upper()}_DIR"] = plan.product / name
     return {
         **{name: os.environ[name] for name in ("HOME", "TMPDIR") if name in os.environ},
         "LANG": "C.UTF-8",
-        "PATH": programs.search_path(),
+        "PATH": f"{plan.product / 'bin'}{os.pathsep}{programs.search_path()}",
         **{f"FALSEWORK_{name}": str(value) for name, value in settings.items()},
         **plan.settings,
     }
@@ -98,9 +97,10 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
         programs.run(*AS_POSTGRES, "initdb", *options, database, env=env)
 
     def install_control_plane() -> None:
-        programs.run("falsework-manage", "migrate", env=env)
+        manage = plan.program("falsework-manage")
+        programs.run(manage, "migrate", env=env)
         partial = plan.operator_file.with_suffix(".partial")
-        partial.write_text(programs.run("falsework-manage", "bootstrap", env=env))
+        partial.write_text(programs.run(manage, "bootstrap", env=env))
         partial.rename(plan.operator_file)
 
     def shorten_socket_paths() -> None:

@@ -60,5 +60,6 @@ def pytest_runtest_makereport(item, call):
 def pytest_collection_modifyitems(items):
     """Every wait of a boot has its own deadline, and on a busy machine they add up."""
     for item in items:
-        if {"site", "own_site"} & set(getattr(item, "fixturenames", ())):
+        boots = {"site", "own_site"} & set(getattr(item, "fixturenames", ()))
+        if boots and not item.get_closest_marker("timeout"):
             item.add_marker(pytest.mark.timeout(3600))

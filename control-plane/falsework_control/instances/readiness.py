@@ -20,7 +20,7 @@ router = Router()
 def url(deployment: Deployment) -> str:
     """Goes onto the config drive. The OS from before a reinstall cannot speak for the new one."""
     token = signing.Signer(salt=_PURPOSE).sign(str(deployment.id))
-    return f"{settings.PUBLIC_URL}/guest/v1/ready/{token}"
+    return f"{settings.GUEST_URL or settings.PUBLIC_URL}/guest/v1/ready/{token}"
 
 
 @router.post("/ready/{token}", response={204: None})

@@ -20,9 +20,12 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--user", default="admin")
         parser.add_argument("--password-stdin", action="store_true", help="else one is made up")
+        parser.add_argument("--first", action="store_true", help="do nothing if there is one")
 
     @transaction.atomic
-    def handle(self, *args: Any, user: str, password_stdin: bool, **options: Any) -> None:
+    def handle(self, *args: Any, user: str, password_stdin: bool, first: bool, **_: Any) -> None:
+        if first and User.objects.filter(operator=True).exists():
+            return
         password = sys.stdin.readline().rstrip("\r\n") if password_stdin else secrets.token_hex(12)
         Project.default()
         rights = {"operator": True, "disabled": False, "password_hash": make_password(password)}

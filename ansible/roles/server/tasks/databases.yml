@@ -1,0 +1,26 @@
+---
+# PostgreSQL lets the Unix user of the same name in, and has no password to guess.
+- name: Create the database
+  when: "'postgres' in falsework_services"
+  ansible.builtin.command:
+    cmd: runuser --user postgres -- psql --no-psqlrc --set ON_ERROR_STOP=1
+    chdir: /
+    stdin: |
+      SELECT 'CREATE ROLE falsework LOGIN'
+        WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = 'falsework') \gexec
+      SELECT 'CREATE DATABASE falsework OWNER falsework TEMPLATE template0 ENCODING UTF8 LOCALE "C.UTF-8"'
+        WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = 'falsework') \gexec
+  register: falsework_database
+  changed_when: "'CREATE' in falsework_database.stdout"
+
+- name: Keep Redis to a socket that only the control plane can open
+  when: "'redis' in falsework_services"
+  ansible.builtin.blockinfile:
+    path: /etc/redis/redis.conf
+    marker: "# {mark} Falsework"
+    block: |
+      port 0
+      unixsocket /run/redis/falsework.sock
+      unixsocketperm 770
+      save ""
+  notify: Restart Redis

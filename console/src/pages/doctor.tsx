@@ -1,0 +1,35 @@
+import { api } from "../api/client";
+import { useApi } from "../api/queries";
+import { Loaded, Page } from "../ui/page";
+import { Table } from "../ui/table";
+import { State } from "../ui/values";
+
+const TONES = { ok: "good", warning: "warn", failed: "bad" } as const;
+const EVERY_SECONDS = 30;
+
+export function Doctor() {
+  const query = useApi(
+    ["diagnosis"],
+    () => api.GET("/diagnosis"),
+    () => EVERY_SECONDS,
+  );
+  return (
+    <Page title="Doctor">
+      <Loaded query={query}>
+        {({ findings }) => (
+          <Table
+            label="findings"
+            rows={findings}
+            empty="Nothing was checked."
+            columns={{
+              Finding: (row) => row.summary,
+              Status: (row) => <State value={row.status} tone={TONES[row.status]} />,
+              Subject: (row) => row.subject,
+              Remedy: (row) => row.remedy,
+            }}
+          />
+        )}
+      </Loaded>
+    </Page>
+  );
+}
