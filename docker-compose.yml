@@ -1,4 +1,4 @@
-# The production stack, on one host. docs/deploy.md explains it.
+# The production stack, on one host. docs/compose.md explains it.
 name: falsework
 
 x-service: &service

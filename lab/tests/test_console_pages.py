@@ -20,6 +20,7 @@ LISTS = """
     /nodes/new /networks /addresses /projects /users /ssh-keys /tokens /usage /events /audit
     /webhooks /reference /trust /trust?tab=approvals /trust?tab=master+key
     /branches /views /mounts /file-hosts /find /hosts /snapshots /services /policies /denials
+    /doctor
 """
 DETAILS = """
     /instances/web-1 /instances/web-1?tab=timeline /images/tiny /networks/default

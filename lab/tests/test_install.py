@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 
 import pytest
@@ -56,11 +57,12 @@ def processes(host):
 def test_the_role_installs_into_a_clean_debian_and_a_second_run_changes_nothing(own_site, tmp_path):
     (inventory,) = guides.blocks("README.md", "yaml")
     ((name, variables),) = yaml.safe_load(inventory)["falsework"]["hosts"].items()
+    (install, *again), typed = guides.commands("ansible"), guides.commands("host")
     site = own_site(only=("postgres", "redis", "api"))
     for service in ("api", "redis", "postgres"):
         site.stop(service)
-    for folder in (dist.FOLDER, programs.PRODUCT.parent):
-        (tmp_path / folder.name).symlink_to(folder)
+    shutil.copytree(dist.file("SHA256SUMS").parent, tmp_path / "dist")
+    (tmp_path / "build").symlink_to(programs.PRODUCT.parent)
     (tmp_path / "inventory.yml").write_text(inventory)
     (tmp_path / "host_vars").mkdir()
     env = {"HOME": str(tmp_path), "PATH": os.defpath, "LC_ALL": "C.UTF-8"}
@@ -73,7 +75,6 @@ def test_the_role_installs_into_a_clean_debian_and_a_second_run_changes_nothing(
 
     with clean_host.started(site, name, variables) as host:
         (tmp_path / "host_vars" / f"{name}.json").write_text(json.dumps(host.variables))
-        install, *again = guides.commands("ansible")
 
         assert play(install) > 0
 
@@ -89,5 +90,5 @@ def test_the_role_installs_into_a_clean_debian_and_a_second_run_changes_nothing(
         assert {play(block) for block in again} == {0}
         assert processes(host) == running
 
-        for block in guides.commands("host"):
+        for block in typed:
             host.type_in(block, stdin=f"{operator['password']}\n")

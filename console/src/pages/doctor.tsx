@@ -22,10 +22,10 @@ export function Doctor() {
             rows={findings}
             empty="Nothing was checked."
             columns={{
-              Finding: (row) => row.summary,
+              Finding: (row) => <span className="sentence">{row.summary}</span>,
               Status: (row) => <State value={row.status} tone={TONES[row.status]} />,
               Subject: (row) => row.subject,
-              Remedy: (row) => row.remedy,
+              Remedy: (row) => row.remedy && <span className="sentence">{row.remedy}</span>,
             }}
           />
         )}

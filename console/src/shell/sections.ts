@@ -11,6 +11,7 @@ import { WebhookList } from "../pages/access/webhooks";
 import { ApiReference } from "../pages/api-reference";
 import { BranchList } from "../pages/branches/branch-list";
 import { BranchView } from "../pages/branches/branch-view";
+import { Doctor } from "../pages/doctor";
 import { FileSearch } from "../pages/files/search";
 import { FlavorList } from "../pages/flavors";
 import { HostList } from "../pages/hosts/host-list";
@@ -132,6 +133,7 @@ export const GROUPS: Record<string, Section[]> = {
     },
     { title: "Networks", icon: "network", path: "/networks", page: NetworkList, view: NetworkView },
     { title: "Addresses", icon: "address", path: "/addresses", page: AddressList },
+    { title: "Doctor", icon: "doctor", path: "/doctor", role: "operator", page: Doctor },
   ],
   Access: [
     { title: "Projects", icon: "project", path: "/projects", page: ProjectList, view: ProjectView },

@@ -25,6 +25,7 @@ const SHAPES = {
   token: "M2 4h12v2.5a1.5 1.5 0 0 0 0 3V12H2V9.5a1.5 1.5 0 0 0 0-3zM10 6.5v3",
   usage: "M3 14V9M8 14V2M13 14V6",
   event: "M1.5 8h3l2-5 3 10 2-5h3",
+  doctor: "M6 2h4v4h4v4h-4v4H6v-4H2V6h4z",
   audit: "M3 2h10v12H3zM5.5 5h5M5.5 8h5M5.5 11h3",
   webhook: "M14 2L2 7l5 2 2 5zM7 9l3-3",
   reference: "M5 4L1.5 8 5 12M11 4l3.5 4-3.5 4M9 3L7 13",

@@ -62,6 +62,10 @@ def may_be(configuration: Configuration, address: IPv4Address, mac: str) -> bool
     return subnet is not None
 
 
+def leased(configuration: Configuration) -> list[str]:
+    return [mac for row in _rows(configuration.leases_file) for mac in row[1:2]]
+
+
 def _rows(table: Path) -> list[list[str]]:
     with suppress(FileNotFoundError):
         return [line.split() for line in table.read_text(errors="replace").splitlines()]

@@ -1,12 +1,15 @@
 """What falsework-boot sees of its host and its link, for `falsework doctor`."""
 
+import asyncio
 import shutil
 import socket
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
+import httpx
 from pydantic import AwareDatetime, BaseModel
 
 from falsework_control.boot import hosts
@@ -34,6 +37,14 @@ class BootReport(BaseModel):
     """How many it can give out, if it is the DHCP server of all its subnets."""
     leased: list[str]
     """The MACs that hold one."""
+
+
+async def keep_sending(configuration: Configuration) -> None:
+    api = hosts.control_plane(configuration)
+    while True:
+        with suppress(httpx.HTTPError, OSError):
+            await api.post("boot-reports", json=gather(configuration).model_dump(mode="json"))
+        await asyncio.sleep(EVERY_SECONDS)
 
 
 def gather(configuration: Configuration) -> BootReport:

@@ -14,7 +14,7 @@ import httpx
 import uvicorn
 from django.core.exceptions import ImproperlyConfigured
 
-from falsework_control.boot import dnsmasq, solicitations, web
+from falsework_control.boot import dnsmasq, report, solicitations, web
 from falsework_control.boot.configuration import BIOS_IPXE, UEFI_IPXE, VMM_FILE, Configuration
 from falsework_control.boot.hosts import HostList
 from falsework_control.frame import logs
@@ -66,7 +66,8 @@ async def _serve(configuration: Configuration) -> None:
         server_header=False,
         timeout_graceful_shutdown=2,
     )
-    work = (uvicorn.Server(options).serve([listener]), _follow(hosts, child), child.wait())
+    serving = uvicorn.Server(options).serve([listener])
+    work = (serving, _follow(hosts, child), report.keep_sending(configuration), child.wait())
     done, _ = await asyncio.wait(map(asyncio.create_task, work), return_when="FIRST_COMPLETED")
     for task in done:
         task.result()

@@ -7,6 +7,8 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 from uuid import UUID
 
@@ -108,6 +110,13 @@ def drop(upload_id: UUID) -> None:
     """Forgets an upload, and stops its import."""
     with _call("DELETE", f"/uploads/{upload_id}") as response:
         response.read()
+
+
+def vitals() -> tuple[int, datetime]:
+    """Its free bytes, and the time by its clock."""
+    with _call("GET", "/usage", timeout=10) as response:
+        free_bytes = json.loads(response.read())["free_bytes"]
+        return free_bytes, parsedate_to_datetime(response.headers["Date"])
 
 
 def read(root: str, offset: int, length: int) -> bytes:

@@ -60,23 +60,23 @@ def list_boot_hosts(request: HttpRequest) -> HttpResponse:
 
 @router.post("/exports/{uuid:export}/orders")
 def fetch_orders(request: HttpRequest, export: UUID) -> HttpResponse:
-    return _reply(**exports.orders(export, _read(request, _PETITION)))
+    return _reply(**exports.orders(export, read(request, _PETITION)))
 
 
 @router.post("/exports/{uuid:export}/reports")
 def send_report(request: HttpRequest, export: UUID) -> HttpResponse:
-    return _reply(**exports.report(export, _read(request, _REPORT)))
+    return _reply(**exports.report(export, read(request, _REPORT)))
 
 
 @router.post("/exports/{uuid:export}/incidents")
 def send_incident(request: HttpRequest, export: UUID) -> HttpResponse:
-    exports.incident(export, _read(request, _INCIDENT))
+    exports.incident(export, read(request, _INCIDENT))
     return _reply()
 
 
-def _read(request: HttpRequest, shape: TypeAdapter[D]) -> D:
-    if len(body := request.read(MAX_BODY_BYTES + 1)) > MAX_BODY_BYTES:
-        raise TooLarge(f"A document may have at most {MAX_BODY_BYTES} bytes.")
+def read(request: HttpRequest, shape: TypeAdapter[D], most_bytes: int = MAX_BODY_BYTES) -> D:
+    if len(body := request.read(most_bytes + 1)) > most_bytes:
+        raise TooLarge(f"A document may have at most {most_bytes} bytes.")
     try:
         document = json.loads(body)
         if not isinstance(document, dict) or document.get("version") != documents.VERSION:

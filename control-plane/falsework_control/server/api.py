@@ -53,12 +53,14 @@ ROUTERS = [
     "falsework_control.rollouts.api.router",
     "falsework_control.serial.api.router",
     "falsework_control.server.scrub.router",
+    "falsework_control.server.doctor.api.router",
 ]
 AGENT_ROUTERS = [
     "falsework_control.nodes.agent_api.router",
     "falsework_control.instances.diskless.agent_api.router",
     "falsework_control.views.api.agent.router",
     "falsework_control.instances.vms.agent_api.router",
+    "falsework_control.server.doctor.provisioning.router",
 ]
 
 

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import tempfile
+from importlib.metadata import version
 from typing import Any
 
 import django
@@ -54,6 +55,7 @@ def pooled_application() -> Any:
 
 
 def api() -> None:
+    _introduce("api")
     _configure("SECRET_KEY", "REDIS_URL")
     host, _, port = settings.API_LISTEN.rpartition(":")
     if not (host and port.isdigit()):
@@ -80,7 +82,13 @@ def _listen(host: str, port: str) -> None:
     )
 
 
+def _introduce(program: str) -> None:
+    """`falsework doctor` asks PostgreSQL who is connected."""
+    os.environ["PGAPPNAME"] = f"falsework-{program} {version('falsework-control')}"
+
+
 def worker() -> None:
+    _introduce("worker")
     _configure("SECRET_KEY", "REDIS_URL")
     django.setup()
     from falsework_control.frame.worker import serve
@@ -89,6 +97,7 @@ def worker() -> None:
 
 
 def serial() -> None:
+    _introduce("serial")
     _configure("SECRET_KEY", "REDIS_URL")
     _set_up_pooled()
     from falsework_control.serial.recorder import Recorder

@@ -109,3 +109,12 @@ def test_bootstrap_makes_an_operator_and_can_let_one_back_in(stranger):
         assert Api(made["token"]).get("/caller").json()["operator"]
         credentials = {"username": made["user"], "password": made["password"]}
         stranger.post("/auth/login", credentials, expect=200)
+
+
+def test_the_first_operator_is_made_only_once(db):
+    outputs = io.StringIO(), io.StringIO()
+    for output in outputs:
+        call_command("bootstrap", "--first", stdout=output)
+
+    assert json.loads(outputs[0].getvalue())["user"] == "admin"
+    assert outputs[1].getvalue() == ""

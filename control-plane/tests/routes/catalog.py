@@ -163,6 +163,7 @@ operator  DELETE /approvals/{approval}
 operator  GET    /master-key
 operator  POST   /master-key/rotate
 operator  POST   /master-key/rewrap
+operator  GET    /diagnosis
 operator  GET    /store/scrub
 operator  POST   /store/scrub
 

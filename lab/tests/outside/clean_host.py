@@ -15,6 +15,7 @@ from falsework_lab.shell import Shell
 HARDWARE = Hardware(memory_mib=4096, disks=(Disk(controller="virtio"),), nic="virtio", svm=False)
 ADDRESS = "10.71.0.200"
 MIRROR_PORT = 8099
+MIRROR_URL = f"http://{network.TENANT_ADDRESS}:{MIRROR_PORT}"
 USER = "ada"
 # An emulated CPU on a busy host.
 PATIENCE = 3600
@@ -64,13 +65,15 @@ class CleanHost:
         self.sh(f"""
             card() {{ basename $(dirname $(grep -l $1 /sys/class/net/*/address)); }}
             cloud-init status --wait || true
+            growpart /dev/vda 2 || true
+            resize2fs /dev/vda2
             systemctl stop systemd-networkd.socket systemd-networkd
             first=$(card {server.node.mac(0)}) second=$(card {server.node.mac(1)})
             ip link set $first down; ip link set $first name {interface} up
             ip address add {variables["falsework_provisioning_address"]}/24 dev {interface}
             ip link set $second up; ip address add {ADDRESS}/24 dev $second
             echo 127.0.1.1 {name} $(hostname) >>/etc/hosts
-            echo 'deb [trusted=yes] http://{network.TENANT_ADDRESS}:{MIRROR_PORT} ./' >/etc/apt/sources.list
+            echo 'deb [trusted=yes] {MIRROR_URL} ./' >/etc/apt/sources.list
             useradd --create-home --shell /bin/bash {USER}
             echo '{USER} ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/{USER}
             mkdir /home/{USER}/.ssh
@@ -99,7 +102,7 @@ class CleanHost:
 
     def type_in(self, script, stdin=""):
         """As the user, by SSH."""
-        remote = shlex.join(["bash", "-leo", "pipefail", "-c", script])
+        remote = shlex.join(["bash", "-eo", "pipefail", "-c", script])
         command = self._lab.inside("ssh", *self._options, f"{USER}@{ADDRESS}", remote)
         done = subprocess.run(command, input=stdin, capture_output=True, text=True)
         assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"

@@ -10,12 +10,8 @@ PAGES = (
     *(f"docs/{name}.md" for name in ("first-rack", "tenant-guide", "operations")),
     *(f"docs/{name}.md" for name in ("troubleshooting", "contributing")),
 )
-PLACES = {
-    "checkout": "in a clone of the repository",
-    "ansible": "beside the inventory",
-    "host": "on the installed host",
-    "api": "wherever `falsework` is signed in",
-}
+# docs/contributing.md says which test runs each.
+PLACES = ("checkout", "ansible", "host", "api", "tenant")
 
 
 def fences(page):

@@ -26,7 +26,7 @@ def nodes() -> Iterator[Finding]:
     for name, cause in watched.exclude(bmc_error="").values_list("name", "bmc_error"):
         by_cause[cause].append(name)
     for cause in sorted(by_cause, key=lambda each: -len(by_cause[each]))[:CAUSES_SHOWN]:
-        remedy = "Check its address, its certificate and the route to it, then: falsework node verify NAME"
+        remedy = "Check its address and certificate, then: falsework node verify NAME"
         if cause == causes.REFUSED_PASSWORD:
             remedy = "Give the right one: falsework node credentials NAME"
         yield warning("bmcs", f"{listed(by_cause[cause])}: {cause}", remedy)
@@ -56,5 +56,5 @@ def hosts() -> Iterator[Finding]:
 def networks() -> Iterator[Finding]:
     if not Network.objects.filter(project=None, default=True).exists():
         summary = "No shared network is the default, so guests ask the site's DHCP server."
-        remedy = "Unless you want that: falsework network create NAME --shared --default --subnet CIDR"
+        remedy = "Else run: falsework network create NAME --shared --default --subnet CIDR"
         yield warning("setup", summary, remedy)

@@ -14,7 +14,7 @@ from falsework_control.boot.report import EVERY_SECONDS, BootReport
 from falsework_control.frame import broker
 from falsework_control.instances.models import Deployment
 from falsework_control.nodes import agent_api, polls
-from falsework_control.nodes.models import BootMethod, Export, ExportPoll, Node
+from falsework_control.nodes.models import BootMethod, Export, ExportPoll, Node, Power
 from falsework_control.nodes.states import UNTOUCHED
 from falsework_control.server.doctor import findings
 from falsework_control.server.doctor.findings import Finding, failed, listed, ok, see_log, warning
@@ -104,8 +104,9 @@ def _frames(reports: list[BootReport]) -> Iterator[Finding]:
     fills = Deployment.objects.filter(
         requested_at__gt=timezone.now() - timedelta(days=1), progress__background_bytes__gt=0
     )
-    small = fills.filter(progress__mtu__range=(1, STANDARD_MTU), instance__node__isnull=False)
-    if names := sorted(Node.objects.filter(id__in=small.values("instance__node")).values_list("name", flat=True)):
+    small = fills.filter(progress__mtu__gt=0, progress__mtu__lte=STANDARD_MTU)
+    nodes = Node.objects.filter(id__in=small.values("instance__node"))
+    if names := list(nodes.values_list("name", flat=True)):
         summary = f"Jumbo frames did not reach {listed(names)}, which makes fills cost more CPU."
         yield warning("mtu", summary, "Raise the MTU of every switch port on their way.")
 
@@ -115,7 +116,8 @@ def _silent_nodes(reports: list[BootReport]) -> Iterator[Finding]:
     leased = {mac for report in reports for mac in report.leased}
     gives_leases = bool(reports) and all(report.addresses for report in reports)
     unseen, unheard = [], []
-    for node in Node.objects.filter(export__in=silent, power="on").only("name", "mac", "boot_method"):
+    booted = Node.objects.filter(export__in=silent, power=Power.ON)
+    for node in booted.only("name", "mac", "boot_method"):
         needs_lease = gives_leases and node.boot_method != BootMethod.VIRTUAL_MEDIA
         (unseen if needs_lease and node.mac not in leased else unheard).append(node.name)
     if unseen:
