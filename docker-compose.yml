@@ -109,6 +109,24 @@ services:
       postgres: {condition: service_healthy}
       secrets: {condition: service_completed_successfully}
 
+  # It runs only when asked: docker compose run --rm backup
+  backup:
+    <<: *control-plane
+    command: [falsework-manage, backup, /var/backups/falsework]
+    restart: "no"
+    profiles: [backup]
+    environment:
+      <<: *control-environment
+      FALSEWORK_IRONIC_DIR: /var/lib/falsework/ironic
+    volumes:
+      - postgres-socket:/run/postgresql
+      - control-secrets:/secrets/control:ro
+      - ironic-secret:/secrets/ironic:ro
+      - store-secret:/secrets/store:ro
+      - ironic:/var/lib/falsework/ironic
+      - backups:/var/backups/falsework
+    depends_on: {}
+
   api:
     <<: *control-plane
     build: {context: ., dockerfile: deploy/Dockerfile, target: control}
@@ -144,6 +162,11 @@ services:
       FALSEWORK_STORE_IMPORT_SECONDS:
       FALSEWORK_STORE_MAX_DISK_BYTES:
       FALSEWORK_STORE_RESERVE_BYTES:
+      FALSEWORK_STORE_S3_KEY_ID:
+      FALSEWORK_STORE_S3_REGION:
+      FALSEWORK_STORE_S3_SECRET_KEY:
+      FALSEWORK_STORE_S3_URL:
+      FALSEWORK_LOG_FORMAT:
     volumes:
       - store:/var/lib/falsework/store
       - store-secret:/secrets/store:ro
@@ -166,6 +189,7 @@ services:
       FALSEWORK_RAMDISK_DIR: /usr/share/falsework/ramdisk
       FALSEWORK_BOOT_MEDIA_URL:
       FALSEWORK_IRONIC_BMC_TIMEOUT:
+      FALSEWORK_LOG_FORMAT:
     volumes:
       - boot:/var/lib/falsework/boot
       - ironic:/var/lib/falsework/ironic
@@ -188,6 +212,7 @@ services:
       FALSEWORK_BOOT_URL: *boot-url
       FALSEWORK_URL: *api-url
       FALSEWORK_BOOT_LISTEN_ADDRESS:
+      FALSEWORK_LOG_FORMAT:
     volumes:
       - boot:/var/lib/falsework/boot
       - agent-token:/secrets/agent:ro
@@ -210,7 +235,9 @@ services:
       FALSEWORK_URL: *api-url
       FALSEWORK_AOE_CACHE_MIB:
       FALSEWORK_AOE_NO_MULTICAST:
+      FALSEWORK_AOE_RACKS:
       FALSEWORK_AOE_THREADS:
+      FALSEWORK_LOG_FORMAT:
     volumes:
       - aoe-key:/var/lib/falsework/aoe:ro
       - agent-token:/secrets/agent:ro
@@ -233,6 +260,7 @@ services:
       FALSEWORK_VIEWS_NAME: ${FALSEWORK_VIEWS_NAME:-main}
       FALSEWORK_VIEWS_ADDRESS:
       FALSEWORK_VIEWS_CACHE_MIB:
+      FALSEWORK_LOG_FORMAT:
     volumes:
       - views:/var/lib/falsework/views
       - agent-token:/secrets/agent:ro
@@ -251,6 +279,7 @@ volumes:
   ironic:
   boot:
   views:
+  backups:
   postgres-socket:
   redis-socket:
   # One volume for each secret's readers: what tenants can reach holds no key to the database.

@@ -39,7 +39,7 @@ RUN install-packages ca-certificates curl \
 # A new volume takes its owner from the folder that it is mounted on.
 RUN install --directory --owner falsework --group falsework --mode 700 \
     /var/lib/falsework/aoe /var/lib/falsework/boot /var/lib/falsework/ironic \
-    /var/lib/falsework/store /var/lib/falsework/views \
+    /var/lib/falsework/store /var/lib/falsework/views /var/backups/falsework \
     /secrets/agent /secrets/control /secrets/ironic /secrets/store
 ENV LANG=C.UTF-8 PATH=/opt/falsework/bin:$PATH
 ENTRYPOINT ["entrypoint"]
@@ -69,7 +69,7 @@ RUN pip install --no-cache-dir --constraint requirements.txt .
 
 
 FROM python AS control
-RUN install-packages cryptsetup-bin dnsmasq-base ipxe \
+RUN install-packages cryptsetup-bin dnsmasq-base ipxe postgresql-client \
     libtss2-esys-3.0.2-0 libtss2-fapi1 libtss2-mu0 libtss2-rc0 libtss2-tctildr0
 COPY --from=control-build /opt/falsework /opt/falsework
 COPY --from=rust-build /programs/falsework-vmm.efi /usr/share/falsework/

@@ -94,6 +94,7 @@ def test_every_setting_is_one_that_a_program_reads(services):
     patterns = (
         "control-plane/**/*.py",
         "agent/aoe/**/*.rs",
+        "agent/log/**/*.rs",
         "agent/views/**/*.rs",
         "image-store/**/*.rs",
     )
@@ -114,6 +115,15 @@ def test_what_tenants_can_reach_has_neither_the_database_nor_its_secrets(config)
     for name in ("aoe", "boot", "ironic", "store", "views"):
         for word in ("hunter2", "control-secrets", "postgres-socket", "redis-socket"):
             assert word not in json.dumps(services[name]), (name, word)
+
+
+def test_a_backup_runs_only_when_asked_and_reaches_ironics_database(config, services):
+    asked = (REPOSITORY / ".env.example").read_text() + "COMPOSE_PROFILES=backup\n"
+    backup = json.loads(config(asked).stdout)["services"]["backup"]
+
+    assert "backup" not in services
+    mounted = {volume["target"] for volume in backup["volumes"]}
+    assert {backup["command"][-1], backup["environment"]["FALSEWORK_IRONIC_DIR"]} <= mounted
 
 
 def test_without_a_provisioning_network_it_says_what_to_do(config):

@@ -112,11 +112,9 @@ def drop(upload_id: UUID) -> None:
         response.read()
 
 
-def vitals() -> tuple[int, datetime]:
-    """Its free bytes, and the time by its clock."""
-    with _call("GET", "/usage", timeout=10) as response:
-        free_bytes = json.loads(response.read())["free_bytes"]
-        return free_bytes, parsedate_to_datetime(response.headers["Date"])
+def clock() -> datetime:
+    with _call("GET", "/health", timeout=_PROBE_SECONDS) as response:
+        return parsedate_to_datetime(response.headers["Date"])
 
 
 def read(root: str, offset: int, length: int) -> bytes:

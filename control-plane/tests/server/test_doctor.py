@@ -94,7 +94,7 @@ def test_a_small_range_and_bad_bmcs(complaints, boot, fleet):
     fleet.add("d", bmc_error="It timed out.", maintenance=True)
     boot()
 
-    assert "2 addresses for 4 nodes" in complaints("dhcp")
+    assert "ranges: 2. Nodes that need one: 4" in complaints("dhcp")
     silent, refusing = complaints("bmcs").splitlines()
     assert "b, c: It timed out." in silent
     assert "node credentials" in refusing

@@ -155,9 +155,11 @@ def deployed() -> Iterator[View]:
 def conductors() -> list[bool] | None:
     """Whether each conductor that has ever run is alive, or None if Ironic does not answer."""
     try:
-        return [row["alive"] for row in call("GET", "conductors", seconds=3)["conductors"]]
+        rows = call("GET", "conductors", seconds=3)["conductors"]
     except (Unavailable, Refused):
         return None
+    # A lone conductor is the process that has just answered. On SQLite it sends no heartbeats.
+    return [row["alive"] or len(rows) == 1 for row in rows]
 
 
 def bios_settings(node_id: UUID) -> dict[str, str | None] | None:

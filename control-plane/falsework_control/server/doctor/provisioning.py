@@ -90,7 +90,7 @@ def _addresses(reports: list[BootReport]) -> Iterator[Finding]:
         return
     addresses = sum(report.addresses or 0 for report in reports)
     nodes = Node.objects.exclude(state__in=UNTOUCHED).count()
-    summary = f"DHCP has {addresses} addresses for {nodes} nodes."
+    summary = f"Addresses in DHCP's ranges: {addresses}. Nodes that need one: {nodes}."
     if nodes > addresses:
         yield warning("dhcp", summary, "Widen the range in FALSEWORK_BOOT_DHCP.")
     else:
@@ -115,7 +115,8 @@ def _silent_nodes(reports: list[BootReport]) -> Iterator[Finding]:
     silent = Export.objects.filter(contacted_at=None, created_at__lt=timezone.now() - SLOWEST_BOOT)
     leased = {mac for report in reports for mac in report.leased}
     gives_leases = bool(reports) and all(report.addresses for report in reports)
-    unseen, unheard = [], []
+    unseen: list[str] = []
+    unheard: list[str] = []
     booted = Node.objects.filter(export__in=silent, power=Power.ON)
     for node in booted.only("name", "mac", "boot_method"):
         needs_lease = gives_leases and node.boot_method != BootMethod.VIRTUAL_MEDIA

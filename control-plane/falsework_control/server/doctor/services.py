@@ -75,7 +75,7 @@ def redis() -> Iterator[Finding]:
 def image_store() -> Iterator[Finding]:
     asked_at = timezone.now()
     try:
-        free_bytes, its_time = store.vitals()
+        free_bytes, its_time = store.free_bytes(), store.clock()
     except store.StoreUnavailableError as error:
         yield failed("services", str(error), see_log("store"))
         return
@@ -86,15 +86,12 @@ def image_store() -> Iterator[Finding]:
 
 
 def ironic() -> Iterator[Finding]:
-    try:
-        conductors = gateway.call("GET", "conductors")["conductors"]
-    except (gateway.Unavailable, gateway.Refused) as error:
-        yield failed("services", str(error), see_log("ironic"))
-        return
-    dead = [each["hostname"] for each in conductors if not each["alive"]]
-    if dead or not conductors:
-        summary = f"Ironic lacks a conductor: {findings.listed(dead) or 'none has started'}."
+    if not (alive := gateway.conductors()):
+        summary = "Ironic does not answer, or refuses FALSEWORK_IRONIC_SECRET."
         yield failed("services", summary, see_log("ironic"))
+    elif not all(alive):
+        summary = f"{alive.count(False)} of Ironic's {len(alive)} conductors have stopped."
+        yield warning("services", summary, see_log("ironic"))
     else:
         yield ok("services", "Ironic answers.")
 

@@ -23,7 +23,7 @@ class Command(BaseCommand):
         parser.add_argument("--first", action="store_true", help="do nothing if there is one")
 
     @transaction.atomic
-    def handle(self, *args: Any, user: str, password_stdin: bool, first: bool, **_: Any) -> None:
+    def handle(self, *args: Any, user: str, password_stdin: bool, first: bool, **kw: Any) -> None:
         if first and User.objects.filter(operator=True).exists():
             return
         password = sys.stdin.readline().rstrip("\r\n") if password_stdin else secrets.token_hex(12)
