@@ -1,5 +1,5 @@
 ---
-# Installs or upgrades. `ansible-doc --type role falsework.cloud.server` lists the variables.
+# Installs or upgrades. `ansible-doc --type role falsework.cloud.falsework` lists the variables.
 - name: Install Falsework
   hosts: falsework
   become: true
@@ -7,4 +7,4 @@
   # In the inventory's order, and no further than the first failure.
   serial: 1
   force_handlers: true
-  roles: [falsework.cloud.server]
+  roles: [falsework.cloud.falsework]

@@ -22,7 +22,7 @@ PATIENCE = 3600
 
 
 def role_packages():
-    variables = programs.REPOSITORY / "ansible/roles/server/vars/main.yml"
+    variables = programs.REPOSITORY / "ansible/roles/falsework/vars/main.yml"
     catalog = yaml.safe_load(variables.read_text())["falsework_catalog"]
     return sorted({name for service in catalog.values() for name in service["packages"]})
 

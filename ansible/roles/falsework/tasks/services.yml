@@ -7,7 +7,7 @@
   failed_when: false
 
 - name: Restart them on this release and these settings
-  when: falsework_running.stdout != falsework_revision or falsework_written is changed
+  when: falsework_revision not in falsework_running.stdout_lines | default([]) or falsework_written is changed
   block:
     - name: Stop the services, and switch to the release
       ansible.builtin.command: "{{ falsework_release }}/libexec/activate"
