@@ -42,7 +42,10 @@ fn message(random: &mut Rng, asked: u64) -> Message<'static> {
             padding: b as usize % 9000,
         },
         10 => Message::Join { may_lead: a > 1 },
-        11 => Message::Role([Role::Alone, Role::Leader, Role::Follower][b as usize % 3]),
+        11 => Message::Role {
+            asked,
+            role: [Role::Alone, Role::Leader, Role::Follower][b as usize % 3],
+        },
         2 => Message::Wait { asked },
         3 => Message::Lacking { asked, offset },
         4 | 5 => Message::Piece(Piece {

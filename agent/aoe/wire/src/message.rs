@@ -133,7 +133,10 @@ pub enum Message<'a> {
         asked: u64,
         offset: u32,
     },
-    Role(Role),
+    Role {
+        asked: u64,
+        role: Role,
+    },
 }
 
 impl<'a> Message<'a> {
@@ -155,7 +158,8 @@ impl<'a> Message<'a> {
     pub fn frame_bytes(&self) -> usize {
         channel::OVERHEAD
             + match self {
-                Self::Ping { .. } | Self::Join { .. } | Self::Role(_) => 8,
+                Self::Ping { .. } | Self::Join { .. } => 8,
+                Self::Role { .. } => 10,
                 Self::Want(want) => {
                     let subject = if let Subject::Object { .. } = want.subject {
                         42
@@ -240,7 +244,7 @@ impl<'a> Message<'a> {
                 put(&[&total.to_be_bytes(), &offset.to_be_bytes(), bytes]);
             }
             Self::Join { may_lead } => put(&[&[0x04, u8::from(*may_lead)]]),
-            Self::Role(role) => put(&[&[0x85, *role as u8]]),
+            Self::Role { asked, role } => put(&[&[0x85], &asked.to_be_bytes(), &[*role as u8]]),
             Self::Wait { asked } => put(&[&[0x83], &asked.to_be_bytes()]),
             Self::Lacking { asked, offset } => {
                 put(&[&[0x84], &asked.to_be_bytes(), &offset.to_be_bytes()])
@@ -272,11 +276,14 @@ impl<'a> Message<'a> {
                 asked: reader.u64()?,
                 offset: reader.u32()?,
             },
-            0x85 => Self::Role(match reader.u8()? {
-                1 => Role::Leader,
-                2 => Role::Follower,
-                _ => Role::Alone,
-            }),
+            0x85 => Self::Role {
+                asked: reader.u64()?,
+                role: match reader.u8()? {
+                    1 => Role::Leader,
+                    2 => Role::Follower,
+                    _ => Role::Alone,
+                },
+            },
             _ => return None,
         })
     }

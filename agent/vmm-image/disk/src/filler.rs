@@ -124,6 +124,7 @@ pub struct Filler {
     profile: VecDeque<Range<u64>>,
     /// Where the multicast stood when it was last of use.
     overheard_until: Option<u64>,
+    was_leading: bool,
     /// The chunks that each passed command replaces whole.
     claims: BTreeMap<Tag, Runs>,
     /// The background copy's next chunk.
@@ -154,6 +155,7 @@ impl Filler {
             reads: Vec::new(),
             profile: profile.within(grid.chunk_count).collect(),
             overheard_until: None,
+            was_leading: false,
             claims: BTreeMap::new(),
             cursor: 0,
             wants_server: false,

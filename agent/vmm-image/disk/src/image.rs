@@ -215,13 +215,21 @@ impl Image {
 
     /// Drops the fetches of these chunks.
     pub fn discard(&mut self, chunks: &Range<u64>, client: &mut Client) {
-        self.cancel(client, |(level, index)| {
+        self.cancel(client, |(level, index), _| {
             level == 0 && chunks.contains(&index)
         });
     }
 
+    /// Drops the chunks that are still to come, and that no guest waits for.
+    pub fn discard_background(&mut self, client: &mut Client) {
+        self.cancel(client, |(level, _), fetch| {
+            (level, fetch.priority) == (0, Priority::Background)
+                && matches!(fetch.stage, Stage::Asked(_))
+        });
+    }
+
     pub fn discard_all(&mut self, client: &mut Client) {
-        self.cancel(client, |_| true);
+        self.cancel(client, |_, _| true);
         self.nodes.clear();
     }
 
@@ -300,12 +308,13 @@ impl Image {
         self.nodes.insert(address, node);
     }
 
-    fn cancel(&mut self, client: &mut Client, unwanted: impl Fn(Address) -> bool) {
+    fn cancel(&mut self, client: &mut Client, unwanted: impl Fn(Address, &Fetch) -> bool) {
         self.fetches.retain(|&address, fetch| {
-            if let (true, Stage::Asked(ticket)) = (unwanted(address), &fetch.stage) {
+            let is_unwanted = unwanted(address, fetch);
+            if let (true, Stage::Asked(ticket)) = (is_unwanted, &fetch.stage) {
                 client.cancel(*ticket);
             }
-            !unwanted(address)
+            !is_unwanted
         });
     }
 }

@@ -42,7 +42,7 @@ pub struct Pace {
     turn_ends: Duration,
     quiet_from: Duration,
     last_demand: Option<Duration>,
-    sociable_until: Duration,
+    last_flat_out: Option<Duration>,
 }
 
 impl Pace {
@@ -57,7 +57,7 @@ impl Pace {
             turn_ends: Duration::ZERO,
             quiet_from: Duration::ZERO,
             last_demand: None,
-            sociable_until: Duration::ZERO,
+            last_flat_out: None,
         }
     }
 
@@ -108,9 +108,11 @@ impl Pace {
     /// Whether the node has time for a multicast, whose pace is another's.
     pub fn may_join(&mut self, guest: Guest, effort: Effort, now: Duration) -> bool {
         if effort == Effort::FlatOut {
-            self.sociable_until = now + SOCIABLE;
+            self.last_flat_out = Some(now);
         }
-        guest == Guest::Idle && now < self.sociable_until && self.limit.is_none()
+        // From the start, or one early demand would have a newcomer copy by itself.
+        let since = self.last_flat_out.or(self.started).unwrap_or(now);
+        guest == Guest::Idle && now < since + SOCIABLE && self.limit.is_none()
     }
 
     /// Whether a busy guest is to be left alone just now.

@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use super::path::QUEUE_TARGET;
 use crate::{
     Mac, Role,
     group::{self, JOIN_INTERVAL, JOIN_LIFE},
@@ -12,7 +13,10 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(2);
 /// What each chunk of use adds to that, so that no leader holds the others below ten a second.
 const PATIENCE_FOR_CHUNK: Duration = Duration::from_millis(100);
-/// If its own wants take this long, the link is full, and fetching would only slow the leader.
+/// What a join adds whose answer met a queue: nine tenths of the time until the next. The link is
+/// then full, and fetching would only slow the leader, which would have all the others fetch too.
+const PATIENCE_FOR_QUEUE: Duration = Duration::from_millis(180);
+/// If it has fetched all the same, and its wants take this long, it stops for a while.
 const SLOW_WANT: Duration = Duration::from_millis(200);
 const PATIENCE_ON_FULL_LINK: Duration = Duration::from_secs(10);
 /// After so many shared wants without a frame, and none ever with one, the network is taken to
@@ -26,6 +30,8 @@ pub struct Membership {
     follows_until: Duration,
     leads_until: Duration,
     next_join: Duration,
+    /// The counter and the time of the last join, unless it was answered promptly.
+    open_join: Option<(u64, Duration)>,
     /// The server's last word since the node became a member. It holds while answers are lost.
     role: Option<Role>,
     patient_until: Duration,
@@ -42,7 +48,7 @@ impl Membership {
         }
         let is_new = now >= self.follows_until;
         if is_new {
-            (self.role, self.next_join) = (None, now);
+            (self.role, self.next_join, self.open_join) = (None, now, None);
             self.wait_until(now + PATIENCE);
         }
         self.follows_until = now + JOIN_LIFE;
@@ -53,10 +59,13 @@ impl Membership {
         self.is_member(now).then_some(self.next_join)
     }
 
-    /// The join to send, if one is due.
-    pub fn take_join(&mut self, now: Duration) -> Option<Message<'static>> {
+    /// The join to send with this counter, if one is due.
+    pub fn take_join(&mut self, counter: u64, now: Duration) -> Option<Message<'static>> {
         self.next_join(now).filter(|&due| now >= due)?;
         self.next_join = now + JOIN_INTERVAL;
+        if self.open_join.replace((counter, now)).is_some() {
+            self.earn(PATIENCE_FOR_QUEUE, now);
+        }
         let may_lead = now < self.leads_until;
         Some(Message::Join { may_lead })
     }
@@ -65,6 +74,12 @@ impl Membership {
         if self.role.replace(role) != Some(role) {
             self.wait_until(now + PATIENCE);
         }
+    }
+
+    /// A join's answer has arrived, at some time after `earliest`.
+    pub fn answered(&mut self, asked: u64, earliest: Duration) {
+        (self.open_join)
+            .take_if(|(counter, sent)| *counter == asked && earliest <= *sent + QUEUE_TARGET);
     }
 
     /// Until the server has spoken it follows, or each newcomer would fetch a window of its own.
@@ -80,8 +95,7 @@ impl Membership {
     }
 
     pub fn overheard_chunk(&mut self, now: Duration) {
-        let earned = self.patient_until.max(now) + PATIENCE_FOR_CHUNK;
-        self.wait_until(earned.min(now + PATIENCE));
+        self.earn(PATIENCE_FOR_CHUNK, now);
     }
 
     pub fn background_want_ended(&mut self, sent: Duration, now: Duration) {
@@ -99,6 +113,11 @@ impl Membership {
     pub fn shared_want_ended(&mut self, brought_frames: bool) {
         self.multicast_works |= brought_frames;
         self.silent_wants = self.silent_wants.saturating_add(1);
+    }
+
+    fn earn(&mut self, patience: Duration, now: Duration) {
+        let earned = self.patient_until.max(now) + patience;
+        self.wait_until(earned.min(now + PATIENCE));
     }
 
     fn wait_until(&mut self, moment: Duration) {

@@ -106,6 +106,7 @@ impl Client {
             return false;
         }
         self.window.fit_ring(link.receive_slots());
+        self.window.is_leading = self.role(now) == Role::Leader;
         self.search.fit_port(link.mtu());
         self.end_wants(now, drained);
         self.send(link, now, drained) | received

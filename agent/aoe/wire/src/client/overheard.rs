@@ -1,4 +1,4 @@
-//! Chunks that were sent to the group for its leader, as far as a follower has heard them.
+//! Chunks that were sent to the group for another member, as far as a follower has heard them.
 //!
 //! A follower lacks the key to such a frame, so anyone may have sent it. Only the chunk's hash
 //! vouches for it, and a chunk that fails is fetched like any other.

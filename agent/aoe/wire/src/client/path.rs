@@ -9,9 +9,13 @@ const BASE_MTU: usize = 1280;
 /// Jumbo and standard frames, each also less VXLAN's header.
 const COMMON_MTUS: [usize; 4] = [9000, 8950, 1500, 1450];
 const PROBE_ROUNDS: u32 = 8;
-const FIRST_PROBE_GAP: Duration = Duration::from_millis(20);
+/// Longer than a full link's queue, which the probes of many newcomers would only lengthen.
+const PROBE_GAP: Duration = Duration::from_millis(500);
 /// After this many wants in a row got nothing while pongs came, large frames are suspected.
 const BLACK_HOLE_WANTS: u32 = 16;
+
+/// Frames that take longer than this have met a queue, so the link is full.
+pub const QUEUE_TARGET: Duration = Duration::from_millis(15);
 
 const MIN_TIMEOUT: Duration = Duration::from_millis(2);
 const MAX_TIMEOUT: Duration = Duration::from_millis(500);
@@ -71,7 +75,7 @@ impl MtuSearch {
 
     /// The sizes to try now, largest first.
     pub fn take_round(&mut self, now: Duration) -> impl Iterator<Item = usize> + use<> {
-        self.next_round = now + FIRST_PROBE_GAP * (1 << self.rounds);
+        self.next_round = now + PROBE_GAP;
         self.rounds += 1;
         let untried = self.mtu() + 1..self.ceiling();
         core::iter::once(self.ceiling()).chain(
@@ -101,6 +105,10 @@ impl RoundTrip {
     pub fn timeout(&self) -> Duration {
         ((self.smoothed + self.variation * 4).max(MIN_TIMEOUT) * (1 << self.backoff))
             .min(MAX_TIMEOUT)
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.smoothed > QUEUE_TARGET
     }
 
     pub fn timed_out(&mut self) {

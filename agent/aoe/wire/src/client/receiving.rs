@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{Client, connection::Arrival, flight::State};
+use super::{Client, connection::Arrival, flight::State, path::QUEUE_TARGET};
 use crate::{
     Link, Priority, Role,
     frame::{ETHER_TYPE, ETHERNET_BYTES},
@@ -13,8 +13,6 @@ use crate::{
 const POLL_BYTES: usize = 72 << 10;
 /// The least that a frame is charged, so that a flood of short ones ends the poll too.
 const FRAME_COST: usize = 512;
-/// How long the background's frames may take before its share of the window shrinks.
-const QUEUE_TARGET: Duration = Duration::from_millis(15);
 
 impl Client {
     /// Returns whether any frame came, and whether the ring is now empty.
@@ -57,8 +55,11 @@ impl Client {
     }
 
     fn accept(&mut self, message: &Message, now: Duration) {
-        self.contact = now;
-        self.round_trip.answered();
+        // A role ends no want, and a steady flow of them must not put off the ping that would.
+        if !matches!(message, Message::Role { .. }) {
+            self.contact = now;
+            self.round_trip.answered();
+        }
         match *message {
             Message::Data(ref data) => {
                 // The frame may have lain in the ring ever since that was last seen empty, and
@@ -81,7 +82,10 @@ impl Client {
                     self.resume_upload(ticket, Some(offset));
                 }
             }
-            Message::Role(role) => self.membership.assign(role, now),
+            Message::Role { asked, role } => {
+                self.membership.assign(role, now);
+                self.membership.answered(asked, self.drained);
+            }
             Message::Ping { .. } | Message::Want(_) | Message::Piece(_) | Message::Join { .. } => {}
         }
     }
@@ -117,7 +121,8 @@ impl Client {
             });
             if want.shared && !parked {
                 self.membership.shared_want_ended(want.arrived > 0);
-            } else if want.priority == Priority::Background && want.arrived > 0 {
+            }
+            if want.priority == Priority::Background && want.arrived > 0 {
                 self.membership.background_want_ended(want.sent, now);
             }
             if !parked && want.expected > 0 {

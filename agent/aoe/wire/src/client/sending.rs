@@ -2,9 +2,9 @@
 
 use core::time::Duration;
 
-use super::{Client, transfer::Upload};
+use super::{Client, flight::OpenWant, transfer::Upload};
 use crate::{
-    Link, Priority, Role,
+    Link, Priority,
     message::{self, MAX_WANT_FRAMES, Message, Piece, Subject, Want},
 };
 
@@ -26,7 +26,10 @@ impl Client {
         if self.is_connected() {
             blocked |= self.send_wants(link, now).is_err();
             self.send_probes(link, now);
-            if let Some(join) = self.membership.take_join(now) {
+            if let Some(join) = self
+                .membership
+                .take_join(self.connection.next_counter(), now)
+            {
                 self.connection.send(link, &join, now);
             }
         }
@@ -57,7 +60,14 @@ impl Client {
     }
 
     fn next_ping(&self) -> Option<Duration> {
+        // Where a timeout is long, a ping follows a demand at once if nothing else has.
+        let is_last = |want: &OpenWant| {
+            want.priority == Priority::Demand && want.counter + 1 == self.connection.next_counter()
+        };
         let due = match self.flight.due().next() {
+            Some(_) if self.round_trip.is_long() && self.flight.due().any(is_last) => {
+                Duration::ZERO
+            }
             Some(oldest) => oldest.sent.max(self.contact) + self.round_trip.timeout(),
             None => self.contact + KEEPALIVE,
         };
@@ -94,10 +104,11 @@ impl Client {
                 break;
             }
             let subject = transfer.subject;
+            // What a follower must fetch whole, its leader has passed over, so the others lack it too.
             let shared = matches!(subject, Subject::Object { level: 0, .. })
                 && priority == Priority::Background
                 && transfer.shared_tries > 0
-                && self.membership.role(now) == Role::Leader;
+                && self.membership.address(now).is_some();
             if let (Some(upload), Subject::Answer { slot }) = (&transfer.upload, subject) {
                 let unsent = pieces(upload, ticket, slot, self.search.base())
                     .find(|&piece| {

@@ -18,7 +18,7 @@ pub struct Transfer {
     pub upload: Option<Upload>,
     /// Ask for one frame only, so that a long wait holds no share of the window.
     pub slow: bool,
-    /// After so many more losses, a leader asks for the rest as its own. A want that was lost is
+    /// After so many more losses, a member asks for the rest as its own. A want that was lost is
     /// missed by the whole group, but a network may also carry no multicast at all.
     pub shared_tries: u8,
     /// The codec and the length, once a frame has told them.

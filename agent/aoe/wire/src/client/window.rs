@@ -12,6 +12,8 @@ const SAMPLE_FRAMES: u32 = 64;
 /// A want that got no answer was more likely lost itself than were all of its frames.
 const SILENT_WANT_FRAMES: u32 = 4;
 const MIN_BACKGROUND_BYTES: u32 = 96 << 10;
+/// A leader's frames fill the link twice over, with the repairs that its followers ask for.
+const MIN_LEADER_BYTES: u32 = 32 << 10;
 const MAX_BACKGROUND_BYTES: u32 = 1 << 20;
 
 pub struct Window {
@@ -19,6 +21,7 @@ pub struct Window {
     /// What the card's ring holds, less some room for pongs.
     limit: u32,
     background_bytes: u32,
+    pub is_leading: bool,
     /// No loss has shown the path's capacity yet.
     opening: bool,
     sample: Sample,
@@ -37,6 +40,7 @@ impl Window {
             frames: INITIAL_FRAMES,
             limit: INITIAL_FRAMES,
             background_bytes: MIN_BACKGROUND_BYTES,
+            is_leading: false,
             opening: true,
             sample: Sample::default(),
         }
@@ -96,6 +100,10 @@ impl Window {
         } else {
             bytes + bytes / 8
         };
-        self.background_bytes = bytes.clamp(MIN_BACKGROUND_BYTES, MAX_BACKGROUND_BYTES);
+        let least = match self.is_leading {
+            true => MIN_LEADER_BYTES,
+            false => MIN_BACKGROUND_BYTES,
+        };
+        self.background_bytes = bytes.clamp(least, MAX_BACKGROUND_BYTES);
     }
 }

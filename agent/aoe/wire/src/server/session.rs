@@ -28,13 +28,13 @@ pub struct Session {
     /// Wants that were told to wait.
     parked: VecDeque<Asked>,
     calls: [Option<OpenCall>; CALL_SLOTS],
-    /// What the client was last told. Only a leader's frames go to the group.
+    /// What the client was last told. Only a member's frames go to the group.
     role: Role,
 }
 
 enum Request {
     Ping { counter: u64, mtu: u16 },
-    Join { may_lead: bool },
+    Join { counter: u64, may_lead: bool },
     Want(Asked),
 }
 
@@ -75,7 +75,9 @@ impl Session {
     pub fn accept(&mut self, counter: u64, message: &[u8], calls: &mut u64, now: Duration) {
         let (priority, request) = match Message::parse(message) {
             Some(Message::Ping { mtu }) => (Priority::Background, Request::Ping { counter, mtu }),
-            Some(Message::Join { may_lead }) => (Priority::Demand, Request::Join { may_lead }),
+            Some(Message::Join { may_lead }) => {
+                (Priority::Demand, Request::Join { counter, may_lead })
+            }
             Some(Message::Want(want)) => {
                 self.parked.retain(|parked| {
                     parked.want.ticket != want.ticket
@@ -175,12 +177,15 @@ impl Session {
             Request::Ping { counter, mtu } => {
                 Message::pong(counter, terms.mtu, mtu.min(terms.mtu).into())
             }
-            Request::Join { may_lead } => {
+            Request::Join { counter, may_lead } => {
                 self.role = match terms.encrypt_chunks {
                     true => Role::Alone,
                     false => source.join(may_lead),
                 };
-                Message::Role(self.role)
+                Message::Role {
+                    asked: counter,
+                    role: self.role,
+                }
             }
             Request::Want(asked) => match look_up(&mut self.calls, &asked.want, terms, source) {
                 Lookup::Ready(reply) => return self.send_reply(&asked, &reply, terms, outbox),
@@ -213,7 +218,7 @@ impl Session {
         outbox: &mut impl Outbox,
     ) -> usize {
         let want = &asked.want;
-        let shared = want.shared && self.role == Role::Leader;
+        let shared = want.shared && self.role != Role::Alone;
         let (kind, to) = match want.subject {
             Subject::Object { level: 0, root, .. } if !terms.encrypt_chunks => match shared {
                 true => (Kind::Shared, group::address(&root)),

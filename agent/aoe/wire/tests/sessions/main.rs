@@ -1,6 +1,7 @@
 //! The two halves of a session, judged together on a simulated network.
 
 mod delivery;
+mod groups;
 mod network;
 mod pace;
 mod security;

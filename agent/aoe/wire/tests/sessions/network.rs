@@ -6,7 +6,7 @@ use std::{
 };
 
 use falsework_aoe_wire::{
-    Call, Client, Link, Mac, Priority, Reply, Ticket,
+    Call, Client, Link, Mac, Priority, Reply, Role, Ticket,
     server::{self, Export, Object, ServerKey, Source, Terms},
 };
 use fastrand::Rng;
@@ -46,6 +46,7 @@ pub struct Backend {
     pub store_away: bool,
     pub control_plane_away: bool,
     pub calls: Vec<(Call, Vec<u8>)>,
+    pub role: Option<Role>,
 }
 
 impl Source for Backend {
@@ -61,6 +62,10 @@ impl Source for Backend {
             self.calls.push((call, body.to_vec()));
             answer(body)
         })
+    }
+
+    fn join(&mut self, _: bool) -> Role {
+        self.role.unwrap_or(Role::Alone)
     }
 }
 
@@ -111,9 +116,12 @@ pub struct Node {
 
 pub struct Path {
     pub loss: f64,
+    /// So many of the next frames are lost.
+    pub lost_to_come: usize,
     pub repeat: f64,
     /// How many altered copies go ahead of each frame.
     pub forgeries: usize,
+    pub latency: Duration,
     pub jitter: Duration,
     pub mtu: usize,
     /// The rate and the queue of the link towards the nodes.
@@ -155,8 +163,10 @@ impl Network {
             nodes: Vec::new(),
             path: Path {
                 loss: 0.0,
+                lost_to_come: 0,
                 repeat: 0.0,
                 forgeries: 0,
+                latency: Duration::ZERO,
                 jitter: Duration::ZERO,
                 mtu: 1500,
                 bits_per_second: 1e9,
@@ -317,6 +327,10 @@ impl Network {
         if let Some(tape) = &mut self.tape {
             tape.push(frame.clone());
         }
+        if self.path.lost_to_come > 0 {
+            self.path.lost_to_come -= 1;
+            return;
+        }
         for _ in 0..self.path.forgeries {
             let mut forgery = frame.clone();
             let headers = frame.len().min(64);
@@ -331,7 +345,8 @@ impl Network {
         for _ in 0..1 + usize::from(self.random.f64() < self.path.repeat) {
             if self.random.f64() >= self.path.loss {
                 self.frames += 1;
-                let arrival = start + self.path.jitter.mul_f64(self.random.f64());
+                let arrival =
+                    start + self.path.latency + self.path.jitter.mul_f64(self.random.f64());
                 self.travelling
                     .insert((arrival, self.frames), frame.clone());
             }

@@ -70,3 +70,14 @@ fn a_stall_at_either_end_repeats_nothing_and_overruns_no_ring() {
     assert_eq!(network.client().retransmissions(), 0);
     assert_eq!(network.nodes[0].port.overruns, 0);
 }
+
+#[test]
+fn on_a_slow_path_a_lost_demand_costs_one_more_round_trip() {
+    let mut network = Network::new(1);
+    network.path.latency = seconds(0.05);
+    network.copy(4);
+    network.path.lost_to_come = 1;
+    network.client().fetch(ROOT, 1, 100, Priority::Demand);
+    let wait = network.settle();
+    assert!((seconds(0.2)..seconds(0.21)).contains(&wait), "{wait:?}");
+}

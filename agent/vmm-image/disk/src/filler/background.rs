@@ -1,7 +1,7 @@
 //! Which chunks are filled when no guest waits for them: those of the boot profile, those that are
 //! overheard, and then all the rest from first to last.
 
-use core::{ops::Range, time::Duration};
+use core::{mem, ops::Range, time::Duration};
 
 use falsework_aoe_wire::{Priority, Role};
 
@@ -73,10 +73,14 @@ impl Filler {
 
     /// Takes the background copy a few steps on, unless the guest is waiting for chunks.
     pub fn copy(&mut self, effort: Effort, pace: &mut Pace, turn: &mut Turn<impl Controller>) {
+        let role = turn.client.role(turn.now);
+        if mem::replace(&mut self.was_leading, role == Role::Leader) && role == Role::Follower {
+            // The next leader goes on from what the group has heard.
+            self.image.discard_background(turn.client);
+        }
         if !self.may_copy(turn.now) {
             return;
         }
-        let role = turn.client.role(turn.now);
         if role == Role::Leader {
             // The whole group lacks what comes next, and some of it may have what came before.
             self.cursor = self.overheard_until.take().unwrap_or(self.cursor);

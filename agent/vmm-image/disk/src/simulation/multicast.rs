@@ -11,7 +11,7 @@ use super::{
     node::Node,
     seeds,
 };
-use crate::Guest;
+use crate::{Guest, Request};
 
 const STEP: Duration = Duration::from_millis(1);
 /// A node alone takes about eight seconds.
@@ -83,6 +83,18 @@ impl Rack {
         sent as f64 / objects.map(|object| object.bytes.len()).sum::<usize>() as f64
     }
 
+    fn read_far_ahead(&mut self, node: usize) {
+        let node = &mut self.nodes[node];
+        node.issue(Request::Read(node.chunks(190..191)));
+    }
+
+    fn leader(&mut self) -> usize {
+        let overheard = self.overheard();
+        (0..overheard.len())
+            .min_by_key(|&at| overheard[at])
+            .unwrap()
+    }
+
     fn overheard(&mut self) -> Vec<u64> {
         let nodes = self.nodes.iter_mut();
         Vec::from_iter(nodes.map(|node| node.stream().progress().multicast_bytes))
@@ -98,6 +110,44 @@ fn late_joiners_are_filled_for_little_more_than_what_they_missed() {
     }
     let images = rack.finish(|_, _| {});
     assert!(images < 2.0, "{images}");
+}
+
+#[test]
+fn a_newcomer_whose_guest_reads_at_once_still_follows() {
+    let mut rack = Rack::new(1);
+    (0..2).for_each(|_| rack.add(|_| {}));
+    rack.run_for(1000);
+    rack.add(|_| {});
+    rack.read_far_ahead(2);
+    rack.run_for(1500);
+    assert!(rack.overheard()[2] > 10 * 32768);
+}
+
+#[test]
+fn a_leader_that_steps_down_leaves_its_next_chunks_to_the_group() {
+    let mut rack = Rack::new(1);
+    (0..2).for_each(|_| rack.add(|_| {}));
+    rack.run_for(2000);
+    let leader = rack.leader();
+    rack.read_far_ahead(leader);
+    let images = rack.finish(|_, _| {});
+    assert!(images < 1.15, "{images}");
+}
+
+#[test]
+fn what_one_follower_must_fetch_serves_the_others() {
+    let mut rack = Rack::new(1);
+    rack.add(|network| network.byte_time = 40 * BYTE_TIME);
+    rack.run_for(1500);
+    for _ in 0..4 {
+        rack.add(|_| {});
+        rack.run_for(300);
+    }
+    while !(rack.nodes[1..].iter_mut()).all(|node| node.stream().is_complete()) {
+        rack.run_for(100);
+    }
+    let overheard = rack.overheard()[1..].iter().sum::<u64>();
+    assert!(overheard > PLAN.image_bytes, "{overheard}");
 }
 
 #[test]
@@ -121,8 +171,7 @@ fn the_others_go_on_when_the_leader_is_cut_off() {
     let mut rack = Rack::new(1);
     (0..4).for_each(|_| rack.add(|_| {}));
     rack.run_for(2000);
-    let overheard = rack.overheard();
-    let leader = (0..4).min_by_key(|&at| overheard[at]).unwrap();
+    let leader = rack.leader();
     rack.nodes.remove(leader);
     let images = rack.finish(|_, _| {});
     assert!(images < 1.7, "{images}");
