@@ -9,6 +9,8 @@ extern crate alloc;
 
 mod builder;
 mod codec;
+#[cfg(all(target_arch = "x86_64", any(target_os = "uefi", test)))]
+mod lanes;
 mod root;
 
 pub use builder::{Builder, Object};
@@ -32,6 +34,10 @@ pub const SECTOR_BYTES: u32 = 512;
 
 /// Names an object.
 pub fn hash(bytes: &[u8]) -> Hash {
+    #[cfg(all(target_arch = "x86_64", target_os = "uefi"))]
+    if let Some(hash) = lanes::hash(bytes) {
+        return hash;
+    }
     blake3::hash(bytes).into()
 }
 
