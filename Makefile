@@ -46,7 +46,7 @@ test-long: test-machine build ramdisk console-packages
 	cargo test --locked --workspace --release -- --ignored
 	$(VENV)/pytest -m long
 
-bench: test-machine services fleet-node
+bench: test-machine services fleet-node ramdisk
 	@scripts/check-machine $(LONG_TEST_PACKAGES)
 	$(BIN)/falsework-lab bench
 

@@ -205,10 +205,13 @@ def set_link(rate: Annotated[str, Argument(help="Such as 100mbit, or unlimited."
 @app.command("bench")
 def measure(
     name: Annotated[str | None, Argument(help="All of them, if left out.")] = None,
+    sizes: Annotated[
+        list[str] | None, Option("--size", metavar="NAME=N", help="Such as rounds=1.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a benchmark, in a lab of its own."""
-    results = [bench.measure(each) for each in ([name] if name else bench.names())]
+    results = [bench.measure(each, sizes or ()) for each in ([name] if name else bench.names())]
     if as_json:
         print(json.dumps(results[0] if name else results, indent=2))
     else:

@@ -1,6 +1,7 @@
 """Runs a benchmark that needs no lab in namespaces of its own, which take its processes along."""
 
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -12,12 +13,14 @@ from falsework_lab import programs
 from falsework_lab.errors import LabError
 
 
-def measure(module: str) -> dict[str, Any]:
+def measure(module: str, *sizes: int) -> dict[str, Any]:
     """Runs the module as a program, which must call `main`."""
     unshare = (programs.find("unshare"), "--map-root-user", "--net", "--pid", "--kill-child")
     with tempfile.TemporaryDirectory(prefix="falsework-", dir="/var/tmp") as folder:
         done = subprocess.run(
-            [*unshare, sys.executable, "-m", module, folder], stdout=subprocess.PIPE, check=False
+            [*unshare, sys.executable, "-m", module, folder, *map(str, sizes)],
+            stdout=subprocess.PIPE,
+            check=False,
         )
     if done.returncode != 0:
         raise LabError("The benchmark did not finish.")
@@ -25,8 +28,15 @@ def measure(module: str) -> dict[str, Any]:
     return result
 
 
-def main(work: Callable[[Path], dict[str, Any]]) -> None:
+def main(work: Callable[..., dict[str, Any]]) -> None:
+    """Gives `work` an empty folder, and the sizes."""
     try:
-        json.dump(work(Path(sys.argv[1])), sys.stdout)
+        json.dump(work(Path(sys.argv[1]), *map(int, sys.argv[2:])), sys.stdout)
     except LabError as error:
         sys.exit(str(error))
+
+
+def cpu_seconds() -> float:
+    """What the processes that have ended took."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

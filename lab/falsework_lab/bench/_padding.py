@@ -5,7 +5,7 @@ from pathlib import Path
 
 from falsework_lab import programs
 
-MIB = 1 << 20
+MIB, CHUNK_BYTES = 1 << 20, 64 << 10
 
 
 def pad(image: Path, output: Path, mib: int) -> range:
@@ -18,3 +18,11 @@ def pad(image: Path, output: Path, mib: int) -> range:
     programs.run("sgdisk", "--move-second-header", output)
     programs.run("sgdisk", f"--new=0:{start // 512}:+{mib}M", output)
     return range(start, start + mib * MIB)
+
+
+def data_mib(image: Path) -> int:
+    """What is not zeros, in the store's chunks."""
+    zeros = bytes(CHUNK_BYTES)
+    with image.open("rb") as file:
+        chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
+        return sum(chunk != zeros for chunk in chunks) * CHUNK_BYTES // MIB

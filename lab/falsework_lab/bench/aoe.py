@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import statistics
 import subprocess
 import sys
@@ -41,6 +40,7 @@ def _measure_in_namespace(folder: Path) -> dict[str, Any]:
     }
     programs.run("ip", "link", "add", "server", "type", "veth", "peer", "name", "client")
     figures = {}
+    ratios: list[list[float]] = []
     for mtu in PASSES:
         for interface in ("server", "client"):
             programs.run("ip", "link", "set", interface, "mtu", mtu, "up")
@@ -57,13 +57,18 @@ def _measure_in_namespace(folder: Path) -> dict[str, Any]:
                 figures[f"{name}_mib_per_second_{case}"] = round(per_second, 1)
             ours, theirs = (figures[f"{name}_mib_per_cpu_second_{case}"] for name in servers)
             figures[f"aoe_vs_vblade_{case}"] = round(ours / theirs, 2)
+            if order == "sequential":
+                ratios.append(
+                    [mine[0] / peer[0] for mine, peer in zip(*runs.values(), strict=True)]
+                )
     lowest = min(figures[f"aoe_vs_vblade_mtu_{mtu}"] for mtu in PASSES)
-    return {"figures": {"aoe_vs_vblade": lowest, **figures}}
+    rounds = [{"aoe_vs_vblade": min(each)} for each in zip(*ratios, strict=True)]
+    return {"figures": {"aoe_vs_vblade": lowest, **figures}, "rounds": rounds}
 
 
 def _run(command: Sequence[str], content: bytes, mtu: int, *, shuffle: bool) -> tuple[float, float]:
     """MiB for each CPU second of the server's whole life, and for each second of reading."""
-    before = _children_cpu_seconds()
+    before = _namespace.cpu_seconds()
     os.sched_setaffinity(0, SERVER_CORES)
     with (
         Client("client", mtu) as client,
@@ -76,12 +81,7 @@ def _run(command: Sequence[str], content: bytes, mtu: int, *, shuffle: bool) -> 
         finally:
             server.kill()
     served = len(content) * PASSES[mtu] / MIB
-    return served / (_children_cpu_seconds() - before), served / seconds
-
-
-def _children_cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return served / (_namespace.cpu_seconds() - before), served / seconds
 
 
 if __name__ == "__main__":

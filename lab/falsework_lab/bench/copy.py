@@ -14,18 +14,18 @@ from pathlib import Path
 from typing import Any
 
 from falsework_lab import images, programs
-from falsework_lab.bench._padding import MIB, pad
+from falsework_lab.bench._padding import CHUNK_BYTES, MIB, pad
 from falsework_lab.bench._rounds import medians
 from falsework_lab.lab import BOOT_TIMEOUT, Lab
 from falsework_lab.node.hardware import Disk, Hardware, Node
 from falsework_lab.shell import Shell
 from falsework_lab.waiting import wait_for
 
-BITS_PER_SECOND, PAYLOAD_MIB, CHUNK_BYTES, ROUNDS = 100_000_000, 400, 64 << 10, 3
+BITS_PER_SECOND, PAYLOAD_MIB = 100_000_000, 400
 HARDWARE = Hardware(memory_mib=512, disks=(Disk(size_bytes=1024 * MIB),))
 
 
-def measure() -> dict[str, Any]:
+def measure(rounds: int = 3) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Lab.temporary() as lab:
         first, second = Path(folder, "first"), Path(folder, "second")
         payload = pad(images.image("tiny"), first, PAYLOAD_MIB)
@@ -33,14 +33,14 @@ def measure() -> dict[str, Any]:
         for file in (first, second):
             lab.falsework("image", "import", file, "--name", file.name)
             lab.api.patch("images", file.name, json={"visibility": "public"})
-        rounds = []
-        for _ in range(ROUNDS):
+        results = []
+        for _ in range(rounds):
             node = lab.rack(HARDWARE, BITS_PER_SECOND)
             lab.enrol(node)
-            rounds.append(_copy(lab, node, payload) | _reinstall(lab, node, second))
-            print(rounds[-1], file=sys.stderr)
+            results.append(_copy(lab, node, payload) | _reinstall(lab, node, second))
+            print(results[-1], file=sys.stderr)
             lab.centre.power(node.name, "unplug")
-    return medians(rounds)
+    return medians(results)
 
 
 def _alter(image: Path, output: Path, payload: range) -> None:

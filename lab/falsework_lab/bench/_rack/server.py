@@ -81,7 +81,8 @@ def serving(folder: Path, image: bytes, nodes: int) -> Iterator[Server]:
 
         def start(program: str, *words: str | Path) -> None:
             log = stack.enter_context((folder / f"{program}.log").open("a"))
-            process = subprocess.Popen([programs.find(program), *words], env=env, stderr=log)
+            command = [programs.find(program), *words]
+            process = subprocess.Popen(command, env=env, stdout=log, stderr=log)
             stack.enter_context(process)
             stack.callback(process.kill)
 
@@ -124,6 +125,10 @@ def _control_plane(root: str, nodes: int) -> Iterator[None]:
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         wbufsize = 1 << 16
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # The AoE server is killed at the end of a run.
+                super().handle()
 
         def do_GET(self) -> None:
             self._answer(exports=exports)
