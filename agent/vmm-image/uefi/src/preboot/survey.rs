@@ -38,8 +38,13 @@ pub struct Survey {
 impl Survey {
     pub fn take() -> Self {
         let functions = Function::all();
+        // EDK II's SNP layer tries a card that has another's, fails, and leaves a call into freed
+        // memory for the end of boot services. So a card that has a driver is left as it is.
+        let driven = Vec::from_iter(Card::all().into_iter().flat_map(|card| card.function));
         for function in &functions {
-            if [pci::CLASS_STORAGE, pci::CLASS_NETWORK].contains(&function.base_class()) {
+            if [pci::CLASS_STORAGE, pci::CLASS_NETWORK].contains(&function.base_class())
+                && driven.iter().all(|other| other.handle != function.handle)
+            {
                 function.connect();
             }
         }
