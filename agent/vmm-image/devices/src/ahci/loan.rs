@@ -110,6 +110,7 @@ impl Loan {
         &mut self,
         port: &Port<P>,
         shadow: &mut Shadow<P::Dma>,
+        queue: &mut VecDeque<(IoId, Io)>,
         events: &mut VecDeque<Event>,
     ) -> bool {
         // Not every controller keeps the bit of a command that fails, so an error fails all that remain.
@@ -129,11 +130,21 @@ impl Loan {
                 return false;
             }
             let stopped = port.restart(shadow.areas()).is_ok();
-            if errors == port::INTERRUPT_TASK_FILE {
+            let is_refusal = errors == port::INTERRUPT_TASK_FILE;
+            // A driver that polls is not run while its command waits, and so would never see the error.
+            if is_refusal || self.snapshot.interrupt_mask == 0 {
                 port.write(port::LINK_ERRORS, !0);
                 ours |= errors;
             }
             for failed in self.running.drain(..) {
+                // Only a flush that the drive fails tells of lost writes. One that the link fails goes again.
+                if has_failed
+                    && !is_refusal
+                    && failed.errand.command.opcode == opcode::FLUSH_CACHE_EXT
+                {
+                    queue.push_front((failed.id, Io::Flush));
+                    continue;
+                }
                 events.push_back(Event::Completed(failed.id, Err(DiskError)));
                 if !stopped {
                     // The controller may yet write to it.

@@ -127,7 +127,12 @@ impl<P: Platform> Ahci<P> {
     /// tells it so.
     fn collect(&mut self) {
         if let Some(loan) = &mut self.loan {
-            if loan.advance(&self.port, &mut self.shadow, &mut self.slots.events) {
+            if loan.advance(
+                &self.port,
+                &mut self.shadow,
+                &mut self.own,
+                &mut self.slots.events,
+            ) {
                 self.loan = None;
             }
             return;

@@ -161,7 +161,7 @@ impl<P: Ports> Ide<P> {
     /// The guest touches the channel.
     fn prolong_recovery(&mut self) {
         let now = self.channel.platform.now();
-        if now < self.recovers_until {
+        if now < self.recovers_until && self.task_file.selects(self.channel.disk) {
             self.recovers_until = self.recovers_until.max(now + RECOVERY);
         }
     }

@@ -28,6 +28,8 @@ const ROOT_TABLE: usize = 0x20;
 const CONTEXT_COMMAND: usize = 0x28;
 /// In both the command and the status.
 const TRANSLATE: u32 = 1 << 31;
+/// Translation, queued invalidation and the remapping of interrupts.
+const IN_USE: u32 = TRANSLATE | 1 << 26 | 1 << 25;
 const TAKE_ROOT: u32 = 1 << 30;
 const FLUSH_BUFFER: u32 = 1 << 27;
 /// In the upper half of a command to a cache.
@@ -96,9 +98,12 @@ pub fn root(
     place(&core::array::from_fn(|at| buses[at / 2][at % 2]))
 }
 
-/// Starts an IOMMU, whose tables must be out of the CPU's caches. False if it does not answer.
-/// Interrupts pass as they are.
+/// Starts an IOMMU, whose tables must be out of the CPU's caches. False if firmware is using it,
+/// or it does not answer. Interrupts pass as they are.
 pub fn start(unit: &impl Platform, root: u64) -> bool {
+    if unit.read(STATUS) & IN_USE != 0 {
+        return false;
+    }
     let command = |bit, when_done| {
         unit.write(COMMAND, bit);
         unit.wait(PATIENCE, || unit.read(STATUS) & bit == when_done)

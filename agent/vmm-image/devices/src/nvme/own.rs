@@ -208,7 +208,8 @@ impl<D: Dma> Own<D> {
         let Some(mut piece) = self.slots.get_mut(slot).and_then(Option::take) else {
             return;
         };
-        if completion.is_deferred() && now < piece.since + DEFERRAL_LIMIT {
+        let is_wanted = (self.jobs.iter()).any(|job| job.owner == piece.owner && !job.has_failed);
+        if is_wanted && completion.is_deferred() && now < piece.since + DEFERRAL_LIMIT {
             piece.is_sent = false;
             self.slots[slot] = Some(piece);
         } else if !completion.is_success() {
@@ -226,11 +227,16 @@ impl<D: Dma> Own<D> {
         });
     }
 
-    /// The controller has stopped, and the pieces that it had are lost.
+    /// The controller has stopped, and the pieces that it had are lost. A flush goes again, since its
+    /// failure would tell of lost writes.
     pub fn forget_sent(&mut self) {
         for slot in 0..self.slots.len() {
-            if let Some(piece) = self.slots[slot].take() {
-                self.fail(piece.owner);
+            let Some(piece) = self.slots[slot].take() else {
+                continue;
+            };
+            match self.jobs.iter_mut().find(|job| job.owner == piece.owner) {
+                Some(job) if job.opcode == io::FLUSH && !job.has_failed => job.unsent = 0..1,
+                _ => self.fail(piece.owner),
             }
         }
         self.ended = self.sent;
@@ -240,6 +246,9 @@ impl<D: Dma> Own<D> {
     pub fn fail(&mut self, owner: Owner) {
         let jobs = self.jobs.iter_mut();
         jobs.filter(|job| job.owner == owner).for_each(Job::fail);
+        for slot in &mut self.slots {
+            slot.take_if(|piece| piece.owner == owner && !piece.is_sent);
+        }
     }
 
     /// A job that has ended, with its data if it is a read.

@@ -187,6 +187,22 @@ fn a_command_that_the_drive_defers_is_sent_again_but_not_for_ever() {
 }
 
 #[test]
+fn a_flush_that_a_reset_cuts_off_goes_again() {
+    let (mut machine, mut driver) = boot(0);
+    machine.controller().is_hung = true;
+    machine.nvme.start(IoId(1), Io::Flush);
+    machine.settle();
+    machine.board.wait_a_moment(Duration::from_secs(60));
+    machine.write(0x14, 0);
+    machine.step();
+    assert_eq!(machine.events(), []);
+
+    driver.start(&mut machine);
+    machine.settle();
+    assert_eq!(machine.events(), [Event::Completed(IoId(1), Ok(vec![]))]);
+}
+
+#[test]
 fn a_dead_controller_that_loses_the_bus_loses_its_commands() {
     let (mut machine, mut driver) = boot(0);
     driver.issue(&mut machine, 1, &Operation::read(0..1));

@@ -26,7 +26,7 @@ pub struct ApicTrap {
 }
 
 impl Machine {
-    /// Without this, the trap stays. The caller must heed [`Cpu::take_stale_mark`].
+    /// Without this, the trap stays. It must come before the ports are trapped, and the caller must heed [`Cpu::take_stale_mark`].
     pub fn lift_apic_trap_by(&self, switch: Switch) {
         if !self.holds_key {
             self.apic_trap.switch.call_once(|| switch);
@@ -46,8 +46,8 @@ impl Machine {
         }
     }
 
-    /// Sets the trap, until every CPU has taken another interrupt. True if it was lifted.
-    pub fn expect_startups(&self) -> bool {
+    /// Sets the trap, until every CPU has taken another interrupt.
+    pub fn expect_startups(&self) {
         let trap = &self.apic_trap;
         let _engine = self.turns.lock();
         self.cpus.all().iter().for_each(Cpu::go_down);
@@ -56,12 +56,17 @@ impl Machine {
             switch(false);
             self.cpus.all().iter().for_each(Cpu::mark_stale);
         }
-        was_lifted
+    }
+
+    /// [`CMOS_INDEX_PORT`], if the trap may ever be lifted.
+    pub(super) fn startup_port(&self) -> Option<u16> {
+        self.apic_trap.switch.get().map(|_| CMOS_INDEX_PORT)
     }
 
     /// The guest writes `value` to [`CMOS_INDEX_PORT`].
     pub(super) fn select_in_cmos(&self, value: u32) {
-        if value & CMOS_INDEX == SHUTDOWN_CODE && self.expect_startups() {
+        if value & CMOS_INDEX == SHUTDOWN_CODE {
+            self.expect_startups();
             // A CPU that never exits is spinning, and so is not the one that will send the startup.
             self.cpus.await_stale_ones();
         }

@@ -22,7 +22,7 @@ impl Machine {
     pub fn trapped_ports(&self) -> impl Iterator<Item = u16> {
         CONFIGURATION_PORTS
             .chain([INPUT_PORT])
-            .chain(self.write_trapped().map(|_| CMOS_INDEX_PORT))
+            .chain(self.startup_port())
             .chain(self.sleep_gates.iter().map(|gate| gate.port))
             .chain(self.mediated_ports.iter().cloned().flatten())
     }
