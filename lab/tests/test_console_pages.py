@@ -88,6 +88,7 @@ def test_every_page_of_a_site_in_use(own_site, tmp_path):
         visitor.press("Summary")
         expect(page.locator("path[data-source=g]")).to_be_visible()
         expect(page.get_by_role("img", name="Latency of reads")).to_be_visible()
+        visitor.sees("Guest's disk latency, bound 100")
         visitor.show_theme("dark")
         visitor.photograph("manual/instance", full_page=False)
         lab.api.patch("instances", "web-1", json={"fill_bytes_per_second": 1 << 10})

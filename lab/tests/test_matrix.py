@@ -462,7 +462,8 @@ def test_other_kernels_with_x2apic_and_a_controller_that_moves(site):
 
 def test_nvme_loses_no_synced_write_in_twenty_power_cuts(site, noisy):
     """In turn a whole chunk, which is never fetched, and one block of an unfilled chunk."""
-    server = site.deploy(site.add_node(small(controller="nvme", cpus=4)), *HELD, image=noisy)
+    node = site.add_node(small(controller="nvme", cpus=4))
+    server = site.deploy(node, "--fill-rate", "16K", image=noisy)
     server.wait_until("running")
     site.lab.centre.lose_frames(5)
     rng, each = random.Random(9), HALF // CHUNK // POWER_CUTS
