@@ -40,6 +40,7 @@ def test_tiny_streams_onto_ide_and_the_vmm_leaves_by_vmxoff(site):
     assert not server.disk.has_partition_table()
 
     server.release_fill()
+    wait_for("the fill", lambda: server.record["phase"] == "bare-metal", PATIENCE, interval=5)
     wait_for("VMXOFF", lambda: not any(bochs.vmx(node)), PATIENCE, interval=5)
 
     progress = server.wait_until("bare-metal")["progress"]

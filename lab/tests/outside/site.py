@@ -78,7 +78,8 @@ class Site:
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(self.lab.plan.folder / "logs", folder)
         for node in self.nodes:
-            shutil.copy(node.serial_log, folder / f"{node.name}.log")
+            for log in node.folder.glob("*.log"):
+                shutil.copy(log, folder / f"{node.name}-{log.name}")
 
     def tidy(self):
         for node in self.nodes:
