@@ -89,6 +89,8 @@ def test_up_gives_available_nodes_and_down_leaves_nothing(command, folder):
         (("up", "--sector", "4096"), "needs NVMe"),
         (("image", "windows", "--output", "x"), "no image named"),
         (("bench", "nothing"), "no benchmark named"),
+        (("bench", "copy", "--size", "nodes=2"), "no size named nodes. It has rounds"),
+        (("bench", "copy", "--size", "rounds=0"), "Write rounds=3"),
         (("env",), "No lab is in"),
     ],
 )
