@@ -12,6 +12,7 @@ from django.dispatch import receiver
 from falsework_control.accounts.callers import actor, owner_of
 from falsework_control.accounts.signals import changed
 from falsework_control.events.models import Event
+from falsework_control.frame import logs
 from falsework_control.frame.records import Record
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,9 @@ def record(resource: Record, verb: str, message: str, **data: Any) -> Event:
 
 def _log(event: Event) -> None:
     facts = {"event": event.type, "resource_id": event.resource_id}
-    log.info("%s %s: %s", event.type, event.resource_name, event.message, extra={"facts": facts})
+    with logs.on_behalf_of(event.request_id):
+        words = (event.type, event.resource_name, event.message)
+        log.info("%s %s: %s", *words, extra={"facts": facts})
 
 
 @receiver(changed)

@@ -95,7 +95,7 @@ def deploy(seen: Instance) -> float | None:
         work(seen, deployment, node)
     except disks.UnfitError as error:
         recover(seen, error.failure)
-    return POLL_SECONDS
+    return steps.rest_while_booting(node) or POLL_SECONDS
 
 
 def reinstall(seen: Instance) -> float | None:

@@ -24,6 +24,8 @@ from falsework_control.nodes import exports, steps
 EXPORT_LINGER = timedelta(minutes=10)
 LONGEST_SILENCE = timedelta(minutes=10)
 RETRY_SECONDS = 60
+# Nobody waits for the confirmation while the VMM is at work, and each look costs Ironic dearly.
+CONFIRM_SECONDS = 10
 
 BOOT_DEVICE, SWITCH_PORTS, SILENT = "boot-device", "switch-ports", "vmm-silent"
 DISK_ERROR = "disk-error"
@@ -43,7 +45,7 @@ def unfinished() -> Q:
 def finish(seen: Instance, deployment: Deployment) -> float | None:
     try:
         if not _advance(seen, deployment):
-            return POLL_SECONDS
+            return CONFIRM_SECONDS if deployment.needs_vmm else POLL_SECONDS
     except steps.NodeFault as fault:
         message = "The node's boot device could not be set yet. It boots through the VMM meanwhile."
         failure = Failure(BOOT_DEVICE, message, str(fault))

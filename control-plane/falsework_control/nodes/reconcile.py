@@ -20,8 +20,9 @@ from falsework_control.nodes.models import Export, Node, Power, Standby, Verb
 from falsework_control.nodes.states import WORKING, NodeState
 
 POLL_SECONDS = 1.0
-SLOW_POLL_SECONDS = 5.0
-"""While Ironic or the BMC is in trouble, and during an erase, whose end nudges the node."""
+TROUBLE_POLL_SECONDS = 5.0
+ERASE_POLL_SECONDS = 30.0
+"""The end of an erase nudges the node."""
 
 
 def _pending() -> QuerySet[Node]:
@@ -43,7 +44,11 @@ def step(node: Node) -> float | None:
         except NodeFault as fault:
             with locked(node) as fresh:
                 lifecycle.fail(fresh, str(fault))
-    return SLOW_POLL_SECONDS if node.error or node.erase_progress else POLL_SECONDS
+    if node.error:
+        return TROUBLE_POLL_SECONDS
+    if node.erase_progress:
+        return ERASE_POLL_SECONDS
+    return steps.rest_while_booting(node) or POLL_SECONDS
 
 
 def _advance(node: Node) -> None:

@@ -65,6 +65,17 @@ def boot_vmm(node: Node, export: Export) -> bool:
     return drive(node, step, plan)
 
 
+def rest_while_booting(node: Node) -> float | None:
+    """How long Ironic can go unasked, if it has just been told to boot the VMM.
+
+    A server takes minutes over that, and the VMM's first call wakes whoever waits for it.
+    """
+    first_try = node.attempts.filter(step__startswith="boot ", request="active", count=1, cause="")
+    if sent_at := first_try.values_list("sent_at", flat=True).first():
+        return min(max((timezone.now() - sent_at).total_seconds(), 10), 30)
+    return None
+
+
 def confirm_boot(node: Node) -> bool:
     """Ends Ironic's `wait call-back`."""
     export = Export.objects.filter(node=node).first()

@@ -29,8 +29,8 @@ def drive(node: Node, step: str, plan: Plan) -> bool:
     """Whether the plan is done. Never waits for the BMC."""
     rows = Attempt.objects.filter(node=node, step=step)
     try:
+        view = registration.register(node)
         for _ in range(_REQUESTS_IN_A_ROW):
-            view = registration.register(node)
             attempts = {attempt.request: attempt for attempt in rows.all()}
             decision = plan(view, attempts)
             _write(node, power=power_of(view))
@@ -40,8 +40,9 @@ def drive(node: Node, step: str, plan: Plan) -> bool:
                 return True
             if view.reservation or view.target_power_state or not isinstance(decision, Request):
                 return False
-            if not _send(node, step, view, decision, attempts):
+            if (changed := _send(node, step, view, decision, attempts)) is None:
                 return False
+            view = changed
     except gateway.Busy:
         pass
     except gateway.Unavailable as error:
@@ -55,8 +56,8 @@ def drive(node: Node, step: str, plan: Plan) -> bool:
     return False
 
 
-def _send(node: Node, step: str, view: View, request: Request, attempts: Attempts) -> bool:
-    """Sends the request if it is due. Returns whether the next one may follow at once."""
+def _send(node: Node, step: str, view: View, request: Request, attempts: Attempts) -> View | None:
+    """Sends the request if it is due. Returns the changed node if the next may follow at once."""
     if attempts and view.last_error:
         # Ironic forgets its error with the next request, which may only be a step towards a retry.
         latest = max(attempts.values(), key=lambda attempt: attempt.sent_at)
@@ -69,24 +70,25 @@ def _send(node: Node, step: str, view: View, request: Request, attempts: Attempt
         if attempt.count >= request.tries or attempt.cause == causes.REFUSED_PASSWORD:
             raise NodeFault(attempt.cause or f"Ironic did not carry out '{request.name}'.")
         if timezone.now() < attempt.sent_at + FIRST_PAUSE * 2 ** (attempt.count - 1):
-            return False
+            return None
     if not Node.objects.filter(id=node.id, job=node.job).exists():
-        return False
+        return None
     cause = attempt.cause if attempt else ""
     try:
         if view.maintenance:
             # Ironic does this by itself after failures. An operator's maintenance is not Ironic's.
             gateway.call("DELETE", f"nodes/{node.id}/maintenance")
-        gateway.call(request.method, f"nodes/{node.id}{request.path}", request.body)
+        answer = gateway.call(request.method, f"nodes/{node.id}{request.path}", request.body)
+        if request.instant:
+            return View(**answer)
     except gateway.Refused as error:
         if request.tries is None:
             raise
         cause = causes.explain(str(error))
-    if not request.instant:
-        count = attempt.count + 1 if attempt else 1
-        values = {"count": count, "sent_at": timezone.now(), "cause": cause}
-        Attempt.objects.update_or_create(values, node=node, step=step, request=request.name)
-    return request.instant
+    count = attempt.count + 1 if attempt else 1
+    values = {"count": count, "sent_at": timezone.now(), "cause": cause}
+    Attempt.objects.update_or_create(values, node=node, step=step, request=request.name)
+    return None
 
 
 def power_of(seen: Observation) -> Power:

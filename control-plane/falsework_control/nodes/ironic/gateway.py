@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from falsework_control.frame import logs
 
 API_VERSION = "1.104"
-_PAGE = 50
+_FIRST_PAGE, _PAGE = 10, 50
 _NARROW_PAGE = 500
 
 
@@ -73,6 +73,10 @@ class View(Observation):
         return dict(self.instance_info.get("falsework", {})).get("job")
 
 
+# A whole node costs Ironic more. It does not let `updated_at` be asked for.
+_VIEW_FIELDS = ",".join(name for name in View.model_fields if name != "updated_at")
+
+
 @functools.cache
 def _client(url: str, secret: str) -> httpx.Client:
     return httpx.Client(
@@ -120,7 +124,7 @@ def _message(response: httpx.Response) -> str:
 
 def view(node_id: UUID) -> View | None:
     try:
-        return View(**call("GET", f"nodes/{node_id}"))
+        return View(**call("GET", f"nodes/{node_id}", fields=_VIEW_FIELDS))
     except Missing:
         return None
 
@@ -128,16 +132,16 @@ def view(node_id: UUID) -> View | None:
 def changed_since(moment: datetime | None) -> Iterator[Observation]:
     """Newest first. Polling is cheap this way, and Ironic's notifications go missing."""
     # `fields` would be cheaper than `detail`, but cannot ask for `updated_at`.
-    query: dict[str, Any] = {"sort_key": "updated_at", "sort_dir": "desc", "limit": _PAGE}
+    query: dict[str, Any] = {"sort_key": "updated_at", "sort_dir": "desc", "limit": _FIRST_PAGE}
     while True:
         page = [Observation(**row) for row in call("GET", "nodes", detail=True, **query)["nodes"]]
         for seen in page:
             if seen.updated_at and moment and seen.updated_at < moment:
                 return
             yield seen
-        if len(page) < _PAGE:
+        if len(page) < query["limit"]:
             return
-        query["marker"] = str(page[-1].uuid)
+        query |= {"marker": str(page[-1].uuid), "limit": _PAGE}
 
 
 def deployed() -> Iterator[View]:

@@ -30,7 +30,7 @@ class Request:
     tries: int | None = 5
     """The need to send it once more than this is a fault."""
     instant: bool = False
-    """It is done when it returns, so the next can follow at once."""
+    """It is done when it returns the changed node, so the next can follow at once."""
 
 
 Decision = Outcome | Request

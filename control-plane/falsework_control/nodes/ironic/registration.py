@@ -21,7 +21,7 @@ _FROZEN = ("wait call-back", "clean wait", "rescue wait")
 
 def register(node: Node) -> View:
     """Ironic's view of the node, with its settings as new as Ironic's state allows."""
-    wiring, access = _digest(_wiring(node) | {"mac": node.mac}), access_digest(node)
+    wiring, access = wiring_digest(node), access_digest(node)
     view = gateway.view(node.id)
     if view and view.extra.get("falsework_wiring") != wiring:
         forget(node.id)
@@ -35,7 +35,7 @@ def register(node: Node) -> View:
         # First, since its earlier conductors may be gone, and the port needs one.
         gateway.call("PATCH", f"nodes/{node.id}", patch({"/conductor_group": node.conductor_group}))
     _claim_port(node)
-    changes = {"/driver_info": _access(node, gateway.seal(node.bmc_password))}
+    changes = {"/driver_info": driver_info(node)}
     changes["/extra"] = view.extra | {"falsework_access": access}
     return View(**gateway.call("PATCH", f"nodes/{node.id}", patch(changes)))
 
@@ -58,6 +58,14 @@ def forget(node_id: UUID) -> None:
 
 def patch(changes: dict[str, Any]) -> list[dict[str, Any]]:
     return [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
+
+
+def driver_info(node: Node) -> dict[str, Any]:
+    return _access(node, gateway.seal(node.bmc_password))
+
+
+def wiring_digest(node: Node) -> str:
+    return _digest(_wiring(node) | {"mac": node.mac})
 
 
 def access_digest(node: Node) -> str:
