@@ -4,13 +4,14 @@ import threading
 from pathlib import Path
 from typing import Literal
 
-from falsework_lab import network, services, vm_hosts
+from falsework_lab import network, scale, services, vm_hosts
 from falsework_lab.errors import LabError
 from falsework_lab.keeper import Keeper
 from falsework_lab.node.firmware import Override
 from falsework_lab.node.hardware import MOST_NODES, Hardware, Node
 from falsework_lab.node.machine import Machine
 from falsework_lab.plan import Plan
+from falsework_lab.usage import Usage
 
 PowerAction = Literal["on", "off", "cycle", "button", "unplug"]
 # The names of what a service is made of also find it.
@@ -27,7 +28,7 @@ class DataCentre:
         self._keepers: dict[str, Keeper] = {}
         network.create()
         self._env = services.environment(plan)
-        for service in services.services(plan, self._env):
+        for service in scale.spread(plan, services.services(plan, self._env)):
             if plan.only is not None and service.name not in plan.only:
                 continue
             after = [self._keepers[name] for name in service.after]
@@ -54,6 +55,10 @@ class DataCentre:
     def freeze_service(self, name: str, frozen: bool = True) -> None:
         """It keeps its memory and its connections, as on a host that sleeps."""
         self._keeper(name).freeze(frozen=frozen)
+
+    def usage(self) -> dict[str, Usage]:
+        """Of each service that runs, since it last started."""
+        return {name: use for name, keeper in self._keepers.items() if (use := keeper.cost())}
 
     def rack(self, hardware: Hardware) -> Node:
         """Adds a node that is switched off, and that the product does not know yet."""

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 
-from falsework_lab import programs
+from falsework_lab import programs, usage
 from falsework_lab.errors import LabError
 from falsework_lab.plan import Plan
 from falsework_lab.services import Service
@@ -55,6 +55,9 @@ class Keeper(threading.Thread):
         if process := self._process:
             os.killpg(process.pid, signal.SIGSTOP if frozen else signal.SIGCONT)
 
+    def cost(self) -> usage.Usage | None:
+        return usage.of(process.pid) if (process := self._process) else None
+
     def resume(self) -> None:
         with self._changed:
             self._wanted = True
@@ -65,7 +68,7 @@ class Keeper(threading.Thread):
             self._changed.wait_for(lambda: self._wanted)
             self._process = process = subprocess.Popen(
                 self._service.command,
-                env=self._env,
+                env={**self._env, **self._service.settings},
                 cwd=self._plan.state("."),
                 stdout=log,
                 stderr=log,

@@ -17,7 +17,7 @@ from falsework_lab import control, network, programs, services, supervisor
 from falsework_lab import vm_hosts as hosts
 from falsework_lab.errors import LabError
 from falsework_lab.node.hardware import BMC_USERNAME, Hardware, Node
-from falsework_lab.plan import CONTENTS, PLAN_FILE, Plan
+from falsework_lab.plan import CONTENTS, PLAN_FILE, Plan, Scale
 from falsework_lab.shell import Shell
 from falsework_lab.waiting import wait_for
 
@@ -45,6 +45,7 @@ class Lab:
         product: Path = programs.PRODUCT.parent,
         only: tuple[str, ...] | None = None,
         is_durable: bool = False,
+        scale: Scale | None = None,
         detach: bool = True,
         inspect: bool = False,
         report: Callable[[str], None] = lambda _: None,
@@ -63,6 +64,7 @@ class Lab:
             product=product,
             only=only,
             is_durable=is_durable,
+            scale=scale,
         )
         plan.save()
         try:

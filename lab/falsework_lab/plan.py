@@ -21,6 +21,15 @@ def default_folder() -> Path:
     return Path(os.environ.get("FALSEWORK_LAB_DIR") or Path(state) / "falsework-lab").resolve()
 
 
+class Scale(BaseModel, frozen=True):
+    """Several of each service. Ironic then has MariaDB, and fake hardware behind `ipmi://`."""
+
+    api_servers: int
+    workers: int
+    # One conductor for each.
+    conductor_groups: tuple[str, ...]
+
+
 class Plan(BaseModel, frozen=True):
     """Written once by `up`; every other command finds the lab through it."""
 
@@ -37,6 +46,7 @@ class Plan(BaseModel, frozen=True):
     only: tuple[str, ...] | None = None
     # Whether the database's commits outlive the host, which only a benchmark needs.
     is_durable: bool = False
+    scale: Scale | None = None
     # Guards everything that listens only inside the lab's namespace.
     secret: str = Field(default_factory=lambda: secrets.token_hex(32))
 

@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.request import ProxyHandler, Request, build_opener
 
 from falsework_lab import network, programs
@@ -39,6 +39,8 @@ class Service:
     is_ready: Callable[[], bool] = lambda: True
     after: tuple[str, ...] = ()
     prepare: Callable[[], None] = lambda: None
+    # Over the environment that all share.
+    settings: Mapping[str, str] = field(default_factory=dict)
 
 
 def environment(plan: Plan) -> dict[str, str]:
@@ -112,7 +114,7 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
         token = json.loads(plan.operator_file.read_text())["token"]
         url = f"{env['FALSEWORK_URL']}/api/v1/file-hosts/{env['FALSEWORK_VIEWS_NAME']}"
         asked = Request(url, headers={"Authorization": f"Bearer {token}"})
-        return _open(NFS_PORT)() and _answers(asked)()
+        return _open(NFS_PORT)() and answers(asked)()
 
     return [
         Service(
@@ -123,7 +125,7 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
         ),
         Service("redis", ("redis-server", "--bind", "127.0.0.1", "--save", ""), _open(REDIS_PORT)),
         Service("store", ("falsework-store", "serve"), _open(STORE_PORT)),
-        Service("ironic", ("falsework-ironic",), _answers(env["FALSEWORK_IRONIC_URL"])),
+        Service("ironic", ("falsework-ironic",), answers(env["FALSEWORK_IRONIC_URL"])),
         Service(
             "bmc",
             (sys.executable, "-m", "falsework_lab.node.redfish", str(plan.folder)),
@@ -133,13 +135,13 @@ def services(plan: Plan, env: Mapping[str, str]) -> list[Service]:
         Service(
             "api",
             ("falsework-api",),
-            _answers(f"{env['FALSEWORK_URL']}/api/v1/ready"),
+            answers(f"{env['FALSEWORK_URL']}/api/v1/ready"),
             after=("postgres", "redis"),
             prepare=install_control_plane,
         ),
         Service("worker", ("falsework-worker",), after=("api",)),
         Service("serial", ("falsework-serial",), after=("api",)),
-        Service("boot", ("falsework-boot",), _answers(f"{BOOT_URL}/health"), after=("api",)),
+        Service("boot", ("falsework-boot",), answers(f"{BOOT_URL}/health"), after=("api",)),
         Service(
             "aoe",
             (
@@ -166,7 +168,7 @@ def _open(port: int) -> Callable[[], bool]:
     return probe
 
 
-def _answers(url: str | Request) -> Callable[[], bool]:
+def answers(url: str | Request) -> Callable[[], bool]:
     def probe() -> bool:
         try:
             build_opener(ProxyHandler({})).open(url, timeout=10).close()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import threading
 from pathlib import Path
 
-from falsework_lab import control, programs
+from falsework_lab import control, programs, scale
 from falsework_lab.data_centre import DataCentre
 from falsework_lab.plan import Plan
 from falsework_lab.services import API_PORT
@@ -67,8 +68,16 @@ def stop(plan: Plan) -> None:
     wait_for("the lab's processes to end", is_gone, interval=0.02)
 
 
-async def _relay(listener: socket.socket) -> None:
-    """Joins connections to the host's loopback with the API inside the namespace."""
+async def _connect(ports: list[int]) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    *others, last = random.sample(ports, len(ports))
+    for port in others:
+        with contextlib.suppress(ConnectionRefusedError):
+            return await asyncio.open_connection("127.0.0.1", port)
+    return await asyncio.open_connection("127.0.0.1", last)
+
+
+async def _relay(listener: socket.socket, ports: list[int]) -> None:
+    """Joins connections to the host's loopback with any API server inside the namespace."""
 
     async def copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
         while data := await source.read(1 << 20):
@@ -77,7 +86,7 @@ async def _relay(listener: socket.socket) -> None:
 
     async def join(from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError), contextlib.closing(to_client):
-            from_api, to_api = await asyncio.open_connection("127.0.0.1", API_PORT)
+            from_api, to_api = await _connect(ports)
 
             async def send() -> None:
                 with contextlib.suppress(OSError):
@@ -93,6 +102,8 @@ async def _relay(listener: socket.socket) -> None:
                     sending.cancel()
 
     server = await asyncio.start_server(join, sock=listener, backlog=1024)
+    if API_PORT not in ports:
+        await asyncio.start_server(join, "127.0.0.1", API_PORT, backlog=1024)
     await server.serve_forever()
 
 
@@ -100,5 +111,6 @@ if __name__ == "__main__":
     _plan = Plan.load(Path(sys.argv[1]))
     _listener = socket.socket(fileno=int(sys.argv[2]))
     _centre = DataCentre(_plan)
-    threading.Thread(target=asyncio.run, args=(_relay(_listener),), daemon=True).start()
+    _relaying = _relay(_listener, scale.api_ports(_plan))
+    threading.Thread(target=asyncio.run, args=(_relaying,), daemon=True).start()
     control.serve(_plan, _centre)

@@ -1,8 +1,10 @@
 """One test's share of a lab."""
 
+import contextlib
 import functools
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from outside.server import Server
 
 # A fill at this rate outlasts any test, until `Server.release_fill`.
 HELD = ("--fill-rate", "64K")
+DJANGO = {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
 
 
 def small(disk_mib=512, controller="ahci", sector_size=512, bad_offset=None, **hardware):
@@ -74,6 +77,19 @@ class Site:
         self._stopped.discard(service)
         self.lab.centre.start_service(service)
 
+    @contextlib.contextmanager
+    def running(self, *command):
+        """Runs a program beside the services, with their settings. Its log is `beside`."""
+        env = self.lab.centre.environment() | DJANGO
+        with self.lab.plan.log("beside").open("a") as log:
+            process = subprocess.Popen(self.lab.inside(*command), env=env, stdout=log, stderr=log)
+        try:
+            yield
+            assert process.poll() is None
+        finally:
+            process.kill()
+            process.wait()
+
     def keep_logs(self, folder):
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(self.lab.plan.folder / "logs", folder)
@@ -95,8 +111,7 @@ def record(lab, function, **arguments):
     """Calls a function of `no_boot.py` inside the lab."""
     script = Path(__file__).with_name("no_boot.py")
     command = lab.inside(sys.executable, script, function, json.dumps(arguments))
-    django = {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
-    programs.run(*command, env=lab.centre.environment() | django)
+    programs.run(*command, env=lab.centre.environment() | DJANGO)
 
 
 @functools.cache

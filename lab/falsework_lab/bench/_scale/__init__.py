@@ -1,0 +1,1 @@
+"""The half of `bench scale` that runs inside the lab, where Ironic and the databases are."""
