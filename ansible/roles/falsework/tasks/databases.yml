@@ -1,5 +1,5 @@
 ---
-# PostgreSQL lets the Unix user of the same name in, and has no password to guess.
+# PostgreSQL lets the Unix user of the same name in, and has no password to guess. Root takes backups.
 - name: Create the database
   when: "'postgres' in falsework_services"
   ansible.builtin.command:
@@ -8,8 +8,11 @@
     stdin: |
       SELECT 'CREATE ROLE falsework LOGIN'
         WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = 'falsework') \gexec
+      SELECT 'CREATE ROLE root LOGIN IN ROLE falsework'
+        WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = 'root') \gexec
       SELECT 'CREATE DATABASE falsework OWNER falsework TEMPLATE template0 ENCODING UTF8 LOCALE "C.UTF-8"'
         WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = 'falsework') \gexec
+      ALTER ROLE root IN DATABASE falsework SET role = falsework;
   register: falsework_database
   changed_when: "'CREATE' in falsework_database.stdout"
 
