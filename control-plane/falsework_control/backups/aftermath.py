@@ -9,10 +9,11 @@ from datetime import datetime
 from falsework_control.accounts.models import Session
 from falsework_control.events import timeline
 from falsework_control.instances.failures import Failure
-from falsework_control.instances.models import Conversion, Instance, InstanceKind
+from falsework_control.instances.models import Conversion, Instance
 from falsework_control.instances.states import ERRANDS, TIME_ALLOWED, InstanceState
+from falsework_control.instances.vms import errands
 from falsework_control.nodes import lifecycle
-from falsework_control.nodes.models import ExportPoll, Node
+from falsework_control.nodes.models import IN_DOUBT, ExportPoll, Node
 from falsework_control.nodes.states import WORKING, NodeState
 from falsework_control.rollouts import moves
 from falsework_control.rollouts.models import Rollout
@@ -28,7 +29,8 @@ def make_safe(taken_at: datetime) -> list[str]:
     Conversion.objects.update(may_have_begun=True)
     counts = {
         "Nodes that were free or being worked on, and are now only enrolled": _withdraw_nodes(why),
-        "Instances that were changing, and have now failed": _fail_instances(why),
+        "Nodes in use that are now in maintenance, until you have checked them": _doubt_nodes(),
+        "Instances that were changing, and have now failed or given that up": _fail_instances(why),
         "Rollouts that are now paused": _pause_rollouts(why),
     }
     return [f"{what}: {count}." for what, count in counts.items() if count]
@@ -44,11 +46,22 @@ def _withdraw_nodes(why: str) -> int:
     return len(nodes)
 
 
+def _doubt_nodes() -> int:
+    nodes = Node.objects.filter(state=NodeState.IN_USE)
+    for node in nodes:
+        if not node.is_in_doubt:
+            reason = f"{IN_DOUBT} {node.maintenance_reason}".strip()
+            node.update(maintenance=True, maintenance_reason=reason)
+    return len(nodes)
+
+
 def _fail_instances(why: str) -> int:
     changing = Instance.objects.filter(state__in=TIME_ALLOWED)
-    changing = changing.exclude(kind=InstanceKind.VM, state__in=ERRANDS)
     for instance in changing:
         failure = Failure("restored", f"{why} The instance was {instance.state} then.")
+        if instance.state in ERRANDS:
+            errands.give_up(instance, failure)
+            continue
         # Not a move of the state machine, which lets no deletion fail.
         instance.update(state=InstanceState.FAILED, error=failure.to_json(), awaited_node=None)
         timeline.record(instance, instance.state, failure.message, code=failure.code)

@@ -6,7 +6,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from psycopg.conninfo import make_conninfo
 
-from falsework_control.backups import tools
+from falsework_control.backups import marker, tools
 
 
 def dump(file: Path) -> None:
@@ -15,9 +15,10 @@ def dump(file: Path) -> None:
 
 
 def replace(file: Path) -> None:
+    marker.place()
     # A later release's tables are not in the dump, and would be in the way of `migrate`.
     with connection.cursor() as cursor:
-        for table in connection.introspection.table_names():
+        for table in set(connection.introspection.table_names()) - {marker.TABLE}:
             cursor.execute(f"DROP TABLE {connection.ops.quote_name(table)} CASCADE")
     options = ("--single-transaction", "--no-owner", "--no-privileges", "--no-comments")
     _run("pg_restore", *options, "--clean", "--if-exists", file)

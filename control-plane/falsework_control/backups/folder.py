@@ -75,9 +75,9 @@ class BackupSet:
     def packs(self) -> dict[Path, Content]:
         return {self.path.parent / PACKS / name: it for name, it in self.manifest.packs.items()}
 
-    def verify(self) -> None:
+    def verify(self, *, packs: bool) -> None:
         files = {self.path / name: content for name, content in self.manifest.files.items()}
-        for path, content in (files | self.packs()).items():
+        for path, content in (files | self.packs() if packs else files).items():
             if not path.exists():
                 raise CommandError(f"{path} is missing.")
             if Content.of(path) != content:
@@ -102,11 +102,12 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self._path, self._packs, self.draft = path, path / PACKS, path / _PARTIAL
-        self._known = {
-            name: content
-            for earlier in _set_paths(path)[-1:]
-            for name, content in BackupSet(earlier).manifest.packs.items()
-        }
+        self.ids: list[UUID] = []
+        self._known: dict[str, Content] = {}
+        for earlier in _set_paths(path):
+            manifest = BackupSet(earlier).manifest
+            self.ids.append(manifest.id)
+            self._known |= manifest.packs
 
     @classmethod
     @contextmanager
@@ -131,11 +132,12 @@ class Folder:
                 shutil.rmtree(folder.draft, ignore_errors=True)
 
     def held_pack(self, name: str, size: int) -> Content | None:
-        """Packs never change, so one that is here need not be fetched again."""
+        """Packs never change, so a sound one that is here need not be fetched again."""
         path = self._packs / name
         if not path.exists() or path.stat().st_size != size:
             return None
-        return self._known.get(name) or Content.of(path)
+        content = Content.of(path)
+        return content if content == self._known.get(name, content) else None
 
     def add_pack(self, name: str, blocks: Iterable[bytes]) -> Content:
         draft, digest = self.draft / name, hashlib.sha256()

@@ -7,7 +7,7 @@ from pathlib import Path
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
-from falsework_control.backups import aftermath, database, ironic, locks
+from falsework_control.backups import aftermath, database, ironic, locks, marker
 from falsework_control.backups.folder import DATABASE, BackupSet
 from falsework_control.backups.models import Backup
 from falsework_control.backups.taking import Say
@@ -21,31 +21,39 @@ from falsework_control.nodes.models import Node
 _BLOCK_BYTES = 1 << 20
 
 
-def check(backup: BackupSet, *, with_ironic: bool) -> None:
+def check(backup: BackupSet, *, with_ironic: bool, packs: bool = True) -> None:
     """That the backup is whole, and that this release, with these secrets, can read it."""
     manifest = backup.manifest
     if set(manifest.migrations) - database.known_migrations():
         raise CommandError(f"The backup needs a later Falsework; {manifest.release} took it.")
     locks.try_secrets(manifest.locks, with_ironic=with_ironic)
-    backup.verify()
+    backup.verify(packs=packs)
 
 
-def restore(backup: BackupSet, *, with_ironic: bool, unchanged: bool, say: Say) -> None:
+def restore(
+    backup: BackupSet, *, with_ironic: bool, unchanged: bool, despite_damage: bool, say: Say
+) -> None:
     """If it is interrupted, run it again."""
     conductors = ironic.database() if with_ironic else None
     if conductors and conductors.FILE not in backup.manifest.files:
         raise CommandError(f"The backup has no {conductors.FILE}. {ironic.WITHOUT}")
-    _require_empty(backup)
+    if not marker.is_set():
+        _require_empty()
     if database.has_other_clients():
         raise CommandError("The database is in use. Stop falsework-api, -worker and -serial.")
     if conductors and gateway.conductors() is not None:
         raise CommandError("Ironic is running. Stop falsework-ironic.")
     store.free_bytes()
-    check(backup, with_ironic=with_ironic)
+    check(backup, with_ironic=with_ironic, packs=not despite_damage)
 
     say(f"Restoring {len(backup.manifest.packs)} packs.")
     for pack in backup.packs():
-        store.absorb_pack(_blocks(pack))
+        try:
+            if pack.exists():
+                store.absorb_pack(_blocks(pack))
+        except store.StoreRefusalError as refusal:
+            if not (despite_damage and refusal.code == "bad-request"):
+                raise
     if conductors:
         conductors.replace(backup.path / conductors.FILE)
     database.replace(backup.path / DATABASE)
@@ -53,16 +61,14 @@ def restore(backup: BackupSet, *, with_ironic: bool, unchanged: bool, say: Say) 
     with transaction.atomic():
         for line in [] if unchanged else aftermath.make_safe(backup.manifest.began_at):
             say(line)
-        Backup.objects.filter(id=backup.manifest.id).update(dumped=True, finished=True)
+        Backup.objects.filter(id=backup.manifest.id).update(finished=True)
+        marker.remove()
     say("Restored. The services may be started while the store is checked.")
     _scrub()
 
 
-def _require_empty(backup: BackupSet) -> None:
+def _require_empty() -> None:
     tables = connection.introspection.table_names()
-    interrupted = Backup.objects.filter(id=backup.manifest.id, dumped=False)
-    if Backup._meta.db_table in tables and interrupted.exists():
-        return
     for model in (Node, Instance, Image, Branch):
         if model._meta.db_table in tables and model._base_manager.exists():
             raise CommandError(
@@ -86,6 +92,6 @@ def _scrub() -> None:
         raise CommandError("The store's check was cut short. Run `falsework store scrub`.")
     if report["damaged"]:
         raise CommandError(
-            f"{len(report['damaged'])} disks or trees lack objects, as they did when the backup was"
-            " taken. `falsework store scrub --last` names them."
+            f"{len(report['damaged'])} disks or trees lack objects."
+            " `falsework store scrub --last` names them."
         )

@@ -10,9 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from uuid import uuid4
 
+from django.core.management import CommandError
 from django.utils import timezone
 
-from falsework_control.backups import database, ironic, locks
+from falsework_control.backups import database, ironic, locks, marker
 from falsework_control.backups.folder import DATABASE, Content, Folder, Manifest
 from falsework_control.backups.models import Backup
 from falsework_control.images import collection, store
@@ -21,16 +22,26 @@ Say = Callable[[str], object]
 
 
 def take(path: Path, *, with_ironic: bool, keep: int | None, say: Say) -> Path:
+    if marker.is_set():
+        raise CommandError("A restore has not ended.")
     conductors = ironic.database() if with_ironic else None
     with Folder.open(path) as folder:
+        if folder.ids and not Backup.objects.filter(id__in=folder.ids).exists():
+            raise CommandError(
+                f"{path} holds another installation's backups. Restore one, or use another folder."
+            )
         with collection.suspended():
             backup = Backup.objects.create(id=uuid4(), began_at=timezone.now())
             database.dump(folder.draft / DATABASE)
-            Backup.objects.filter(id=backup.id).update(dumped=True)
             tried = locks.make()
             if conductors:
                 conductors.dump(folder.draft / conductors.FILE)
             packs = _copy_packs(folder, say)
+            if not store.has_objects(sorted(collection.roots())):
+                raise CommandError(
+                    "The store lacks an image or a version, so no backup was added or removed."
+                    " `falsework store scrub` names what is lost."
+                )
         published = folder.publish(
             Manifest(
                 id=backup.id,
@@ -43,7 +54,6 @@ def take(path: Path, *, with_ironic: bool, keep: int | None, say: Say) -> Path:
             )
         )
         Backup.objects.filter(id=backup.id).update(finished=True)
-        Backup.objects.filter(began_at__lt=backup.began_at).delete()
         if keep:
             folder.prune(keep)
     return published

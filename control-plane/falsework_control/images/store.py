@@ -23,6 +23,7 @@ from falsework_control.images.checksums import Checksum
 _DAY_SECONDS = 24 * 60 * 60
 _BLOCK_BYTES = 1024 * 1024
 _PROBE_SECONDS = 3
+_NAMES_AT_ONCE = 256
 _COLLECTION_TIMEOUT = httpx.Timeout(3600, connect=5)
 
 
@@ -221,6 +222,18 @@ def absorb_pack(blocks: Iterator[bytes]) -> None:
     """Durably adds the objects of any store's pack."""
     with _call("POST", "/packs", content=blocks, timeout=_COLLECTION_TIMEOUT) as response:
         response.read()
+
+
+def has_objects(names: list[str]) -> bool:
+    """For small objects, such as roots."""
+    grant = {"Authorization": f"Bearer {sign_grant('objects')}"}
+    for first in range(0, len(names), _NAMES_AT_ONCE):
+        body = bytes.fromhex("".join(names[first : first + _NAMES_AT_ONCE]))
+        with _call("POST", "/objects/fetch", 404, content=body, headers=grant) as response:
+            response.read()
+            if not response.is_success:
+                return False
+    return True
 
 
 def free_bytes() -> int:

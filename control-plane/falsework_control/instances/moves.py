@@ -16,6 +16,7 @@ from falsework_control.instances.states import MACHINE, InstanceState
 
 _CONVERSIONS = frozenset(ConversionAction.values)
 _ONLY_FOR_SERVERS = _CONVERSIONS | {"rescue", "unrescue", "capture"}
+_TOUCH_THE_DISK = _CONVERSIONS | {"reinstall", "rescue", "capture"}
 _ONLY_FOR_VMS = frozenset(("snapshot", "roll-back", "resize", "equip", "move"))
 
 
@@ -68,6 +69,8 @@ def require(instance: Instance, action: str) -> None:
         found = found or ("wrong-state", "it is running; stop or rescue it first")
     elif not (MACHINE.allows(instance.state, action) or (found and found[0] == "wrong-kind")):
         found = "wrong-state", f"it is {instance.state}"
+    if not found and action in _TOUCH_THE_DISK and instance.node and instance.node.is_in_doubt:
+        found = "restored", "Falsework was restored, and an operator has yet to check its server"
     if found:
         code, reason = found
         raise Conflict(

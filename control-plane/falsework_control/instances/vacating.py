@@ -41,13 +41,13 @@ def vacate(seen: Instance) -> bool:
     now = timezone.now()
     # An OS that has run can forge the VMM's reports. A node that is broken fails its erase.
     fault = Failure(**seen.error).node_fault if seen.error and not seen.has_run else ""
-    if now < seen.work_began_at + POWER_OFF_TIME:
+    if now < seen.work_began_at + POWER_OFF_TIME and not node.is_in_doubt:
         # The node's own release tries again, and no node is erased or reused without that.
         with suppress(steps.NodeFault):
             if not steps.set_power(node, on=False):
                 return False
     try:
-        if not switch.set_ports(node, seen.id, "release", uses_vmm=False):
+        if not (node.is_in_doubt or switch.set_ports(node, seen.id, "release", uses_vmm=False)):
             if now < seen.deadline:
                 return False
             fault = "Its switch ports were not released in time."

@@ -51,6 +51,11 @@ def release(node_id: UUID, holder: UUID, fault: str = "") -> None:
     node = Node.objects.select_for_update(no_key=True).filter(id=node_id, holder=holder).first()
     if node is None:
         return
+    if node.is_in_doubt:
+        states = (NodeState.VERIFYING, NodeState.ENROLLED)
+        message = "The server may be another tenant's, so it is left as it is."
+        lifecycle.begin(node, *states, message=message, holder=None, runs_own_os=False)
+        return
     work = MACHINE.after(node.state, "release") if node.needs_erase else NodeState.RELEASING
     end = [NodeState.FAILED] if fault else node.plan or [NodeState.AVAILABLE]
     lifecycle.begin(node, work, *end, holder=None, runs_own_os=False, failure=fault)

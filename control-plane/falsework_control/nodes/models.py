@@ -11,6 +11,8 @@ from falsework_control.frame.records import Record
 from falsework_control.frame.schemas import NAME_LENGTH
 from falsework_control.nodes.states import NodeState
 
+IN_DOUBT = "Restored from a backup: check that the server is still its instance's."
+
 
 class BootMethod(models.TextChoices):
     IPXE = "ipxe"
@@ -130,6 +132,11 @@ class Node(Record):
                 | ~models.Q(state=NodeState.IN_USE) & models.Q(holder__isnull=True),
             ),
         ]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """The server may be another tenant's than its holder's, until its maintenance is ended."""
+        return self.maintenance and self.maintenance_reason.startswith(IN_DOUBT)
 
 
 class Verb(models.TextChoices):

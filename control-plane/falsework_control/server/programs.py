@@ -14,6 +14,8 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
+from falsework_control.backups import marker
+
 SHORTEST_SECRET_KEY = 32
 
 
@@ -60,6 +62,7 @@ def api() -> None:
     host, _, port = settings.API_LISTEN.rpartition(":")
     if not (host and port.isdigit()):
         sys.exit("FALSEWORK_API_LISTEN must be HOST:PORT.")
+    marker.exit_if_set(wait=False)
     with tempfile.TemporaryDirectory(prefix="falsework-metrics-") as folder:
         if settings.API_PROCESSES > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
@@ -93,6 +96,7 @@ def worker() -> None:
     django.setup()
     from falsework_control.frame.worker import serve
 
+    marker.exit_if_set(wait=True)
     serve()
 
 

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from falsework_control.backups import aftermath
 from harness.cloud import Cloud
+from harness.vms import Vms, roots
 
 
 @pytest.fixture
@@ -35,6 +36,35 @@ def test_one_whose_vmm_has_gone_on_meanwhile_runs_again(cloud, fleet):
 
     assert cloud.show()["state"] == "running"
     assert not server.ask()["fresh"]
+
+
+def test_a_tenant_cannot_touch_a_disk_until_an_operator_has_checked_whose_it_is(cloud, fleet):
+    for _ in range(2):
+        fleet.add()
+    checked, gone = cloud.on_bare_metal("checked"), cloud.on_bare_metal("gone")
+
+    aftermath.make_safe(timezone.now())
+
+    assert cloud.act("reinstall", "checked", expect=409, image="debian")["code"] == "restored"
+    checked.node.update(maintenance=False)
+    cloud.act("reinstall", "checked", image="debian")
+    cloud.api.delete("/instances/gone", expect=202)
+    cloud.reach("running", "checked")
+    assert (gone.on, gone.node.state, gone.node.plan) == (True, "verifying", ["enrolled"])
+
+
+def test_a_vms_move_is_given_up(operator, admin, store):
+    roots(admin, 1)
+    vms = Vms(operator, admin)
+    vms.add_host()
+    vms.running()
+    vms.add_host()
+    vms.act("move", host="host-2")
+
+    aftermath.make_safe(timezone.now())
+
+    shown = vms.reach("running")
+    assert (shown["vm"]["host"], shown["error"]["code"]) == ("host-1", "restored")
 
 
 def test_no_server_is_given_out_erased_or_powered_off(cloud, fleet):

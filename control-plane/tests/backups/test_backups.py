@@ -11,7 +11,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
 
-from falsework_control.backups import aftermath, database
+from falsework_control.backups import aftermath, database, marker
 from falsework_control.backups.models import Backup
 from falsework_control.frame.locks import BusyError
 from falsework_control.images import collection
@@ -162,12 +162,51 @@ def test_a_restore_that_was_interrupted_can_be_run_again(
         broken.setattr(aftermath, "make_safe", lambda _: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             manage("restore", folder)
+    with pytest.raises(SystemExit, match="restore has not ended"):
+        marker.exit_if_set(wait=True)
 
     manage("restore", folder)
+    marker.exit_if_set(wait=True)
+    manage("backup", folder)
 
     assert exported(terry, "os") == disk()
     with pytest.raises(CommandError, match="has images"):
         manage("restore", folder)
+
+
+def test_an_empty_store_or_installation_replaces_no_backup(
+    terry, folder, lose_everything, settings, tmp_path_factory
+):
+    add_image(terry, "os")
+    manage("backup", folder)
+    before = sorted(folder.rglob("*"))
+    with Store(tmp_path_factory.mktemp("new")) as empty:
+        settings.STORE_URL = empty.url
+        with pytest.raises(CommandError, match="store lacks"):
+            manage("backup", folder, "--keep", 1)
+    lose_everything()
+    with pytest.raises(CommandError, match="another installation's"):
+        manage("backup", folder, "--keep", 1, "--without-ironic")
+    assert sorted(folder.rglob("*")) == before
+
+
+def test_a_rotten_pack_is_fetched_again_and_costs_a_restore_only_what_it_held(
+    terry, folder, lose_everything
+):
+    add_image(terry, "os")
+    manage("backup", folder)
+    (pack,) = folder.glob("packs/*")
+    pack.write_bytes(bytes(pack.stat().st_size))
+    create(terry, "web")
+    put(terry, "web", "/noise", NOISE)
+    manage("backup", folder)
+    manage("restore", folder, "--check")
+
+    pack.write_bytes(bytes(pack.stat().st_size))
+    lose_everything()
+    with pytest.raises(CommandError, match="1 disks or trees lack objects"):
+        manage("restore", folder, "--despite-damage")
+    assert cat(terry, "web", "/noise") == NOISE
 
 
 def test_a_backup_that_fails_leaves_the_others_as_they_were(terry, store, folder, monkeypatch):

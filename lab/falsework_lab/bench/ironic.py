@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from falsework_lab import images, services
+from falsework_lab import images, programs
 from falsework_lab.bench import _logins
 from falsework_lab.bench._padding import data_mib, pad
 from falsework_lab.bench._rounds import medians
@@ -28,7 +28,7 @@ deploy_callback_timeout = {_logins.DEADLINE_SECONDS}
 
 def measure(mib: int = 10 << 10, rounds: int = 1) -> dict[str, Any]:
     """`mib` is the data in the image, and counts Debian's own."""
-    if not services.RAMDISK.exists():
+    if not (programs.PRODUCT.parent / "ramdisk").exists():
         raise LabError("The direct deploy needs Ironic's agent. Build it with `make ramdisk`.")
     image = images.image("debian")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:

@@ -10,7 +10,6 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
                 ("began_at", models.DateTimeField()),
-                ("dumped", models.BooleanField(default=False)),
                 ("finished", models.BooleanField(default=False)),
             ],
         ),
