@@ -63,6 +63,7 @@ def test_each_resource_is_created_updated_imported_mended_and_destroyed(site, tm
     assert first.output("found") == {
         kind: shown(kind)["id"] for kind in set(COLLECTIONS) - {"token", "approval"}
     }
+    assert shown("flavor")["standby_nodes"] == 2
     caller = Client(lab.plan.url, first.state["token.it"]["token"]).get("caller")
     assert [(it["name"], it["role"]) for it in caller["projects"]] == [(name, "viewer")]
 
@@ -74,6 +75,7 @@ def test_each_resource_is_created_updated_imported_mended_and_destroyed(site, tm
     assert api.get("projects", name, "members", name)["role"] == "admin"
     assert (limits()["instances"], limits()["webhooks"]) == (5, None)
     assert (shown("flavor")["cpu_count"], shown("flavor")["node_tags"]) == (8, [])
+    assert shown("flavor")["standby_nodes"] == 0
     assert (shown("image")["version"], shown("image")["shared_with"]) == (2, ["default"])
     assert (shown("node")["state"], shown("node")["maintenance"]) == ("available", True)
     assert {

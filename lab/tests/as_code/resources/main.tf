@@ -41,9 +41,10 @@ resource "falsework_ssh_key" "it" {
 }
 
 resource "falsework_flavor" "it" {
-  name      = var.name
-  cpu_count = var.second ? 8 : 4
-  node_tags = var.second ? [] : ["nvme", "fast"]
+  name          = var.name
+  cpu_count     = var.second ? 8 : 4
+  node_tags     = var.second ? [] : ["nvme", "fast"]
+  standby_nodes = var.second ? null : 2
 }
 
 resource "falsework_network" "it" {
