@@ -69,10 +69,13 @@ impl Loan {
         let (mut running, mut bytes, mut issue) = (Vec::new(), 0, 0);
         for slot in 0..port.slot_count() {
             // A flush that fails tells of lost writes, so it must not fail along with another command.
-            let Some((id, io)) = queue.pop_front_if(|(_, io)| slot == 0 || *io != Io::Flush) else {
+            let is_flush = matches!(queue.front(), Some((_, Io::Flush)));
+            if is_flush && slot > 0 {
+                break;
+            }
+            let Some((id, io)) = queue.pop_front() else {
                 break;
             };
-            let is_flush = io == Io::Flush;
             let errand = Errand::new(io, sector_size);
             let flags = if errand.command.opcode == opcode::WRITE_DMA_EXT {
                 FLAGS_WRITE
