@@ -36,7 +36,7 @@ class Ironic:
                 getattr(self.view, column)[key] = change["value"]
             else:
                 setattr(self.view, column, dict(change["value"]))
-        return None
+        return self.view.model_dump()
 
     def _provision(self, target, configdrive=None, **_):
         view = self.view
