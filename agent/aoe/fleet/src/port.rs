@@ -2,8 +2,8 @@
 
 use std::{collections::VecDeque, error::Error, time::Duration};
 
-use falsework_aoe::port::{Congestion, Inbox, Interface, Outgoing, Ring, Socket};
-use falsework_aoe_wire::{Link, Mac, server::Outbox};
+use falsework_aoe::port::{Congestion, Inbox, Interface, Ring, Socket};
+use falsework_aoe_wire::{Link, Mac};
 
 /// As many as the VMM gives a card.
 const SLOTS: usize = 256;
@@ -54,9 +54,7 @@ impl Link for Port {
     }
 
     fn send(&mut self, frame: &[u8]) -> bool {
-        let mut outgoing = Outgoing::default();
-        outgoing.put(frame);
-        self.socket.send(&mut outgoing, Congestion::Drop);
+        self.socket.send_one(frame, Congestion::Drop);
         true
     }
 

@@ -35,6 +35,13 @@ pub enum Kind {
     Shared = 6,
 }
 
+impl Kind {
+    /// Whether the message has a tag, but is not encrypted.
+    pub fn is_clear(self) -> bool {
+        matches!(self, Self::Signed | Self::Shared)
+    }
+}
+
 /// The two ends of a session, as the sender of a frame sees them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Route {

@@ -94,6 +94,11 @@ impl Header {
         (ether_type == ETHER_TYPE && flags >> 4 == VERSION).then_some((header, reader.0))
     }
 
+    /// False if the source is a group's address, which must get no answer.
+    pub fn has_one_sender(&self) -> bool {
+        self.source[0] & 1 == 0
+    }
+
     /// The first bytes of a frame.
     pub fn to_bytes(&self) -> [u8; HEADER_BYTES] {
         let mut bytes = [0; HEADER_BYTES];

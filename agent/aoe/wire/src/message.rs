@@ -18,7 +18,8 @@ pub const MAX_WANT_FRAMES: u32 = 128;
 /// The smallest MTU that holds every message.
 pub const MIN_MTU: usize = 576;
 
-const DATA_BYTES: usize = 30;
+/// The fields before the bytes of a [`Data`].
+pub const DATA_BYTES: usize = 30;
 const PIECE_BYTES: usize = 19;
 const PONG_BYTES: usize = 11;
 

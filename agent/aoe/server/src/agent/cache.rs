@@ -14,7 +14,7 @@ use lru::LruCache;
 use parking_lot::{Condvar, Mutex};
 
 /// The chunks that one request to the store reads, when no guest waits for them.
-const RUN: u64 = 16;
+pub const RUN: u64 = 16;
 const MAX_QUEUED_JOBS: usize = 4096;
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// What an entry costs beside its bytes.
@@ -282,20 +282,5 @@ impl Entry {
             } else {
                 0
             }
-    }
-}
-
-/// Where one export last read, for each priority.
-#[derive(Default)]
-pub struct ReadAhead([Option<u64>; 2]);
-
-impl ReadAhead {
-    /// The chunks to load after a read of `index`, if that entered another run. The background
-    /// copy is sequential, so it is led further than a guest.
-    pub fn after(&mut self, index: u64, priority: Priority) -> Option<Range<u64>> {
-        let run = index / RUN;
-        let runs = if priority == Priority::Demand { 2 } else { 4 };
-        (self.0[priority as usize].replace(run) != Some(run))
-            .then(|| index..(run + runs).saturating_mul(RUN))
     }
 }

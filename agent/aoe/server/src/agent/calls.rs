@@ -1,21 +1,15 @@
-//! Relaying calls to the control plane. A call is tried again only while its node keeps asking.
+//! What is remembered of an export's calls. One is tried again only while its node keeps asking.
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
-    task::Wake,
     time::{Duration, Instant},
 };
 
-use falsework_aoe_wire::{Call, Mac};
-use falsework_log::warning;
-use serde_json::{Value, json};
+use falsework_aoe_wire::Call;
+use serde_json::Value;
 
-use super::{Agent, control_plane::ApiError, queue::Queue, served::Served};
-use crate::{
-    port::mac_text,
-    rate::{RateLimit, complain},
-};
+use super::control_plane::ApiError;
+use crate::rate::RateLimit;
 
 /// The most calls that are remembered for an export: twice as many as a session has open.
 const MAX_CALLS: usize = 8;
@@ -23,16 +17,6 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// How long the next call of a node that stands by is held, unless its export is given an image.
 const STANDBY_HOLD: Duration = Duration::from_secs(60);
 const MAX_KEPT_ORDERS_BYTES: usize = 1 << 20;
-
-#[derive(Default)]
-pub struct Relay {
-    errands: Queue<(Arc<Served>, Errand), 4096>,
-}
-
-enum Errand {
-    Call { id: u64, call: Call, body: Vec<u8> },
-    SecondClaim(Mac),
-}
 
 /// One export's calls.
 pub struct Calls {
@@ -72,6 +56,43 @@ impl Calls {
 
     pub fn end(&mut self) {
         self.ended = true;
+    }
+
+    /// The answer to a call, if it has come. Otherwise, unless the call is on its way or must wait,
+    /// `put` sends it, and says whether it could.
+    pub fn answer(&mut self, id: u64, call: Call, put: impl FnOnce() -> bool) -> Option<Vec<u8>> {
+        let now = Instant::now();
+        match self.open.remove(&id) {
+            Some(Progress::Answered(answer)) => return Some(answer),
+            Some(Progress::Failed { retry_at }) if now >= retry_at => {}
+            Some(progress) => {
+                self.open.insert(id, progress);
+                return None;
+            }
+            None => {}
+        }
+        let is_held = call == Call::Orders && self.held_until.is_some_and(|until| now < until);
+        if !self.ended && !is_held && self.make_room() && self.ration.allows(now) && put() {
+            self.open.insert(id, Progress::Running);
+        }
+        None
+    }
+
+    /// Notes how the control plane took a call. After an error the node must ask again.
+    pub fn finish(
+        &mut self,
+        id: u64,
+        call: Call,
+        body: &[u8],
+        result: Result<Vec<u8>, ApiError>,
+    ) -> Result<(), ApiError> {
+        let retry_at = Instant::now() + RETRY_AFTER;
+        let (progress, result) = match self.settle(call, body, result) {
+            Ok(answer) => (Progress::Answered(answer), Ok(())),
+            Err(error) => (Progress::Failed { retry_at }, Err(error)),
+        };
+        self.open.insert(id, progress);
+        result
     }
 
     /// Forgets the oldest call that is not running, if there are too many.
@@ -130,89 +151,4 @@ fn changes_orders(report: &Value) -> bool {
 
 fn document(bytes: &[u8]) -> Value {
     serde_json::from_slice(bytes).unwrap_or_default()
-}
-
-impl Relay {
-    /// The answer to a call, if it has come. Otherwise the call is put, unless it is on its way.
-    pub fn answer(
-        &self,
-        served: &Arc<Served>,
-        id: u64,
-        call: Call,
-        body: &[u8],
-    ) -> Option<Vec<u8>> {
-        let (mut calls, now) = (served.calls.lock(), Instant::now());
-        match calls.open.remove(&id) {
-            Some(Progress::Answered(answer)) => return Some(answer),
-            Some(Progress::Failed { retry_at }) if now >= retry_at => {}
-            Some(progress) => {
-                calls.open.insert(id, progress);
-                return None;
-            }
-            None => {}
-        }
-        let is_held = call == Call::Orders && calls.held_until.is_some_and(|until| now < until);
-        let allowed = !calls.ended && !is_held && calls.make_room() && calls.ration.allows(now);
-        if allowed
-            && self.errands.offer((
-                served.clone(),
-                Errand::Call {
-                    id,
-                    call,
-                    body: body.to_vec(),
-                },
-            ))
-        {
-            calls.open.insert(id, Progress::Running);
-        }
-        None
-    }
-
-    pub fn report_second_claim(&self, served: &Arc<Served>, claimant: Mac) {
-        self.errands
-            .offer((served.clone(), Errand::SecondClaim(claimant)));
-    }
-}
-
-/// A relay thread.
-pub fn relay(agent: &Agent) {
-    loop {
-        let (served, errand) = agent.relay.errands.take();
-        let post = |collection, document: &[u8]| {
-            agent.control_plane.post(&served.id, collection, document)
-        };
-        match errand {
-            Errand::Call { id, call, body } => {
-                let result = post(
-                    if call == Call::Orders {
-                        "orders"
-                    } else {
-                        "reports"
-                    },
-                    &body,
-                );
-                let result = served.calls.lock().settle(call, &body, result);
-                let progress = result.map(Progress::Answered).unwrap_or_else(|error| {
-                    complain!(for &served.request_id, "export {} must ask again: {error}", served.id);
-                    Progress::Failed {
-                        retry_at: Instant::now() + RETRY_AFTER,
-                    }
-                });
-                served.calls.lock().open.insert(id, progress);
-                served.wake();
-            }
-            Errand::SecondClaim(claimant) => {
-                let mac = mac_text(claimant);
-                let (id, request_id) = (&served.id, &served.request_id);
-                warning!(for request_id, "export {id} refused a second claim, from {mac}");
-                let incident = json!({"version": 1, "kind": "second-claim", "mac": mac});
-                if let Err(error) = post("incidents", incident.to_string().as_bytes()) {
-                    complain!(
-                        "the second claim on export {} was not recorded: {error}",
-                        served.id
-                    );
-                }
-            }
-        }
-    }
 }

@@ -2,8 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    io,
-    os::fd::{AsFd, OwnedFd},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,10 +10,8 @@ use falsework_aoe_wire::{
     frame::{BROADCAST, Header},
     server,
 };
-use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, eventfd};
 
-use super::{Agent, served::Served};
+use super::{Agent, bell::Bell, served::Served};
 use crate::{
     port::{Backlog, Congestion, Inbox, Outgoing, Socket},
     rate::RateLimit,
@@ -26,38 +22,6 @@ const TURN_BYTES: usize = 64 << 10;
 /// What is sent before the thread looks for new demands.
 const ROUND_BYTES: usize = 256 << 10;
 
-/// How other threads tell a frame thread that an export has news.
-pub struct Bell {
-    event: OwnedFd,
-    woken: Mutex<Vec<Arc<Served>>>,
-}
-
-impl Bell {
-    pub fn new() -> io::Result<Arc<Self>> {
-        let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Arc::new(Self {
-            event,
-            woken: Mutex::default(),
-        }))
-    }
-
-    pub fn ring(&self, served: Arc<Served>) {
-        let mut woken = self.woken.lock();
-        woken.push(served);
-        if woken.len() == 1 {
-            // It fails only if the counter is full, and then the thread is awake.
-            let _ = rustix::io::write(&self.event, &1_u64.to_ne_bytes());
-        }
-    }
-
-    /// Sleeps until the bell rings or a frame arrives. Waking too soon does no harm.
-    fn wait(&self, socket: &Socket, longest: Option<Duration>) {
-        if socket.wait(Some(self.event.as_fd()), longest) {
-            let _ = rustix::io::read(&self.event, &mut [0; 8]);
-        }
-    }
-}
-
 pub fn serve(agent: &Agent, socket: &Socket, mut inbox: Inbox, bell: &Arc<Bell>) {
     let mut outgoing = Outgoing::default();
     let hints = RateLimit::new(Duration::from_millis(1), 1000);
@@ -67,7 +31,7 @@ pub fn serve(agent: &Agent, socket: &Socket, mut inbox: Inbox, bell: &Arc<Bell>)
         if inbox.refill() == 0 && (turns.is_empty() || room == 0) {
             bell.wait(socket, turns.front().map(|_| Backlog::REST));
         }
-        let mut stirred = std::mem::take(&mut *bell.woken.lock());
+        let mut stirred = bell.take_woken();
         inbox.extend();
         for frame in inbox.frames() {
             stirred.extend(dispatch(agent, frame, bell, &hints, &mut outgoing));
@@ -120,8 +84,7 @@ fn dispatch(
         {
             return Some(served.clone());
         }
-        let is_unicast = header.source[0] & 1 == 0;
-        if is_unicast && hints.allows(now) {
+        if header.has_one_sender() && hints.allows(now) {
             server::no_session(frame, outgoing);
         }
     }

@@ -46,11 +46,9 @@ pub fn load(agent: &Agent, lowest: Urgency) {
         for index in indexes {
             let outcome = match &mut run {
                 Ok((root, _)) if index >= root.object_count(level) => Outcome::Failed,
-                Ok((root, objects)) => match objects
-                    .next()
-                    .map(|(codec, body)| reader.check(root, level, index, codec, body))
-                {
-                    Some(checked) => checked
+                Ok((root, objects)) => match objects.next() {
+                    Some(stored) => reader
+                        .check(root, level, index, stored)
                         .map_err(complain)
                         .map_or(Outcome::Failed, Outcome::Checked),
                     None => Outcome::Skipped,
@@ -62,7 +60,9 @@ pub fn load(agent: &Agent, lowest: Urgency) {
     }
 }
 
-type Objects = std::vec::IntoIter<(Codec, Vec<u8>)>;
+/// An object as the store gave it.
+type Stored = (Codec, Vec<u8>);
+type Objects = std::vec::IntoIter<Stored>;
 
 struct Reader<'a> {
     agent: &'a Agent,
@@ -91,16 +91,10 @@ impl Reader<'_> {
         root: &Root,
         level: u8,
         index: u64,
-        codec: Codec,
-        body: Vec<u8>,
+        stored: Stored,
     ) -> Result<Object, LoadError> {
-        let object = Object {
-            codec: codec as u8,
-            bytes: body.as_slice().into(),
-        };
-        let content = tree::decode(codec, body, length(root, level, index)?)?;
-        verify(&content, self.hash(root, level, index)?, level, index)?;
-        Ok(object)
+        let (length, hash) = (length(root, level, index)?, self.hash(root, level, index)?);
+        Ok(verify(stored, length, hash, level, index)?.0)
     }
 
     /// The hash that an object's parent gives it.
@@ -135,16 +129,11 @@ impl Reader<'_> {
                 length,
             )?);
         }
-        let (codec, body) =
-            self.agent
-                .store
-                .object(&self.image.root, &self.image.grant, level, index)?;
-        let object = Object {
-            codec: codec as u8,
-            bytes: body.as_slice().into(),
-        };
-        let content = tree::decode(codec, body, length)?;
-        verify(&content, hash()?, level, index)?;
+        let stored = self
+            .agent
+            .store
+            .object(&self.image.root, &self.image.grant, level, index)?;
+        let (object, content) = verify(stored, length, hash()?, level, index)?;
         self.agent.cache.finish(key, Outcome::Checked(object));
         Ok(content)
     }
@@ -155,15 +144,25 @@ fn length(root: &Root, level: u8, index: u64) -> Result<usize, LoadError> {
         .ok_or(LoadError::NoSuchObject(level, index))
 }
 
-fn verify(content: &[u8], hash: Hash, level: u8, index: u64) -> Result<(), LoadError> {
-    let matches = if hash == HOLE {
-        tree::is_zero(content)
-    } else {
-        tree::hash(content) == hash
+/// The object as it travels, and its content, if that has this length and hash.
+fn verify(
+    (codec, body): Stored,
+    length: usize,
+    hash: Hash,
+    level: u8,
+    index: u64,
+) -> Result<(Object, Vec<u8>), LoadError> {
+    let object = Object {
+        codec: codec as u8,
+        bytes: body.as_slice().into(),
     };
-    if matches {
-        Ok(())
+    let content = tree::decode(codec, body, length)?;
+    let matches = if hash == HOLE {
+        tree::is_zero(&content)
     } else {
-        Err(LoadError::Hash(level, index))
-    }
+        tree::hash(&content) == hash
+    };
+    matches
+        .then_some((object, content))
+        .ok_or(LoadError::Hash(level, index))
 }

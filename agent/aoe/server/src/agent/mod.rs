@@ -3,6 +3,7 @@
 //! Frame threads do nothing that can block. They hand hellos to the greeter, missing objects to
 //! the loaders and calls to the relay, and whoever finishes wakes the export that was waiting.
 
+mod bell;
 mod cache;
 mod calls;
 mod catalog;
@@ -11,6 +12,8 @@ mod frames;
 mod greeter;
 mod loader;
 mod queue;
+mod read_ahead;
+mod relay;
 mod served;
 
 use std::{convert::Infallible, sync::Arc, time::Instant};
@@ -21,7 +24,8 @@ use falsework_store_client::Store;
 use parking_lot::Mutex;
 
 use self::{
-    cache::Cache, calls::Relay, catalog::Catalog, control_plane::ControlPlane, greeter::Greeter,
+    bell::Bell, cache::Cache, catalog::Catalog, control_plane::ControlPlane, greeter::Greeter,
+    relay::Relay,
 };
 use crate::{
     port::{PortError, Ring, Socket, Spread, Watched},
@@ -101,7 +105,7 @@ pub fn run(settings: Settings) -> Result<Infallible, PortError> {
         }
     };
     start("catalog", 1, catalog::follow);
-    start("relay", RELAY_THREADS, calls::relay);
+    start("relay", RELAY_THREADS, relay::relay);
     start("demand-loader", DEMAND_LOADERS, |agent| {
         loader::load(agent, cache::Urgency::Demand)
     });
@@ -111,7 +115,7 @@ pub fn run(settings: Settings) -> Result<Infallible, PortError> {
     let (greeting, socket) = (agent.clone(), sockets[0].0.clone());
     spawn("greeter", move || greeter::greet(&greeting, &socket));
     for (socket, inbox) in sockets {
-        let (agent, bell) = (agent.clone(), frames::Bell::new()?);
+        let (agent, bell) = (agent.clone(), Bell::new()?);
         spawn("frames", move || {
             frames::serve(&agent, &socket, inbox, &bell)
         });

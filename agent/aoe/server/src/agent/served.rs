@@ -13,11 +13,7 @@ use falsework_aoe_wire::{
 use parking_lot::Mutex;
 
 use super::{
-    Agent,
-    cache::{Image, ReadAhead},
-    calls::Calls,
-    control_plane::Listing,
-    frames::Bell,
+    Agent, bell::Bell, cache::Image, calls::Calls, control_plane::Listing, read_ahead::ReadAhead,
 };
 use crate::{
     port::{Interface, Outgoing},

@@ -3,7 +3,10 @@
 mod backlog;
 #[allow(unsafe_code)]
 mod inbox;
+#[allow(unsafe_code)]
 mod interface;
+#[allow(unsafe_code)]
+mod mapping;
 mod moderator;
 mod outgoing;
 #[allow(unsafe_code)]
@@ -14,6 +17,7 @@ use std::io;
 
 use falsework_aoe_wire::Mac;
 
+pub(crate) use self::mapping::Mapping;
 pub use self::{
     backlog::Backlog,
     inbox::{Inbox, Ring},
@@ -52,6 +56,11 @@ impl From<io::Error> for PortError {
             _ => Self::Socket(error),
         }
     }
+}
+
+/// The result of a system call that fails with -1.
+fn check(result: libc::c_int) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
 
 /// Reads an address, with colons, dashes, dots or nothing between its digits.

@@ -7,14 +7,14 @@ use std::{
     time::Duration,
 };
 
-use falsework_aoe_wire::frame::ETHER_TYPE;
+use falsework_aoe_wire::{frame::ETHER_TYPE, server::Outbox};
 use libc::{c_int, iovec, mmsghdr};
 use rustix::{
     event::{PollFd, PollFlags, poll},
     net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt},
 };
 
-use super::{Inbox, Interface, Outgoing, Ring, Spread};
+use super::{Inbox, Interface, Outgoing, Ring, Spread, check};
 use crate::rate::complain;
 
 /// Room for every client's window. Without CAP_NET_ADMIN the kernel's own limit applies.
@@ -120,30 +120,43 @@ impl Socket {
         !sources[1].revents().is_empty()
     }
 
-    /// Sends the frames and forgets them. A client asks again for any that are lost.
-    pub fn send(&self, outgoing: &mut Outgoing, congestion: Congestion) {
+    /// Sends the frames and forgets them. A client asks again for any that are lost. Returns the
+    /// numbers of those that stayed because the file that they borrow from could not be read.
+    pub fn send(&self, outgoing: &mut Outgoing, congestion: Congestion) -> Vec<usize> {
         let flags = match congestion {
             Congestion::Drop => libc::MSG_DONTWAIT,
             Congestion::Wait => 0,
         };
-        let mut vectors: Vec<_> = outgoing.prefixed().map(vector).collect();
+        let mut vectors: Vec<_> = outgoing.vectors().collect();
         let mut headers: Vec<_> = vectors.iter_mut().map(header).collect();
-        let mut rest = &mut headers[..];
-        while !rest.is_empty() {
+        let (mut next, mut unreadable) = (0, Vec::new());
+        while next < headers.len() {
+            let rest = &mut headers[next..];
             let count = rest.len().min(MAX_SEND_FRAMES) as u32;
-            // SAFETY: each header points at one vector, and that at a frame of `outgoing`. All outlive the call.
+            // SAFETY: each header points at its vectors, and those at bytes that `outgoing` holds or
+            // keeps mapped. All outlive the call, which only reads the bytes.
             let sent = check(unsafe {
                 libc::sendmmsg(self.0.as_raw_fd(), rest.as_mut_ptr(), count, flags as _)
             });
-            let done = sent.unwrap_or_else(|error| {
-                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) {
-                    complain!("a frame could not be sent: {error}");
+            // An error is the first frame's: a call that has sent any just stops short.
+            next += sent.unwrap_or_else(|error| {
+                match error.raw_os_error() {
+                    Some(libc::ENOBUFS | libc::EAGAIN) => {}
+                    Some(libc::EFAULT) => unreadable.push(next),
+                    _ => complain!("a frame could not be sent: {error}"),
                 }
                 1
             });
-            rest = &mut rest[done..];
         }
-        outgoing.clear();
+        outgoing.retract(0);
+        unreadable
+    }
+
+    /// Sends one frame, as a client does.
+    pub fn send_one(&self, frame: &[u8], congestion: Congestion) {
+        let mut outgoing = Outgoing::default();
+        outgoing.put(frame);
+        self.send(&mut outgoing, congestion);
     }
 
     /// What the kernel still holds of the frames that it was given, with its own overhead.
@@ -190,61 +203,11 @@ impl AsFd for Socket {
     }
 }
 
-/// An interface of this network namespace, and whether it is Ethernet (netdevice(7)).
-pub(super) fn describe(name: &str) -> io::Result<(Interface, bool)> {
-    if name.len() >= libc::IFNAMSIZ {
-        return Err(io::Error::from_raw_os_error(libc::ENODEV));
-    }
-    let socket = socket_with(
-        AddressFamily::UNIX,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
-    let ask = |question| {
-        // SAFETY: zeros are a valid `ifreq`.
-        let mut request: libc::ifreq = unsafe { mem::zeroed() };
-        request
-            .ifr_name
-            .iter_mut()
-            .zip(name.bytes())
-            .for_each(|(to, from)| *to = from as _);
-        // SAFETY: each question below takes an `ifreq`, and this one's name ends in a zero.
-        check(unsafe { libc::ioctl(socket.as_raw_fd(), question as _, &mut request) })
-            .map(|_| request.ifr_ifru)
-    };
-    let (index, mtu, address) = (
-        ask(libc::SIOCGIFINDEX)?,
-        ask(libc::SIOCGIFMTU)?,
-        ask(libc::SIOCGIFHWADDR)?,
-    );
-    // SAFETY: each is the field that its question fills in.
-    let (index, mtu, address) = unsafe { (index.ifru_ifindex, mtu.ifru_mtu, address.ifru_hwaddr) };
-    let mac = std::array::from_fn(|at| address.sa_data[at] as u8);
-    Ok((
-        Interface {
-            index: index as u32,
-            mac,
-            mtu: mtu as usize,
-        },
-        address.sa_family == libc::ARPHRD_ETHER,
-    ))
-}
-
-fn vector(bytes: &mut [u8]) -> iovec {
-    iovec {
-        iov_base: bytes.as_mut_ptr().cast(),
-        iov_len: bytes.len(),
-    }
-}
-
-fn header(vector: &mut iovec) -> mmsghdr {
+fn header(vectors: &mut [iovec; 3]) -> mmsghdr {
+    let used = vectors.iter().rposition(|vector| vector.iov_len > 0);
     // SAFETY: zeros are a valid `mmsghdr`: one with no address, data or control messages.
     let mut header: mmsghdr = unsafe { mem::zeroed() };
-    (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (vector, 1);
+    (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) =
+        (vectors.as_mut_ptr(), used.map_or(0, |last| last + 1) as _);
     header
-}
-
-fn check(result: c_int) -> io::Result<usize> {
-    usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }

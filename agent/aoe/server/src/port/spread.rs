@@ -6,9 +6,10 @@ use libc::{
 };
 
 const SOURCE_TAIL: u32 = SKF_LL_OFF as u32 + 8;
-const ATA_FLAGS: u32 = SKF_LL_OFF as u32 + 24;
+const ATA_COMMAND: u32 = SKF_LL_OFF as u32 + 27;
 const LBA_THIRD_BYTE: u32 = SKF_LL_OFF as u32 + 30;
-const WRITE_FLAG: u32 = 0x01;
+/// Of the commands that are served, only the writes have it. AoE's own flag may be left unset.
+const WRITE_BIT: u32 = 0x10;
 
 /// Which frames go to the same thread, and so keep their order.
 #[derive(Clone, Copy)]
@@ -31,10 +32,10 @@ impl Spread {
             step(BPF_ALU | BPF_RSH, 16),
         ];
         let writes_to_the_first = [
-            step(BPF_LD | BPF_B | BPF_ABS, ATA_FLAGS),
+            step(BPF_LD | BPF_B | BPF_ABS, ATA_COMMAND),
             sock_filter {
                 jf: 1,
-                ..step(BPF_JMP | BPF_JSET | BPF_K, WRITE_FLAG)
+                ..step(BPF_JMP | BPF_JSET | BPF_K, WRITE_BIT)
             },
             step(BPF_RET | BPF_K, 0),
         ];

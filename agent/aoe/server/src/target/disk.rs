@@ -43,6 +43,10 @@ pub trait Medium: Send + Sync {
     fn write(&self, offset: u64, parts: &[IoSlice]) -> io::Result<usize>;
     /// Makes all that was written durable.
     fn sync(&self) -> io::Result<()>;
+    /// The file to map, for reads that need no copy.
+    fn file(&self) -> Option<&File> {
+        None
+    }
 }
 
 impl Medium for File {
@@ -56,6 +60,10 @@ impl Medium for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn file(&self) -> Option<&File> {
+        Some(self)
     }
 }
 
@@ -108,6 +116,10 @@ impl Disk {
 
     pub(super) fn sectors(&self) -> u64 {
         self.sectors
+    }
+
+    pub(super) fn file(&self) -> Option<&File> {
+        self.medium.file()
     }
 
     pub(super) fn access(&self) -> Access {

@@ -77,7 +77,7 @@ impl Management {
         self.masks.is_empty() || self.masks.contains(&client)
     }
 
-    pub fn lends_disk_to(&self, client: Mac) -> bool {
+    pub fn opens_disk_to(&self, client: Mac) -> bool {
         self.reserved.is_empty() || self.reserved.contains(&client)
     }
 
@@ -181,7 +181,7 @@ impl Management {
             .0
             .get(..count.into())
             .filter(|addresses| addresses.len() <= MAX_ADDRESSES);
-        let refused = verb == reserve::SET && !self.lends_disk_to(client);
+        let refused = verb == reserve::SET && !self.opens_disk_to(client);
         match verb {
             reserve::SET | reserve::FORCE if !refused => self.reserved = addresses?.to_vec(),
             reserve::SET | reserve::READ => {}

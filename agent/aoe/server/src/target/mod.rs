@@ -1,25 +1,28 @@
 //! Serving one disk to stock AoE clients (AoE r11).
 
 mod ata;
+mod batch;
 mod disk;
 mod identity;
+mod lender;
 mod management;
 mod reply;
+mod responder;
 
 use std::{convert::Infallible, sync::Arc};
 
 use falsework_aoe_wire::{
     Mac,
-    frame::{Address, BROADCAST, Header, command},
+    frame::{Address, BROADCAST},
 };
 use falsework_log::info;
 use parking_lot::RwLock;
 
-pub use self::disk::{Access, Disk, DiskError, Medium};
-use self::{
-    management::Management,
-    reply::{Refusal, Reply},
+pub use self::{
+    disk::{Access, Disk, DiskError, Medium},
+    responder::Responder,
 };
+use self::{management::Management, reply::Reply};
 use crate::{
     port::{
         Congestion, Inbox, Interface, MAX_MTU, Moderator, Outgoing, PortError, Ring, Socket,
@@ -33,8 +36,6 @@ const RING: Ring = Ring {
     mtu: MAX_MTU,
     frames: 4 * management::QUEUE_DEPTH as usize,
 };
-/// Replies are sent once they come to this, while the processor's cache still holds them.
-const SEND_BYTES: usize = 64 << 10;
 
 /// A disk at an AoE address.
 pub struct Target {
@@ -53,45 +54,8 @@ impl Target {
         }
     }
 
-    /// Answers a batch of frames, in order. `send` must empty the replies that it is given.
-    pub fn answer<'a>(
-        &self,
-        interface: Interface,
-        frames: impl Iterator<Item = &'a [u8]>,
-        outgoing: &mut Outgoing,
-        mut send: impl FnMut(&mut Outgoing),
-    ) {
-        let max_sectors = ata::sectors_per_frame(interface.mtu);
-        let mut run = ata::Run::new(&self.disk);
-        for (header, arguments) in frames.filter_map(Header::parse) {
-            if !self.is_addressed_by(&header, interface) {
-                continue;
-            }
-            let reply = Reply::to(&header, interface.mac, self.address);
-            let request = self.ata_request(&header, arguments, max_sectors);
-            if !matches!(&request, Some(Ok(request)) if run.is_continued_by(request)) {
-                run.finish(outgoing);
-            }
-            match request {
-                Some(Ok(request)) => run.add(reply, request, outgoing),
-                Some(Err(refusal)) => reply.refuse(refusal, &[], outgoing),
-                None => {
-                    self.management
-                        .write()
-                        .answer(&header, arguments, max_sectors, reply, outgoing)
-                }
-            }
-            if outgoing.bytes() + run.bytes() >= SEND_BYTES {
-                run.finish(outgoing);
-                send(outgoing);
-            }
-        }
-        run.finish(outgoing);
-        send(outgoing);
-    }
-
     /// Tells the segment that the target is there, as AoE asks of one that starts.
-    pub fn announce(&self, interface: Interface, outgoing: &mut Outgoing) {
+    fn announce(&self, interface: Interface, outgoing: &mut Outgoing) {
         let management = self.management.read();
         let masks = management.masks();
         for &client in if masks.is_empty() {
@@ -105,34 +69,6 @@ impl Target {
                 outgoing,
             );
         }
-    }
-
-    fn is_addressed_by(&self, header: &Header, interface: Interface) -> bool {
-        let is_unicast = header.source[0] & 1 == 0;
-        !header.response
-            && is_unicast
-            && [interface.mac, BROADCAST].contains(&header.destination)
-            && header.address.includes(self.address)
-            && self.management.read().answers(header.source)
-    }
-
-    fn ata_request<'a>(
-        &self,
-        header: &Header,
-        arguments: &'a [u8],
-        max_sectors: u8,
-    ) -> Option<Result<ata::Request<'a>, Refusal>> {
-        (header.command == command::ATA).then(|| {
-            let request =
-                ata::Request::parse(arguments, max_sectors).ok_or(Refusal::BadArgument)?;
-            let allowed =
-                request.is_identify() || self.management.read().lends_disk_to(header.source);
-            if allowed {
-                Ok(request)
-            } else {
-                Err(Refusal::Reserved)
-            }
-        })
     }
 }
 
@@ -163,13 +99,13 @@ pub fn run(target: Target, interface_name: &str, threads: usize) -> Result<Infal
 
 /// A frame thread.
 fn serve(target: &Target, interface: &Watched, socket: &Socket, mut inbox: Inbox) {
-    let mut outgoing = Outgoing::default();
+    let mut responder = Responder::new(target);
     let mut moderator = Moderator::default();
     loop {
         moderator.refill(socket, &mut inbox);
         let frames = inbox.frames().map(|frame| &*frame);
         // A stock client takes a lost frame hard, so a full port is waited for.
         let send = |replies: &mut _| socket.send(replies, Congestion::Wait);
-        target.answer(interface.get(), frames, &mut outgoing, send);
+        responder.answer(interface.get(), frames, send);
     }
 }

@@ -1,12 +1,15 @@
 //! The frame that answers a request.
 
+use std::{ops::Range, sync::Arc};
+
 use falsework_aoe_wire::{
     Mac,
     frame::{Address, HEADER_BYTES, Header, MIN_FRAME_BYTES, command},
     server::Outbox,
 };
 
-use crate::port::Outgoing;
+use super::ata::{DATA_OFFSET, Registers};
+use crate::port::{Mapping, Outgoing};
 
 /// AoE's own errors (section 2.4).
 #[derive(Clone, Copy)]
@@ -56,6 +59,20 @@ impl Reply {
     pub fn refuse(mut self, refusal: Refusal, arguments: &[u8], outgoing: &mut Outgoing) {
         self.0.error = Some(refusal as u8);
         self.send(arguments, outgoing);
+    }
+
+    /// Adds a frame that borrows its data from the disk.
+    pub fn gather(
+        &self,
+        registers: &Registers,
+        disk: &Arc<Mapping>,
+        data: Range<u64>,
+        outgoing: &mut Outgoing,
+    ) {
+        let mut head = [0; DATA_OFFSET];
+        head[..HEADER_BYTES].copy_from_slice(&self.0.to_bytes());
+        head[HEADER_BYTES..].copy_from_slice(registers);
+        outgoing.gather_file(&head, disk, data.start as usize..data.end as usize);
     }
 
     /// Adds the frame, and returns its last `data_bytes`. They hold what was sent before, perhaps

@@ -8,6 +8,8 @@ pub const READ: u8 = 0x24;
 pub const WRITE: u8 = 0x34;
 pub const FLUSH: u8 = 0xe7;
 pub const IDENTIFY: u8 = 0xec;
+/// The last byte of the tag.
+pub const TAG: usize = 23;
 pub const DATA: usize = 36;
 
 pub fn frame(command: u8, arguments: &[u8]) -> Vec<u8> {
@@ -59,6 +61,11 @@ pub fn refusal(reply: &[u8]) -> Option<u8> {
 pub fn status(reply: &[u8]) -> (u8, u8) {
     assert_eq!(refusal(reply), None);
     (reply[27], reply[25])
+}
+
+/// The status, and the data or else the padding.
+pub fn outcome(reply: &[u8]) -> ((u8, u8), Vec<u8>) {
+    (status(reply), reply[DATA..].to_vec())
 }
 
 pub const DONE: (u8, u8) = (0x40, 0);

@@ -3,6 +3,7 @@
 mod agent;
 mod ata;
 mod command;
+mod lending;
 mod node;
 mod segment;
 mod serve;

@@ -8,8 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use falsework_aoe::port::{Congestion, Inbox, Interface, MAX_MTU, Outgoing, Ring, Socket};
-use falsework_aoe_wire::{Link, Mac, server::Outbox};
+use falsework_aoe::port::{Congestion, Inbox, Interface, MAX_MTU, Ring, Socket};
+use falsework_aoe_wire::{Link, Mac};
 
 pub const CLIENT: Mac = [2, 0, 0, 0, 0, 1];
 pub const SERVER: Mac = [2, 0, 0, 0, 0, 0xfe];
@@ -129,9 +129,7 @@ impl Link for Port {
     }
 
     fn send(&mut self, frame: &[u8]) -> bool {
-        let mut outgoing = Outgoing::default();
-        outgoing.put(frame);
-        self.socket.send(&mut outgoing, Congestion::Wait);
+        self.socket.send_one(frame, Congestion::Wait);
         true
     }
 

@@ -101,6 +101,8 @@ fn writes_keep_their_order_across_senders_and_stretches() {
             for (value, port) in (round * 4..).zip(&mut ports) {
                 let mut frame = write((1 << 16) - u64::from(value % 2), &[value; 1024]);
                 frame[6..12].copy_from_slice(&port.mac());
+                // The command makes a write, whatever the flag says.
+                frame[24] &= !(round % 2);
                 port.send(&frame);
             }
             assert!(ports.iter_mut().all(|port| status(&port.next()) == DONE));

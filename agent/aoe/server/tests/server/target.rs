@@ -6,8 +6,8 @@ use std::{
 };
 
 use falsework_aoe::{
-    port::{Interface, Outgoing},
-    target::{Access, Disk, Medium, Target},
+    port::Interface,
+    target::{Access, Disk, Medium, Responder, Target},
 };
 use falsework_aoe_wire::{Mac, frame::Address};
 use fastrand::Rng;
@@ -69,7 +69,6 @@ impl Medium for Shared {
 struct Rig {
     target: Target,
     platter: Arc<Mutex<Platter>>,
-    outgoing: Outgoing,
 }
 
 impl Rig {
@@ -82,11 +81,7 @@ impl Rig {
         }));
         let disk = Disk::new(Shared(platter.clone()), SECTORS, access);
         let target = Target::new(disk, Address { shelf: 7, slot: 3 }, allowed.to_vec());
-        Self {
-            target,
-            platter,
-            outgoing: Outgoing::default(),
-        }
+        Self { target, platter }
     }
 
     fn batch(&mut self, frames: &[Vec<u8>]) -> Vec<Vec<u8>> {
@@ -98,13 +93,13 @@ impl Rig {
             },
             Vec::new(),
         );
-        self.target.answer(
+        Responder::new(&self.target).answer(
             interface,
             frames.iter().map(Vec::as_slice),
-            &mut self.outgoing,
             |outgoing| {
-                replies.extend(outgoing.frames().map(|frame| frame.to_vec()));
-                outgoing.clear();
+                replies.extend(outgoing.since(0).map(|frame| frame.to_vec()));
+                outgoing.retract(0);
+                Vec::new()
             },
         );
         replies
@@ -175,10 +170,7 @@ fn a_batch_acts_as_its_requests_would_one_by_one_and_a_flush_makes_them_durable(
         }
         let replies = rig.batch(&requests);
         assert!(
-            replies
-                .iter()
-                .map(|reply| (status(reply), reply[DATA..].to_vec()))
-                .eq(expected),
+            replies.iter().map(|reply| outcome(reply)).eq(expected),
             "seed {seed}"
         );
         let platter = rig.platter.lock();

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::path::QUEUE_TARGET;
+use super::round_trip::QUEUE_TARGET;
 use crate::{
     Mac, Role,
     group::{self, JOIN_INTERVAL, JOIN_LIFE},

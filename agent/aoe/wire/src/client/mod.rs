@@ -6,10 +6,11 @@
 mod connection;
 mod flight;
 mod membership;
+mod mtu;
 mod overheard;
-mod path;
 mod ranges;
 mod receiving;
+mod round_trip;
 mod sending;
 mod tickets;
 mod transfer;
@@ -19,13 +20,8 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use self::{
-    connection::Connection,
-    flight::Flight,
-    membership::Membership,
-    overheard::Overheard,
-    path::{MtuSearch, RoundTrip},
-    tickets::Tickets,
-    window::Window,
+    connection::Connection, flight::Flight, membership::Membership, mtu::MtuSearch,
+    overheard::Overheard, round_trip::RoundTrip, tickets::Tickets, window::Window,
 };
 use crate::{Call, Link, MAX_CALL_BYTES, Priority, Role, handshake::Credentials, message::Subject};
 
@@ -217,10 +213,7 @@ impl Client {
         if before == Some(Priority::Background) {
             self.idle_until = Duration::ZERO;
             // Asking again tells the server to hurry the store.
-            for want in self.flight.take_parked(ticket.0) {
-                self.tickets
-                    .update(want.ticket, |transfer| transfer.reopen(&want.ranges));
-            }
+            self.tickets.reopen(self.flight.take_parked(ticket.0));
         }
     }
 
@@ -237,10 +230,7 @@ impl Client {
 
     /// Forgets what is on the wire and what was learnt of the path. The tickets stay.
     fn start_afresh(&mut self) {
-        for want in self.flight.abandon() {
-            self.tickets
-                .update(want.ticket, |transfer| transfer.reopen(&want.ranges));
-        }
+        self.tickets.reopen(self.flight.abandon());
         self.window = Window::new();
         self.search.restart();
         self.idle_until = Duration::ZERO;

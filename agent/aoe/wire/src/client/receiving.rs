@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{Client, connection::Arrival, flight::State, path::QUEUE_TARGET};
+use super::{Client, connection::Arrival, flight::State, round_trip::QUEUE_TARGET};
 use crate::{
     Link, Priority, Role,
     frame::{ETHER_TYPE, ETHERNET_BYTES},

@@ -7,6 +7,7 @@ use alloc::{
 
 use super::{
     Reply, Ticket,
+    flight::OpenWant,
     overheard::Chunk,
     transfer::{Transfer, Upload},
 };
@@ -93,6 +94,13 @@ impl Tickets {
         if let Some(Some(reply)) = self.update(data.ticket, |transfer| transfer.store(data)) {
             self.close(data.ticket);
             self.replies.push_back((Ticket(data.ticket), reply));
+        }
+    }
+
+    /// Has what these wants did not bring asked for again.
+    pub fn reopen(&mut self, wants: Vec<OpenWant>) {
+        for want in wants {
+            self.update(want.ticket, |transfer| transfer.reopen(&want.ranges));
         }
     }
 

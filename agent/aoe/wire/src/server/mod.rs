@@ -9,6 +9,7 @@ mod groups;
 mod session;
 
 use alloc::{sync::Arc, vec, vec::Vec};
+use core::ops::Range;
 
 pub use self::{
     export::{Export, TAKEOVER_SILENCE, Terms},
@@ -54,6 +55,11 @@ pub trait Outbox {
     /// Copies in a finished frame.
     fn put(&mut self, frame: &[u8]) {
         self.frame(frame.len()).copy_from_slice(frame);
+    }
+
+    /// A frame with part of an object in its middle, which an outbox may borrow instead of copying.
+    fn gather(&mut self, head: &[u8], object: &Arc<[u8]>, part: Range<usize>, tail: &[u8]) {
+        self.put(&[head, &object[part], tail].concat());
     }
 }
 

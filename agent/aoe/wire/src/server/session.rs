@@ -79,10 +79,7 @@ impl Session {
                 (Priority::Demand, Request::Join { counter, may_lead })
             }
             Some(Message::Want(want)) => {
-                self.parked.retain(|parked| {
-                    parked.want.ticket != want.ticket
-                        || parked.start() != want.ranges.first().map(|range| range.start)
-                });
+                self.parked.retain(|parked| !repeats(&want, &parked.want));
                 (
                     want.priority,
                     Request::Want(Asked {
@@ -238,7 +235,7 @@ impl Session {
         fragments
             .chain(empty)
             .map(|range| {
-                let data = Message::Data(Data {
+                let data = Data {
                     asked: asked.counter,
                     ticket: want.ticket,
                     index,
@@ -246,19 +243,16 @@ impl Session {
                     total,
                     offset: range.start,
                     bytes: &reply.bytes[range.start as usize..range.end as usize],
-                });
-                let length = data.frame_bytes();
-                self.channel.seal_to(to, kind, &data, outbox.frame(length));
-                length
+                };
+                (self.channel).send_data(to, kind, &data, &reply.bytes, outbox)
             })
             .sum()
     }
 }
 
-impl Asked {
-    fn start(&self) -> Option<u32> {
-        self.want.ranges.first().map(|range| range.start)
-    }
+fn repeats(want: &Want, earlier: &Want) -> bool {
+    let start = |want: &Want| want.ranges.first().map(|range| range.start);
+    want.ticket == earlier.ticket && start(want) == start(earlier)
 }
 
 fn look_up(

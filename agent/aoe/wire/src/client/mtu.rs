@@ -1,4 +1,4 @@
-//! What the client has learnt of the path from the server: its MTU and its delay.
+//! The MTU of the path from the server.
 
 use core::time::Duration;
 
@@ -13,12 +13,6 @@ const PROBE_ROUNDS: u32 = 8;
 const PROBE_GAP: Duration = Duration::from_millis(500);
 /// After this many wants in a row got nothing while pongs came, large frames are suspected.
 const BLACK_HOLE_WANTS: u32 = 16;
-
-/// Frames that take longer than this have met a queue, so the link is full.
-pub const QUEUE_TARGET: Duration = Duration::from_millis(15);
-
-const MIN_TIMEOUT: Duration = Duration::from_millis(2);
-const MAX_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// The search for the largest frame that reaches the client. Only the server sends large frames.
 #[derive(Default)]
@@ -83,39 +77,5 @@ impl MtuSearch {
                 .into_iter()
                 .filter(move |mtu| untried.contains(mtu)),
         )
-    }
-}
-
-/// The round-trip time, smoothed as in RFC 6298.
-#[derive(Default)]
-pub struct RoundTrip {
-    smoothed: Duration,
-    variation: Duration,
-    /// Pings sent since the last answer.
-    backoff: u32,
-}
-
-impl RoundTrip {
-    pub fn sample(&mut self, time: Duration) {
-        self.variation = (self.variation * 3 + self.smoothed.abs_diff(time)) / 4;
-        self.smoothed = (self.smoothed * 7 + time) / 8;
-    }
-
-    /// How long a silence may last before a ping asks what became of the open wants.
-    pub fn timeout(&self) -> Duration {
-        ((self.smoothed + self.variation * 4).max(MIN_TIMEOUT) * (1 << self.backoff))
-            .min(MAX_TIMEOUT)
-    }
-
-    pub fn is_long(&self) -> bool {
-        self.smoothed > QUEUE_TARGET
-    }
-
-    pub fn timed_out(&mut self) {
-        self.backoff = (self.backoff + 1).min(8);
-    }
-
-    pub fn answered(&mut self) {
-        self.backoff = 0;
     }
 }
