@@ -17,6 +17,8 @@ const AES_AND_SSE4_1: u32 = 1 << 25 | 1 << 19;
 
 type RoundKeys = [Block; ROUNDS + 1];
 
+/// Aligned, since the VMM's allocator puts plain bytes where devices can reach them.
+#[repr(align(16))]
 pub struct AesNi {
     encryption: RoundKeys,
     decryption: RoundKeys,

@@ -1,4 +1,4 @@
-//! The VMM's disk mediators and network drivers, in safe Rust over a [`Platform`].
+//! The VMM's disk mediators, network drivers and IOMMU tables, in safe Rust over a [`Platform`].
 #![no_std]
 
 extern crate alloc;
@@ -13,10 +13,12 @@ mod mediator;
 pub mod nvme;
 mod platform;
 mod regions;
+mod text;
 pub mod virtio_net;
 mod vlan;
 
 pub use card::{Alarm, Card, ResetFailed};
 pub use mediator::{Mediator, Urgency};
 pub use platform::{Dma, Narrow, Platform, Ports};
+pub use text::printable;
 pub use vlan::Tagged;

@@ -1,26 +1,29 @@
 //! The step before the guest starts: lays down the state of a fresh deployment, or finds it again.
 
-use alloc::{boxed::Box, format, string::ToString, vec, vec::Vec};
+mod server;
+
+use alloc::{boxed::Box, format, vec, vec::Vec};
 use core::{ops::Range, time::Duration};
 
-use falsework_aoe_wire::{Client, Link, Priority, Reply, Ticket};
-use falsework_disk_tree::{Hash, ROOT_LEVEL, Root, RootError, is_zero};
+use falsework_aoe_wire::{Client, Link};
+use falsework_disk_tree::{RootError, is_zero};
 use falsework_orders::{
-    DiskIdentity, Extent, Failure, FailureCode, Phase, Progress, Recorder, Report, StreamOrders,
+    DiskIdentity, Extent, Failure, FailureCode, Patch, Phase, Progress, Recorder, StreamOrders,
 };
 
+use self::server::Server;
 use crate::{
     BlockDevice, DiskError, Geometry, Io, Stream, closing,
     commit::Ledger,
     fill_map::FillMap,
     filler::{Blank, Filler},
+    grid::Grid,
     header::{Header, Stage, Unusable},
-    image::{self, Checked, Image, Source},
-    layout::{self, Grid, Layout, Misfit, Place},
+    image::Image,
+    layout::{self, Layout, Misfit, Place},
     leftovers::Leftovers,
     overlay::{self, Overlay},
     pace::Pace,
-    reporter,
     runs::Runs,
     script,
     tally::Tally,
@@ -52,6 +55,17 @@ impl From<DiskError> for Refusal {
     }
 }
 
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::Misfit(_) | Refusal::Root(_) => FailureCode::BadOrders,
+            Refusal::State(_) => FailureCode::StateMissing,
+            Refusal::Disk => FailureCode::DiskError,
+        };
+        Self::new(code, refusal)
+    }
+}
+
 /// Readies the disk for the guest, and blocks for as long as the server is away.
 ///
 /// A failure other than a disk error has written nothing. It is not reported: the caller does that.
@@ -77,14 +91,7 @@ pub fn begin(
         },
     };
     let (is_fresh, is_encrypted) = (orders.fresh, orders.encryption.is_some());
-    let start = prepare(orders, disk, &mut server).map_err(|refusal| Failure {
-        code: match refusal {
-            Refusal::Misfit(_) | Refusal::Root(_) => FailureCode::BadOrders,
-            Refusal::State(_) => FailureCode::StateMissing,
-            Refusal::Disk => FailureCode::DiskError,
-        },
-        message: refusal.to_string(),
-    })?;
+    let start = prepare(orders, disk, &mut server)?;
     match &start {
         Start::Finished => server.report(Progress {
             phase: match is_encrypted {
@@ -107,13 +114,11 @@ pub fn check_geometry(found: Geometry, ordered: &DiskIdentity) -> Result<(), Fai
     if (found.size_bytes, found.sector_size) == (ordered.size_bytes, ordered.sector_size) {
         return Ok(());
     }
-    Err(Failure {
-        code: FailureCode::WrongDisk,
-        message: format!(
-            "the disk has {} bytes in sectors of {}, and the orders are for {} in sectors of {}",
-            found.size_bytes, found.sector_size, ordered.size_bytes, ordered.sector_size
-        ),
-    })
+    let cause = format!(
+        "the disk has {} bytes in sectors of {}, and the orders are for {} in sectors of {}",
+        found.size_bytes, found.sector_size, ordered.size_bytes, ordered.sector_size
+    );
+    Err(Failure::new(FailureCode::WrongDisk, cause))
 }
 
 fn prepare(
@@ -146,9 +151,7 @@ fn prepare(
     let mut map = FillMap::new(grid.chunk_count, layout.sector_bytes, orders.deployment);
     if is_resuming {
         for (pages, extent) in map_batches(&layout, &grid) {
-            let mut sectors = vec![0; extent.length as usize];
-            disk.read(extent.offset, &mut sectors)?;
-            map.load(pages.start, &sectors)?;
+            map.load(pages.start, &disk.read_extent(extent)?)?;
         }
     } else {
         let table = first_table(&orders, &layout, &grid, |at| server.chunk(&mut image, at));
@@ -209,7 +212,7 @@ fn first_table(
     grid: &Grid,
     mut fetch: impl FnMut(u64) -> Vec<u8>,
 ) -> Vec<u8> {
-    let patches = orders.overlay.iter().map(overlay::extent_of);
+    let patches = orders.overlay.iter().map(Patch::extent);
     let patched: Runs = patches.map(layout::bytes).collect();
     let mut table = Vec::new();
     for &withheld in &layout.withheld {
@@ -255,10 +258,10 @@ fn lay_down(
     }
     let past_image = layout::extent(grid.end..u64::MAX);
     for patch in &orders.overlay {
-        let outside = overlay::extent_of(patch).intersection(past_image);
+        let outside = patch.extent().intersection(past_image);
         for (piece, place) in outside.into_iter().flat_map(|part| layout.pieces(part)) {
             if place == Place::Plain {
-                let data = &patch.data[overlay::within(piece, patch.offset)];
+                let data = &patch.data[piece.within(patch.offset)];
                 disk.write(piece.offset, data)?;
             }
         }
@@ -282,85 +285,6 @@ fn read_sector(
     layout: &Layout,
     offset: u64,
 ) -> Result<Vec<u8>, DiskError> {
-    let mut sector = vec![0; layout.sector_bytes as usize];
-    disk.read(offset, &mut sector)?;
-    Ok(sector)
-}
-
-/// The server, asked one thing at a time.
-struct Server<'a, L, C> {
-    client: &'a mut Client,
-    link: &'a mut L,
-    clock: &'a mut C,
-    counters: Progress,
-}
-
-impl<L: Link, C: FnMut() -> Duration> Server<'_, L, C> {
-    fn root(&mut self, name: &Hash) -> Result<Root, RootError> {
-        let mut failures = 0_u8;
-        loop {
-            let ticket = self.client.fetch(*name, ROOT_LEVEL, 0, Priority::Demand);
-            let reply = self.wait_for(ticket);
-            // A root of another version may have another length, and should be named as that.
-            let length = match reply.codec {
-                0 => reply.body.len(),
-                _ => Root::BYTES,
-            };
-            if let Some(object) = image::verify(reply, length, name) {
-                return Root::parse(&object);
-            }
-            self.counters.corrupt_objects += 1;
-            let again = (self.clock)() + image::refetch_pause(failures);
-            while self.poll() < again {}
-            failures = failures.saturating_add(1);
-        }
-    }
-
-    /// A chunk's content, which is empty for a hole.
-    fn chunk(&mut self, image: &mut Image, chunk: u64) -> Vec<u8> {
-        loop {
-            if !image.join((0, chunk), Priority::Demand, self.client) {
-                match image.locate(chunk, Priority::Demand, self.client) {
-                    Source::Hole { .. } => return Vec::new(),
-                    Source::Object(hash) => {
-                        image.fetch((0, chunk), hash, Priority::Demand, self.client);
-                    }
-                    Source::Unknown => {}
-                }
-            }
-            let now = self.poll();
-            while let Some((ticket, reply)) = self.client.next_reply() {
-                image.receive(ticket, reply);
-            }
-            match image.check_one(Priority::Demand, self.client, now) {
-                Some(Checked::Chunk { data, .. }) => return data,
-                Some(Checked::Corrupt) => self.counters.corrupt_objects += 1,
-                _ => {}
-            }
-        }
-    }
-
-    /// Returns once the control plane has stored the report.
-    fn report(&mut self, mut progress: Progress) {
-        progress.mtu = self.client.mtu() as u32;
-        progress.retransmissions = self.client.retransmissions();
-        let ticket = reporter::send(self.client, &Report::Progress(progress));
-        self.wait_for(ticket);
-    }
-
-    fn wait_for(&mut self, ticket: Ticket) -> Reply {
-        loop {
-            match self.client.next_reply() {
-                Some((answered, reply)) if answered == ticket => return reply,
-                Some(_) => {}
-                None => _ = self.poll(),
-            }
-        }
-    }
-
-    fn poll(&mut self) -> Duration {
-        let now = (self.clock)();
-        self.client.poll(self.link, now);
-        now
-    }
+    let length = layout.sector_bytes;
+    disk.read_extent(Extent { offset, length })
 }

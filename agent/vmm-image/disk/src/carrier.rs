@@ -6,7 +6,8 @@ use falsework_orders::Extent;
 
 use crate::{
     Controller, DiskError, Io, Tag, Verdict,
-    errand::{ATTEMPTS, Errands, Owner, Trouble},
+    errand::{Errands, Owner},
+    trouble::{ATTEMPTS, Trouble},
 };
 
 /// Which way a command's data goes.

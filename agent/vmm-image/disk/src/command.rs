@@ -5,12 +5,7 @@ use core::time::Duration;
 
 use falsework_orders::Extent;
 
-use crate::{
-    Request, Tag,
-    commit::Commit,
-    layout::{self, Grid},
-    runs::Runs,
-};
+use crate::{Request, Tag, commit::Commit, grid::Grid, layout, runs::Runs};
 
 /// A command that waits for its verdict.
 pub struct Command {

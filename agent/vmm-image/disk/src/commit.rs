@@ -4,11 +4,12 @@ use core::{mem, ops::Range, time::Duration};
 
 use crate::{
     Controller, DiskError, Io,
-    errand::{Errands, Owner, Retries, Trouble},
+    errand::{Errands, Owner},
     fill_map::FillMap,
     layout::Layout,
     runs::Runs,
     tally::{Origin, Tally},
+    trouble::{Retries, Trouble},
 };
 
 /// A guest that is reset without a flush loses no more than this of its writes.

@@ -1,6 +1,6 @@
 //! What the disk logic needs from a disk. Positions and lengths are in bytes, and whole sectors.
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::{boxed::Box, vec, vec::Vec};
 
 use falsework_orders::Extent;
 
@@ -29,6 +29,12 @@ pub trait BlockDevice {
     fn write(&mut self, offset: u64, data: &[u8]) -> Result<(), DiskError>;
     /// Makes every finished write durable.
     fn flush(&mut self) -> Result<(), DiskError>;
+
+    /// Reads into a new buffer.
+    fn read_extent(&mut self, extent: Extent) -> Result<Vec<u8>, DiskError> {
+        let mut data = vec![0; extent.length as usize];
+        self.read(extent.offset, &mut data).map(|()| data)
+    }
 }
 
 /// Names one command of the guest's. A mediator never uses a tag twice.

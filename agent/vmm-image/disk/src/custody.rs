@@ -8,8 +8,9 @@ use falsework_orders::{ConversionStage, Failure, Phase, Progress, Report};
 use crate::{
     Activity, Bounce, Controller, Event, Guest, Need, Verdict,
     conversion::Converter,
-    errand::{self, Trouble},
+    errand,
     reporter::{self, Reporter},
+    trouble::Trouble,
     veil::Veil,
 };
 

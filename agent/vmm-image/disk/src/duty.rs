@@ -126,6 +126,7 @@ impl Duty {
                     need
                 };
                 if stream.is_complete() {
+                    veil.inherit(stream.owed_failures());
                     *self = Self::keeping(mem::replace(veil, Veil::new(Lens::default())), None);
                 }
                 need

@@ -19,15 +19,16 @@ use falsework_orders::Profile;
 use crate::{
     Controller, DiskError, Io, IoId, Tag,
     commit::Ledger,
-    errand::{Errands, Owner, Retries, Trouble},
+    errand::{Errands, Owner},
     fill_map::Fill,
+    grid::Grid,
     image::{Checked, Image, Source},
-    layout::Grid,
     leftovers::Leftovers,
     overlay::Overlay,
     pace::Effort,
     runs::{Runs, overlap},
     tally::Origin,
+    trouble::{Retries, Trouble},
 };
 
 /// The most that each priority has between the request to the server and the disk.

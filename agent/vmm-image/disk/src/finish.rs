@@ -5,10 +5,11 @@ use core::time::Duration;
 
 use crate::{
     Controller, DiskError, Io, closing,
-    errand::{Owner, Trouble},
+    errand::Owner,
     header::Header,
     layout::{self, Fence, Layout},
     script::Script,
+    trouble::Trouble,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,7 +6,7 @@ use core::ops::Range;
 use falsework_disk_tree::Root;
 use falsework_orders::{Extent, StreamOrders};
 
-use crate::{Geometry, Io, fill_map::FillMap, runs::Runs};
+use crate::{Geometry, fill_map::FillMap, grid::Grid, runs::Runs};
 
 /// With the default chunk size, an image of 2 TiB and a fill map of 8 MiB.
 const MAX_CHUNKS: u64 = 1 << 25;
@@ -58,50 +58,6 @@ pub fn extent(bytes: Range<u64>) -> Extent {
 /// The bytes of this extent.
 pub fn bytes(extent: Extent) -> Range<u64> {
     extent.offset..extent.end()
-}
-
-/// The image, cut into chunks.
-#[derive(Clone, Copy, Debug)]
-pub struct Grid {
-    pub chunk_bytes: u64,
-    pub chunk_count: u64,
-    /// The image's size, rounded up to a sector of the disk.
-    pub end: u64,
-}
-
-impl Grid {
-    /// Where these chunks lie.
-    pub fn extent(&self, chunks: &Range<u64>) -> Extent {
-        extent(chunks.start * self.chunk_bytes..(chunks.end * self.chunk_bytes).min(self.end))
-    }
-
-    /// The chunks that have a byte in the extent.
-    pub fn touched(&self, extent: Extent) -> Range<u64> {
-        if extent.offset >= self.end {
-            return 0..0;
-        }
-        extent.offset / self.chunk_bytes..extent.end().min(self.end).div_ceil(self.chunk_bytes)
-    }
-
-    /// The chunks that have all their bytes in the extent.
-    pub fn covered(&self, extent: Extent) -> Range<u64> {
-        let end = if extent.end() >= self.end {
-            self.chunk_count
-        } else {
-            extent.end() / self.chunk_bytes
-        };
-        extent.offset.div_ceil(self.chunk_bytes).min(end)..end
-    }
-
-    /// How many chunks make up `bytes`, and at least one.
-    pub fn chunks_in(&self, bytes: u64) -> u64 {
-        (bytes / self.chunk_bytes).max(1)
-    }
-
-    /// The most data that one of the VMM's own commands carries.
-    pub fn batch_bytes(&self) -> u64 {
-        self.chunk_bytes * self.chunks_in(Io::MAX_BYTES).min(4)
-    }
 }
 
 /// Where the guest's view of some bytes is kept.
@@ -160,8 +116,8 @@ impl Layout {
         }
         let (mut overlay_bytes, mut kept_bytes) = (0, 0);
         for patch in &orders.overlay {
-            let (offset, length) = (patch.offset, patch.data.len() as u64);
-            beside_state("a patch of the overlay", Extent { offset, length })?;
+            let Extent { offset, length } = patch.extent();
+            beside_state("a patch of the overlay", patch.extent())?;
             overlay_bytes += length;
             if offset < orders.fill_bytes() {
                 kept_bytes += length;

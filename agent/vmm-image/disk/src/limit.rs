@@ -28,7 +28,7 @@ impl Limit {
         }
     }
 
-    pub fn is_none(&self) -> bool {
+    pub fn is_unlimited(&self) -> bool {
         self.bytes_per_second.is_none()
     }
 
@@ -37,7 +37,7 @@ impl Limit {
     }
 
     pub fn allows(&self, now: Duration) -> bool {
-        self.bytes_per_second.is_none() || (!self.is_zero() && now >= self.paid_at)
+        self.is_unlimited() || (!self.is_zero() && now >= self.paid_at)
     }
 
     /// No allowance has built up before `started`.

@@ -112,7 +112,7 @@ impl Pace {
         }
         // From the start, or one early demand would have a newcomer copy by itself.
         let since = self.last_flat_out.or(self.started).unwrap_or(now);
-        guest == Guest::Idle && now < since + SOCIABLE && self.limit.is_none()
+        guest == Guest::Idle && now < since + SOCIABLE && self.limit.is_unlimited()
     }
 
     /// Whether a busy guest is to be left alone just now.

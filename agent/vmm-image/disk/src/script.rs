@@ -5,7 +5,8 @@ use core::time::Duration;
 
 use crate::{
     BlockDevice, Controller, DiskError, Io,
-    errand::{Errands, Owner, Retries, Trouble},
+    errand::{Errands, Owner},
+    trouble::{Retries, Trouble},
 };
 
 pub struct Script {
@@ -43,6 +44,11 @@ impl Script {
         self.position < self.steps.len() && !self.is_resting(now)
     }
 
+    /// Whether the step at the disk is a flush.
+    pub fn is_flushing(&self) -> bool {
+        self.in_flight && is_flush(&self.steps[self.position])
+    }
+
     pub fn advance(&mut self, controller: &mut impl Controller, now: Duration) {
         if !self.in_flight && self.is_working(now) {
             self.in_flight = true;
@@ -61,8 +67,7 @@ impl Script {
         self.in_flight = false;
         let Ok(data) = result else {
             // A flush that failed may have dropped the writes before it, so they are repeated.
-            let flushed = self.steps[..self.position].iter().rposition(is_flush);
-            self.position = flushed.map_or(0, |at| at + 1);
+            self.rewind();
             return self.retries.fail(now, trouble).map(|()| None);
         };
         if is_flush(&self.steps[self.position]) {
@@ -70,6 +75,12 @@ impl Script {
         }
         self.position += 1;
         Ok((self.position == self.steps.len()).then_some(data))
+    }
+
+    /// The step at the disk is over, and is to go again with all since the flush before it.
+    pub fn rewind(&mut self) {
+        let flushed = self.steps[..self.position].iter().rposition(is_flush);
+        (self.position, self.in_flight) = (flushed.map_or(0, |at| at + 1), false);
     }
 }
 

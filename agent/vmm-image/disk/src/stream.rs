@@ -11,14 +11,16 @@ use crate::{
     carrier::{Carrier, Direction},
     command::{self, Command},
     commit::Ledger,
-    errand::{self, ATTEMPTS, OwedFailures, Owner, Trouble},
+    errand::{self, Owner},
     filler::{Filler, Turn},
     finish::{Finish, Stage},
+    grid::Grid,
     header::Header,
-    layout::{Grid, Layout},
+    layout::Layout,
     pace::{Effort, Pace},
     reporter::{self, Reporter},
     tally::Origin,
+    trouble::{ATTEMPTS, OwedFailures, Trouble},
 };
 
 /// A held command is worth spinning for until nothing has moved for this long.
@@ -33,7 +35,7 @@ pub enum Guest {
     Idle,
 }
 
-/// How soon a [`Stream`] wants its next poll.
+/// How soon the disk logic wants its next poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     /// At once: a command of the guest's is held, and progress is expected soon.
@@ -165,6 +167,10 @@ impl Stream {
     /// The counters as of the last poll. The rate and the latencies are those of the last report.
     pub fn progress(&self) -> Progress {
         self.ledger.tally.progress(self.ledger.map())
+    }
+
+    pub(crate) fn owed_failures(&self) -> OwedFailures {
+        self.owed_failures
     }
 
     fn is_holding(&self) -> bool {

@@ -8,7 +8,8 @@ use falsework_orders::{Cell, Extent, Progress};
 
 use crate::{
     fill_map::{Fill, FillMap},
-    layout::Grid,
+    grid::Grid,
+    rate::Rate,
 };
 
 const MAX_CELLS: u64 = 1024;
@@ -62,9 +63,8 @@ pub struct Tally {
     cells: Vec<Summary>,
     /// The fields that are plain counters are kept up to date here.
     pub counters: Progress,
-    /// The time and the filled bytes of the report before.
-    last_report: Option<(Duration, u64)>,
-    /// The waits of the demand reads since then, and the times of all reads and writes.
+    rate: Rate,
+    /// The waits of the demand reads since the report before, and the times of all reads and writes.
     waits: Mean,
     latencies: Mean,
 }
@@ -105,7 +105,7 @@ impl Tally {
             grid,
             cells: (0..cell_count(&grid)).map(summary).collect(),
             counters,
-            last_report: None,
+            rate: Rate::default(),
             waits: Mean::default(),
             latencies: Mean::default(),
         }
@@ -140,10 +140,7 @@ impl Tally {
     /// Works out the figures that cover the time since the report before.
     pub fn close_interval(&mut self, map: &FillMap, now: Duration) {
         let filled = self.filled_bytes(map);
-        let (then, before) = self.last_report.replace((now, filled)).unwrap_or((now, 0));
-        let micros = now.saturating_sub(then).as_micros();
-        let rate = (u128::from(filled - before) * 1_000_000).checked_div(micros);
-        self.counters.bytes_per_second = rate.unwrap_or(0) as u64;
+        (self.counters.bytes_per_second, _) = self.rate.close_interval(filled, now);
         self.counters.demand_latency_us = self.waits.take_micros();
         self.counters.guest_latency_us = self.latencies.take_micros();
     }

@@ -1,5 +1,7 @@
 //! A run of bytes on a disk.
 
+use core::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 /// A run of bytes on a disk.
@@ -12,6 +14,17 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// Where `data` lies, if it begins at `offset`.
+    pub fn of(offset: u64, data: &[u8]) -> Self {
+        let length = data.len() as u64;
+        Self { offset, length }
+    }
+
+    /// Where the extent lies in a buffer that begins at `offset` on the disk.
+    pub fn within(self, offset: u64) -> Range<usize> {
+        (self.offset - offset) as usize..(self.end() - offset) as usize
+    }
+
     /// The first byte past the extent.
     pub fn end(self) -> u64 {
         self.offset.saturating_add(self.length)

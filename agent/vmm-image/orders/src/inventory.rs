@@ -50,7 +50,7 @@ pub struct Disk {
     pub size_bytes: u64,
     /// Logical sector size.
     pub sector_size: u32,
-    /// `ahci`, `nvme`, or the controller's PCI id as `vendor:device`.
+    /// `ahci`, `ide`, `nvme`, or the controller's PCI id as `vendor:device`.
     pub controller: String,
     /// Why the VMM cannot stream onto it.
     pub unsupported: Option<String>,

@@ -21,7 +21,7 @@ pub use attestation::{Attestation, Challenge, Evidence, Measurement, Petition, T
 pub use cipher::{
     CipherOrders, ConversionOrders, ConversionProgress, ConversionStage, Pause, WrappedKey,
 };
-pub use document::{DocumentError, VERSION, decode, encode};
+pub use document::{DocumentError, decode, encode};
 pub use extent::Extent;
 pub use inventory::{Cpu, Disk, Inventory, Nic};
 pub use orders::{

@@ -115,6 +115,13 @@ pub struct Patch {
     pub data: Vec<u8>,
 }
 
+impl Patch {
+    /// The bytes that it replaces.
+    pub fn extent(&self) -> Extent {
+        Extent::of(self.offset, &self.data)
+    }
+}
+
 /// The answer to a report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {

@@ -1,6 +1,10 @@
 //! What a node tells the control plane.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+use core::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
@@ -147,6 +151,14 @@ pub struct Failure {
     pub code: FailureCode,
     /// The cause, in plain words.
     pub message: String,
+}
+
+impl Failure {
+    /// A failure of this kind, with this cause.
+    pub fn new(code: FailureCode, cause: impl Display) -> Self {
+        let message = cause.to_string();
+        Self { code, message }
+    }
 }
 
 /// The kinds of failure.

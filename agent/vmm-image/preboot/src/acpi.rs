@@ -2,10 +2,12 @@
 
 use alloc::vec::Vec;
 
+use falsework_vmm_devices::iommu::{amd, intel};
+
 /// The size of the header that every table starts with.
 pub const HEADER_BYTES: usize = 36;
 /// The tables that describe AMD's and Intel's IOMMUs.
-pub const IOMMU_TABLES: [[u8; 4]; 2] = [*b"IVRS", *b"DMAR"];
+pub const IOMMU_TABLES: [[u8; 4]; 2] = [amd::ACPI_TABLE, intel::ACPI_TABLE];
 /// The table that locates PCI configuration space.
 pub const PCI_TABLE: [u8; 4] = *b"MCFG";
 

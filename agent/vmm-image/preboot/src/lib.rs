@@ -8,6 +8,7 @@ pub mod arguments;
 pub mod boot_options;
 pub mod erase;
 pub mod loaders;
+pub mod nvme;
 pub mod recipient;
 pub mod sleep;
 pub mod stage_end;

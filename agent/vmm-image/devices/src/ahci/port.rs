@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crate::Platform;
 
-pub const HOST_CAPABILITIES: usize = 0x00;
+const HOST_CAPABILITIES: usize = 0x00;
 pub const HOST_CONTROL: usize = 0x04;
 pub const HOST_INTERRUPTS: usize = 0x08;
 pub const HOST_CONTROL_RESET: u32 = 1;

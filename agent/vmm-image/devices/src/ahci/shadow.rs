@@ -20,7 +20,7 @@ pub const FIS_HOST_TO_DEVICE: u8 = 0x27;
 pub const FIS_IS_COMMAND: u8 = 0x80;
 pub const FLAGS_WRITE: u16 = 1 << 6;
 
-pub const RECEIVED_BYTES: usize = 0x100;
+const RECEIVED_BYTES: usize = 0x100;
 /// Where the DMA Setup, PIO Setup, Register, Set Device Bits and unknown FISes land, and their sizes.
 const RECEIVED: [(usize, usize); 5] = [(0x00, 28), (0x20, 20), (0x40, 20), (0x58, 8), (0x60, 64)];
 

@@ -3,11 +3,13 @@
 use alloc::{format, string::String};
 use core::{ops::Range, time::Duration};
 
+use crate::printable;
+
 /// What a drive says about itself.
 #[derive(Clone, Debug)]
 pub struct Identity([u16; 256]);
 
-/// The ways in which a drive can sanitize itself, with the feature code and key of each.
+/// The ways in which a drive can sanitize itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sanitize {
     /// Erase every flash block.
@@ -23,8 +25,6 @@ pub enum Sanitize {
 pub struct Security {
     /// A password is set.
     pub enabled: bool,
-    /// The drive refuses reads and writes.
-    pub locked: bool,
     /// Firmware has frozen these settings until the next power cycle.
     pub frozen: bool,
     /// The erase can cover reallocated sectors too.
@@ -93,7 +93,6 @@ impl Identity {
         let two_minutes = time & most;
         self.bit(128, 0).then(|| Security {
             enabled: self.bit(128, 1),
-            locked: self.bit(128, 2),
             frozen: self.bit(128, 3),
             enhanced_erase,
             erase_time: (two_minutes != 0 && two_minutes != most)
@@ -111,6 +110,6 @@ impl Identity {
     }
 
     fn text(&self, words: Range<usize>) -> String {
-        super::printable(self.0[words].iter().flat_map(|word| word.to_be_bytes()))
+        printable(self.0[words].iter().flat_map(|word| word.to_be_bytes()))
     }
 }

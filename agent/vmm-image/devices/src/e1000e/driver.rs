@@ -94,13 +94,6 @@ enum Clock {
     Stopped,
 }
 
-/// The address that a card loaded from its EEPROM.
-pub fn permanent_mac(platform: &impl Platform) -> Option<Mac> {
-    let (low, high) = (platform.read(ADDRESS_LOW), platform.read(ADDRESS_HIGH));
-    let [a, b, c, d] = low.to_le_bytes();
-    (high & ADDRESS_VALID != 0 && high != !0).then_some([a, b, c, d, high as u8, (high >> 8) as u8])
-}
-
 impl<P: Platform> E1000e<P> {
     /// Resets the MAC and starts it (4.6). The PHY is left alone, so the link stays up.
     pub fn start(platform: P, model: Model, mac: Mac) -> Result<Self, ResetFailed> {

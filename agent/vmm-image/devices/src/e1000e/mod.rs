@@ -3,7 +3,7 @@
 mod driver;
 mod registers;
 
-pub use driver::{E1000e, permanent_mac};
+pub use driver::E1000e;
 
 /// The cards that the driver serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,9 +7,9 @@ use falsework_vmm_disk::DiskError;
 use super::Seat;
 use crate::Ports;
 
-pub const STATUS_ERROR: u8 = 1;
-pub const STATUS_DATA_REQUEST: u8 = 1 << 3;
-pub const STATUS_FAULT: u8 = 1 << 5;
+const STATUS_ERROR: u8 = 1;
+const STATUS_DATA_REQUEST: u8 = 1 << 3;
+const STATUS_FAULT: u8 = 1 << 5;
 pub const STATUS_READY: u8 = 1 << 6;
 pub const STATUS_BUSY: u8 = 1 << 7;
 /// What a drive that is absent may read as.
@@ -27,7 +27,7 @@ pub const MASTER_START: u8 = 1;
 pub const MASTER_TO_MEMORY: u8 = 1 << 3;
 pub const MASTER_ACTIVE: u8 = 1;
 pub const MASTER_ERROR: u8 = 1 << 1;
-pub const MASTER_INTERRUPT: u8 = 1 << 2;
+const MASTER_INTERRUPT: u8 = 1 << 2;
 /// Writing ones clears these.
 pub const MASTER_EVENTS: u8 = MASTER_ERROR | MASTER_INTERRUPT;
 

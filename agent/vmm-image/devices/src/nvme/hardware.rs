@@ -18,7 +18,7 @@ pub const ADMIN_COMPLETIONS: usize = 0x30;
 pub const MEMORY_PLACE: usize = 0x38;
 pub const MEMORY_SIZE: usize = 0x3c;
 const READY_TIMEOUTS: usize = 0x68;
-pub const DOORBELLS: usize = 0x1000;
+const DOORBELLS: usize = 0x1000;
 /// One page of doorbells. The MSI-X table may follow, and is the guest's.
 pub const TRAPPED_BYTES: usize = 0x2000;
 

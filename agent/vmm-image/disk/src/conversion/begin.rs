@@ -1,56 +1,16 @@
 //! The step before the guest starts: lays a conversion's journal down, or finds it and mends its unit.
 
-use alloc::{string::ToString, vec, vec::Vec};
+use alloc::vec::Vec;
 
-use falsework_orders::{ConversionOrders, ConversionStage, Extent, Failure, FailureCode, Report};
+use falsework_orders::{ConversionOrders, ConversionStage, Extent, Report};
 
 use super::{
+    Refusal,
     journal::Journal,
     record::{RECORDS_BYTES, Record, SLOT_BYTES},
     route::Route,
 };
 use crate::{BlockDevice, DiskError, Io, script, veil::Form};
-
-/// Why a conversion cannot begin or go on. Only a disk error may have changed a sector of the guest's.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("the disk has no partition table, or a damaged one")]
-    NoTable,
-    #[error("the disk has no 256 KiB of zeros before its first partition, and {0}")]
-    NoRoom(&'static str),
-    #[error("the disk holds the journal of a conversion that has not ended")]
-    Midway,
-    #[error("the journal's place does not fit the disk")]
-    Misfit,
-    #[error("the conversion's journal is not on the disk")]
-    Absent,
-    #[error("the journal's copy of the unit at byte {0} is damaged")]
-    Damaged(u64),
-    #[error("the disk failed a command while the journal was being read or written")]
-    Disk,
-}
-
-impl From<DiskError> for Refusal {
-    fn from(_: DiskError) -> Self {
-        Self::Disk
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self {
-            code: match refusal {
-                Refusal::NoTable | Refusal::NoRoom(_) => FailureCode::NoRoom,
-                Refusal::Misfit => FailureCode::BadOrders,
-                Refusal::Midway | Refusal::Absent | Refusal::Damaged(_) => {
-                    FailureCode::StateMissing
-                }
-                Refusal::Disk => FailureCode::DiskError,
-            },
-            message: refusal.to_string(),
-        }
-    }
-}
 
 /// `place` is where the journal is, or for fresh orders where it is to be. `report` returns once
 /// the control plane has stored what it is given.
@@ -101,7 +61,7 @@ pub fn begin(
     while journal.record.position < journal.route.prelude_bytes
         && let Some(unit) = journal.next_unit()
     {
-        let old = read(disk, unit)?;
+        let old = disk.read_extent(unit)?;
         script::run(journal.convert(unit, old), disk)?;
         journal.advance(unit);
     }
@@ -121,7 +81,7 @@ fn resume(journal: &mut Journal, disk: &mut impl BlockDevice) -> Result<(), Refu
     if journal.record.pending_bytes > 0 {
         let unit = journal.next_unit().ok_or(Refusal::Absent)?;
         let offset = journal.copy_offset();
-        let copy = read(disk, Extent { offset, ..unit })?;
+        let copy = disk.read_extent(Extent { offset, ..unit })?;
         if crc32fast::hash(&copy) != journal.record.pending_sum {
             return Err(Refusal::Damaged(unit.offset));
         }
@@ -133,15 +93,10 @@ fn resume(journal: &mut Journal, disk: &mut impl BlockDevice) -> Result<(), Refu
 
 fn records(disk: &mut impl BlockDevice, place: Extent) -> Result<Vec<Record>, DiskError> {
     let length = RECORDS_BYTES;
-    let slots = read(disk, Extent { length, ..place })?;
+    let slots = disk.read_extent(Extent { length, ..place })?;
     Ok(Vec::from_iter(
         slots
             .chunks(SLOT_BYTES as usize)
             .filter_map(Record::in_slot),
     ))
-}
-
-pub fn read(disk: &mut impl BlockDevice, extent: Extent) -> Result<Vec<u8>, DiskError> {
-    let mut data = vec![0; extent.length as usize];
-    disk.read(extent.offset, &mut data).map(|()| data)
 }

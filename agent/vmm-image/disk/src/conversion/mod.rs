@@ -7,21 +7,20 @@ pub mod begin;
 pub mod journal;
 pub mod place;
 pub mod record;
+mod refusal;
 mod route;
 mod tempo;
 
 use alloc::{vec, vec::Vec};
-use core::time::Duration;
+use core::{mem, time::Duration};
 
 use falsework_orders::{ConversionProgress, ConversionStage, Extent, Moderation};
 
-pub use self::tempo::Activity;
 use self::{journal::Journal, tempo::Tempo};
+pub use self::{refusal::Refusal, tempo::Activity};
 use crate::{
-    Bounce, DiskError, Guest, Io, Lens,
-    errand::{Owner, Trouble},
-    script::Script,
-    veil::Veil,
+    Bounce, DiskError, Guest, Io, Lens, errand::Owner, rate::Rate, script::Script,
+    trouble::Trouble, veil::Veil,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,9 +41,10 @@ pub struct Converter {
     pub tempo: Tempo,
     step: Step,
     script: Script,
+    /// Its flush has succeeded, but one that ran beside it may yet fail in its stead.
+    is_in_doubt: bool,
     unit_began: Duration,
-    /// The time and the position of the report before.
-    last_report: Option<(Duration, u64)>,
+    rate: Rate,
 }
 
 impl Converter {
@@ -54,8 +54,9 @@ impl Converter {
             tempo: Tempo::new(moderation),
             step: Step::Resting,
             script: Script::new(Owner::Converter),
+            is_in_doubt: false,
             unit_began: Duration::ZERO,
-            last_report: None,
+            rate: Rate::default(),
         }
     }
 
@@ -92,6 +93,10 @@ impl Converter {
         guest: Guest,
         now: Duration,
     ) {
+        if mem::take(&mut self.is_in_doubt) {
+            // A success is never trouble.
+            let _ = self.completed(Ok(Vec::new()), veil, now);
+        }
         if self.step == Step::Resting && !self.script.is_resting(now) {
             match self.journal.next_unit() {
                 None => self.step = Step::Converted,
@@ -117,6 +122,15 @@ impl Converter {
         veil: &mut Veil,
         now: Duration,
     ) -> Result<(), Trouble> {
+        // A drive tells of a lost write once, and may have told it to another's flush.
+        if self.script.is_flushing() && veil.has_rival_flush() && result.is_ok() {
+            self.is_in_doubt = true;
+            return Ok(());
+        }
+        if veil.take_failed_flush() && result.is_ok() {
+            self.script.rewind();
+            return Ok(());
+        }
         let offset = match self.step {
             Step::Reading(unit) | Step::Writing(unit) => unit.offset,
             _ => self.journal.place().offset,
@@ -147,15 +161,10 @@ impl Converter {
     /// Works out the figures that cover the time since the report before.
     pub fn close_interval(&mut self, now: Duration) -> ConversionProgress {
         let position = self.journal.record.position;
-        let (then, before) = self
-            .last_report
-            .replace((now, position))
-            .unwrap_or((now, position));
-        let rate =
-            (u128::from(position - before) * 1_000_000).checked_div((now - then).as_micros());
+        let (bytes_per_second, interval) = self.rate.close_interval(position, now);
         ConversionProgress {
-            bytes_per_second: rate.unwrap_or(0) as u64,
-            pause: self.tempo.take_main_pause(now - then),
+            bytes_per_second,
+            pause: self.tempo.take_main_pause(interval),
             ..self.journal.progress(self.stage())
         }
     }

@@ -8,10 +8,7 @@ use super::{
     node::{Node, VMM_MEMORY_BYTES},
     script::{SECOND, write},
 };
-use crate::{
-    Guest, Need, Request, Verdict,
-    errand::{OwedFailures, Owner},
-};
+use crate::{Guest, Need, Request, Verdict, errand::Owner, trouble::OwedFailures};
 
 const CHUNK: u64 = 2048;
 

@@ -79,6 +79,12 @@ impl Disk {
                 self.medium[lba] = sector;
             }
         }
+        self.lose_cache();
+    }
+
+    /// Drops what is in the cache, as a drive does that cannot write it.
+    pub fn lose_cache(&mut self) {
+        self.cache.clear();
         self.visible.clone_from(&self.medium);
     }
 

@@ -190,6 +190,13 @@ impl Machine {
         count > 0
     }
 
+    /// The VMM's commands overtake the guest's, and succeed.
+    pub fn run_errands(&mut self) {
+        while self.has_errands() {
+            self.run_errand(0, true);
+        }
+    }
+
     /// The guest's commands vanish or are cut short. The VMM's own go on.
     pub fn reset_port(&mut self) {
         for tag in self.held() {

@@ -15,11 +15,8 @@ use super::{
     script::{SECOND, write},
 };
 use crate::{
-    Extent, Guest, Request,
-    conversion::{
-        begin::{begin, read},
-        journal::Journal,
-    },
+    BlockDevice, Extent, Guest, Request,
+    conversion::{begin::begin, journal::Journal},
     layout, script,
     veil::Form,
 };
@@ -144,7 +141,7 @@ fn make_conversion(folder: &Path) {
     let key = Vec::from_iter(1..=64);
     let (mut machine, journal) = boot(&plaintext(), &key, None);
     let unit = journal.next_unit().unwrap();
-    let mut steps = journal.convert(unit, read(&mut machine, unit).unwrap());
+    let mut steps = journal.convert(unit, machine.read_extent(unit).unwrap());
     steps.truncate(steps.len() - 2);
     script::run(steps, &mut machine).unwrap();
     fs::write(folder.join("key"), key).unwrap();

@@ -5,7 +5,7 @@ use alloc::{sync::Arc, vec::Vec};
 use falsework_orders::Extent;
 use falsework_vmm_cipher::Xts;
 
-use crate::{BlockDevice, DiskError, Geometry, overlay::within};
+use crate::{BlockDevice, DiskError, Geometry};
 
 /// How bytes lie on the disk: under a key, or with none as they are.
 #[derive(Clone, Default)]
@@ -56,19 +56,19 @@ impl Lens {
 
     /// Turns what the guest writes at `offset` into what the disk gets.
     pub fn seal(&self, offset: u64, data: &mut [u8]) {
-        for (part, form) in self.sealed_in(extent_of(offset, data)) {
-            form.seal(part.offset, &mut data[within(part, offset)]);
+        for (part, form) in self.sealed_in(Extent::of(offset, data)) {
+            form.seal(part.offset, &mut data[part.within(offset)]);
         }
     }
 
     /// Turns what the disk has at `offset` into what the guest reads.
     pub fn open(&self, offset: u64, data: &mut [u8]) {
-        let whole = extent_of(offset, data);
+        let whole = Extent::of(offset, data);
         for (part, form) in self.sealed_in(whole) {
-            form.open(part.offset, &mut data[within(part, offset)]);
+            form.open(part.offset, &mut data[part.within(offset)]);
         }
         if let Some(part) = self.hidden_in(whole) {
-            data[within(part, offset)].fill(0);
+            data[part.within(offset)].fill(0);
         }
     }
 
@@ -94,11 +94,6 @@ impl Lens {
         let parts = self.sealed.iter();
         parts.filter_map(move |(extent, form)| Some((extent.intersection(whole)?, form)))
     }
-}
-
-fn extent_of(offset: u64, data: &[u8]) -> Extent {
-    let length = data.len() as u64;
-    Extent { offset, length }
 }
 
 /// A disk as the guest will see it, before the guest starts.

@@ -8,7 +8,7 @@ mod lens;
 mod sealer;
 
 use alloc::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     vec::Vec,
 };
 use core::mem;
@@ -20,7 +20,8 @@ use self::sealer::Sealer;
 use crate::{
     Bounce, Controller, DiskError, Event, Io, IoId, Request, Tag, Verdict,
     carrier::{Carrier, Direction},
-    errand::{self, OwedFailures, Owner},
+    errand::{self, Owner},
+    trouble::OwedFailures,
 };
 
 /// The most memory that stands in for the guest's buffers at once. One command may take half.
@@ -37,6 +38,12 @@ pub struct Veil {
     waiting: Vec<(Tag, Request)>,
     /// The reads and writes at the disk, each with the memory that it takes.
     flying: BTreeMap<Tag, (Extent, u64)>,
+    /// The flushes at the disk: the guest's by their tags, and the porter's.
+    flushes: BTreeSet<Option<Tag>>,
+    /// Those that were there beside the converter's last flush, and may yet tell of its writes.
+    rivals: BTreeSet<Option<Tag>>,
+    /// A flush of the guest's has failed, or one of this layer's.
+    has_failed_flush: bool,
     porter: Carrier,
     /// The porter's command, for as long as any of it may be at the disk.
     carried: Option<(Tag, Extent)>,
@@ -60,6 +67,9 @@ impl Veil {
             issued: BTreeMap::new(),
             waiting: Vec::new(),
             flying: BTreeMap::new(),
+            flushes: BTreeSet::new(),
+            rivals: BTreeSet::new(),
+            has_failed_flush: false,
             porter: Carrier::new(Owner::Porter, Io::MAX_BYTES.min(bounce_bytes / 2)),
             carried: None,
             sealer: Sealer::default(),
@@ -100,6 +110,27 @@ impl Veil {
 
     pub fn is_in_use(&self) -> bool {
         self.is_holding() || !self.flying.is_empty()
+    }
+
+    /// Whether a flush that was at the disk beside the converter's last one is still there.
+    pub fn has_rival_flush(&self) -> bool {
+        !self.rivals.is_empty()
+    }
+
+    /// Whether a flush has failed since this was last asked.
+    pub fn take_failed_flush(&mut self) -> bool {
+        mem::take(&mut self.has_failed_flush)
+    }
+
+    /// Takes on what a layer above, which has ended, still owed the guest.
+    pub fn inherit(&mut self, owed: OwedFailures) {
+        self.owed_failures = self.owed_failures.max(owed);
+    }
+
+    /// True if it was at the disk.
+    fn forget_flush(&mut self, tag: Option<Tag>) -> bool {
+        self.rivals.remove(&tag);
+        self.flushes.remove(&tag)
     }
 
     fn is_locked(&self, extent: Extent) -> bool {
@@ -155,6 +186,9 @@ impl<C: Bounce> Veiled<'_, C> {
                 return self.conclude(tag, Verdict::Fail);
             }
             Request::Trim(_) | Request::Flush => {
+                if *request == Request::Flush {
+                    veil.flushes.insert(Some(tag));
+                }
                 self.below.answer(tag, Verdict::Pass);
                 return true;
             }
@@ -211,12 +245,21 @@ impl<C: Bounce> Veiled<'_, C> {
                 veil.issued.remove(&tag);
                 veil.waiting.retain(|(waiting, _)| *waiting != tag);
                 veil.flying.remove(&tag);
+                let has_failed = matches!(event, Event::Finished(_, Err(_)));
+                veil.has_failed_flush |= veil.forget_flush(Some(tag)) && has_failed;
                 self.with_porter(|porter, _| porter.withdraw(tag));
             }
             Event::Completed(id, result) => {
                 let owner = Owner::of(id);
                 let is_ours = matches!(owner, Owner::Porter | Owner::Converter);
-                (veil.owed_failures).incur_if(is_ours && errand::is_flush(id) && result.is_err());
+                let has_failed_flush = is_ours && errand::is_flush(id) && result.is_err();
+                veil.owed_failures.incur_if(has_failed_flush);
+                veil.has_failed_flush |= has_failed_flush;
+                match (owner, errand::is_flush(id)) {
+                    (Owner::Converter, true) => veil.rivals.clone_from(&veil.flushes),
+                    (Owner::Porter, true) => _ = veil.forget_flush(None),
+                    _ => {}
+                }
                 let result = veil.sealer.completed(self.below, &veil.lens, id, result)?;
                 if owner != Owner::Porter {
                     return Some(Event::Completed(id, result));
@@ -264,6 +307,9 @@ impl<C: Bounce> Controller for Veiled<'_, C> {
     }
 
     fn start(&mut self, id: IoId, io: Io) {
+        if Owner::of(id) == Owner::Porter && errand::is_flush(id) {
+            self.veil.flushes.insert(None);
+        }
         self.veil.sealer.start(self.below, &self.veil.lens, id, io);
     }
 }

@@ -12,7 +12,7 @@ use core::time::Duration;
 pub use ata::{AtaPort, erase_ata};
 use falsework_orders::EraseMethod;
 use falsework_vmm_disk::{BlockDevice, DiskError, Geometry};
-pub use nvme::{NvmeAdmin, NvmeIdentity, erase_nvme};
+pub use nvme::erase_nvme;
 
 /// Places that are marked and checked, the first and last sectors among them.
 const SAMPLES: u64 = 256;

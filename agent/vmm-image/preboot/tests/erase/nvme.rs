@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use falsework_orders::EraseMethod;
 use falsework_vmm_disk::DiskError;
-use falsework_vmm_preboot::erase::{NvmeAdmin, NvmeIdentity, erase_nvme};
+use falsework_vmm_preboot::{
+    erase::erase_nvme,
+    nvme::{NvmeAdmin, NvmeIdentity},
+};
 
 use crate::medium::{Drive, FALLBACKS, Log, Medium, Sanitizing, erase};
 

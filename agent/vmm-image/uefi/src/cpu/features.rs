@@ -3,7 +3,7 @@
 use alloc::string::String;
 use core::arch::x86_64::__cpuid;
 
-use falsework_vmm_devices::ata::printable;
+use falsework_vmm_devices::printable;
 
 /// Four levels of tables can map no more than this one to one.
 const MAX_ADDRESS_BITS: u32 = 47;

@@ -89,6 +89,43 @@ pub unsafe fn port_write(port: u16, bytes: usize, value: u32) {
     }
 }
 
+/// Reads 1, 2, 4 or 8 bytes of a device's memory.
+///
+/// In assembly, because the guest's access may be unaligned, and because AMD wants configuration
+/// space read through RAX.
+///
+/// # Safety
+/// The address must be mapped, and the access must not upset the VMM.
+pub unsafe fn read_device(address: u64, bytes: usize) -> u64 {
+    let mut value = 0;
+    // SAFETY: the caller vouches for the address.
+    unsafe {
+        match bytes {
+            1 => asm!("mov al, [{}]", in(reg) address, inout("rax") value),
+            2 => asm!("mov ax, [{}]", in(reg) address, inout("rax") value),
+            4 => asm!("mov eax, [{}]", in(reg) address, inout("rax") value),
+            _ => asm!("mov rax, [{}]", in(reg) address, inout("rax") value),
+        }
+    }
+    value
+}
+
+/// Writes 1, 2, 4 or 8 bytes of a device's memory.
+///
+/// # Safety
+/// As for [`read_device`].
+pub unsafe fn write_device(address: u64, bytes: usize, value: u64) {
+    // SAFETY: the caller vouches for the address.
+    unsafe {
+        match bytes {
+            1 => asm!("mov [{}], al", in(reg) address, in("rax") value),
+            2 => asm!("mov [{}], ax", in(reg) address, in("rax") value),
+            4 => asm!("mov [{}], eax", in(reg) address, in("rax") value),
+            _ => asm!("mov [{}], rax", in(reg) address, in("rax") value),
+        }
+    }
+}
+
 /// The CPU refused an access to a model-specific register. The host's fault handler skips the
 /// instruction and sets the carry flag. Under firmware's handlers the fault is fatal.
 #[derive(Debug)]

@@ -7,8 +7,10 @@ use falsework_vmm_preboot::boot_options::{
 };
 use uefi::{
     CStr16, CString16, cstr16,
-    runtime::{self, VariableAttributes, VariableVendor},
+    runtime::{self, VariableVendor},
 };
+
+use super::LASTING;
 
 const ORDER: &CStr16 = cstr16!("BootOrder");
 const GLOBAL: &VariableVendor = &VariableVendor::GLOBAL_VARIABLE;
@@ -60,8 +62,5 @@ fn set_order(old: &[u16], new: &[u16]) -> uefi::Result {
     if old == new {
         return Ok(());
     }
-    let attributes = VariableAttributes::NON_VOLATILE
-        | VariableAttributes::BOOTSERVICE_ACCESS
-        | VariableAttributes::RUNTIME_ACCESS;
-    runtime::set_variable(ORDER, GLOBAL, attributes, &encode_order(new))
+    runtime::set_variable(ORDER, GLOBAL, LASTING, &encode_order(new))
 }

@@ -4,12 +4,12 @@ use alloc::{boxed::Box, string::String, vec::Vec};
 use core::time::Duration;
 
 use falsework_orders::EraseMethod;
-use falsework_vmm_devices::{
-    ata::{Identity, printable},
-    ide,
-};
+use falsework_vmm_devices::{ata::Identity, ide, printable};
 use falsework_vmm_disk::{BlockDevice, DiskError, Geometry};
-use falsework_vmm_preboot::erase::{Erasable, NvmeIdentity, erase_ata, erase_nvme};
+use falsework_vmm_preboot::{
+    erase::{Erasable, erase_ata, erase_nvme},
+    nvme::NvmeIdentity,
+};
 use uefi::{
     Handle, boot,
     proto::{

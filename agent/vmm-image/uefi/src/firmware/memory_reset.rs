@@ -3,8 +3,10 @@
 
 use uefi::{
     cstr16, guid,
-    runtime::{self, VariableAttributes, VariableVendor},
+    runtime::{self, VariableVendor},
 };
+
+use super::LASTING;
 
 const CONTROL: VariableVendor = VariableVendor(guid!("e20939be-32d4-41be-a150-897f85d49829"));
 const LOCK: VariableVendor = VariableVendor(guid!("bb983ccf-151d-40e1-a07b-4a17be168292"));
@@ -19,10 +21,7 @@ pub fn is_offered() -> bool {
 
 /// Makes the request, and keeps the guest from withdrawing it. Firmware may ignore both.
 pub fn request() {
-    let attributes = VariableAttributes::NON_VOLATILE
-        | VariableAttributes::BOOTSERVICE_ACCESS
-        | VariableAttributes::RUNTIME_ACCESS;
-    let set = |name, vendor, value| _ = runtime::set_variable(name, vendor, attributes, &[value]);
+    let set = |name, vendor, value| _ = runtime::set_variable(name, vendor, LASTING, &[value]);
     set(
         cstr16!("MemoryOverwriteRequestControl"),
         &CONTROL,

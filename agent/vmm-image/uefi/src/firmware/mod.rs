@@ -32,9 +32,15 @@ use uefi::{
         },
         security::MemoryProtection,
     },
+    runtime::VariableAttributes,
 };
 
 use crate::cpu::instructions::halt;
+
+/// The attributes of a variable that outlasts a reset, and that the OS sees too.
+const LASTING: VariableAttributes = VariableAttributes::NON_VOLATILE
+    .union(VariableAttributes::BOOTSERVICE_ACCESS)
+    .union(VariableAttributes::RUNTIME_ACCESS);
 
 /// A protocol that is used beside its driver. Firmware wants no notice of the end of such a use.
 pub type Shared<P> = ManuallyDrop<ScopedProtocol<P>>;

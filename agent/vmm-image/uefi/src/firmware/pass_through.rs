@@ -4,7 +4,7 @@ use core::{ptr, time::Duration};
 
 use falsework_vmm_devices::ata::{Command, opcode};
 use falsework_vmm_disk::DiskError;
-use falsework_vmm_preboot::erase::{AtaPort, NvmeAdmin};
+use falsework_vmm_preboot::{erase::AtaPort, nvme::NvmeAdmin};
 use uefi::{
     Status,
     proto::{device_path::DevicePath, unsafe_protocol},

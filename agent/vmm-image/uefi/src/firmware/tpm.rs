@@ -3,7 +3,7 @@
 use alloc::{format, string::String, vec::Vec};
 
 use falsework_orders::{Evidence, Measurement};
-use falsework_vmm_devices::ata::printable;
+use falsework_vmm_devices::printable;
 use falsework_vmm_preboot::tpm::Tpm;
 use uefi::{
     Status,

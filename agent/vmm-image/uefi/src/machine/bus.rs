@@ -1,6 +1,6 @@
 //! The guest's accesses to trapped addresses.
 
-use core::{arch::asm, ops::Range};
+use core::ops::Range;
 
 use falsework_vmm_guest::{
     instruction::mask,
@@ -9,7 +9,10 @@ use falsework_vmm_guest::{
 };
 
 use super::{Machine, cpus::Cpu};
-use crate::cpu::apic;
+use crate::cpu::{
+    apic,
+    instructions::{read_device, write_device},
+};
 
 /// What lies at an address.
 enum Target {
@@ -115,32 +118,4 @@ impl Machine {
 /// The aligned 32-bit registers that an access touches.
 fn words(offset: usize, bytes: usize) -> impl DoubleEndedIterator<Item = usize> {
     (offset / 4..(offset + bytes).div_ceil(4)).map(|word| word * 4)
-}
-
-/// In assembly, because the guest's access may be unaligned, and because AMD wants configuration
-/// space read through RAX.
-pub(super) unsafe fn read_device(address: u64, bytes: usize) -> u64 {
-    let mut value = 0;
-    // SAFETY: the caller vouches for the address.
-    unsafe {
-        match bytes {
-            1 => asm!("mov al, [{}]", in(reg) address, inout("rax") value),
-            2 => asm!("mov ax, [{}]", in(reg) address, inout("rax") value),
-            4 => asm!("mov eax, [{}]", in(reg) address, inout("rax") value),
-            _ => asm!("mov rax, [{}]", in(reg) address, inout("rax") value),
-        }
-    }
-    value
-}
-
-pub(super) unsafe fn write_device(address: u64, bytes: usize, value: u64) {
-    // SAFETY: the caller vouches for the address.
-    unsafe {
-        match bytes {
-            1 => asm!("mov [{}], al", in(reg) address, in("rax") value),
-            2 => asm!("mov [{}], ax", in(reg) address, in("rax") value),
-            4 => asm!("mov [{}], eax", in(reg) address, in("rax") value),
-            _ => asm!("mov [{}], rax", in(reg) address, in("rax") value),
-        }
-    }
 }

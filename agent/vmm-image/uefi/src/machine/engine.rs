@@ -8,7 +8,7 @@ use falsework_orders::{Failure, FailureCode};
 use falsework_vmm_devices::{Alarm, Card, Mediator, Tagged, Urgency};
 use falsework_vmm_disk::{Activity, Duty, Guest, Need};
 
-use super::{Layout, layout::Decoding};
+use super::{Layout, attachment::Decoding};
 use crate::{clock, console::say};
 
 /// How far the VMM is from gone.
@@ -127,10 +127,7 @@ impl Engine {
     }
 
     pub fn report_failure(&mut self, code: FailureCode, message: &str) {
-        self.duty.report_failure(Failure {
-            code,
-            message: message.into(),
-        });
+        self.duty.report_failure(Failure::new(code, message));
     }
 
     /// Carries out the guest's `write` to a register that says where the disk controller answers.

@@ -5,9 +5,9 @@ use core::{arch::asm, ops::Range};
 
 use falsework_vmm_devices::iommu::{PageTable, amd, intel};
 
-use super::{Layout, Registers, bus::read_device};
+use super::{Layout, Registers};
 use crate::{
-    cpu::features,
+    cpu::{features, instructions::read_device},
     firmware::{self, acpi},
     heap,
 };

@@ -3,7 +3,7 @@
 //! The failure may have struck in the midst of anything. So this has a session of its own and memory
 //! set aside, and of the engine it uses only the network card. The disk is never touched again.
 
-use alloc::{format, vec, vec::Vec};
+use alloc::{vec, vec::Vec};
 use core::panic::PanicInfo;
 
 use falsework_aoe_wire::{Call, Client};
@@ -32,10 +32,7 @@ pub fn tell(cause: &PanicInfo) {
         return;
     };
     drop(reserve);
-    let report = Report::Failed(Failure {
-        code: FailureCode::Panic,
-        message: format!("{cause}"),
-    });
+    let report = Report::Failed(Failure::new(FailureCode::Panic, cause));
     client.call(Call::Report, encode(&report));
     while client.next_reply().is_none() {
         client.poll(&mut engine.card, clock::now());

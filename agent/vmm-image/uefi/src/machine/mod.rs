@@ -5,6 +5,7 @@
 //! ([`turns`]), or it started a CPU ([`cpus`]).
 
 mod apic_trap;
+mod attachment;
 mod bus;
 pub mod cpus;
 mod engine;
@@ -24,10 +25,7 @@ use spin::Once;
 
 use self::{apic_trap::ApicTrap, cpus::Cpus, moves::Moves, turns::Turns};
 pub use self::{
-    engine::Engine,
-    layout::{Attachment, Layout},
-    registers::Registers,
-    turns::Idle,
+    attachment::Attachment, engine::Engine, layout::Layout, registers::Registers, turns::Idle,
 };
 use crate::cpu::{apic, host::Host};
 

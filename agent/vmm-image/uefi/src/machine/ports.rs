@@ -1,19 +1,17 @@
 //! The guest's accesses to trapped ports.
 
-use core::ops::Range;
-
 use falsework_vmm_guest::instruction::mask;
 
-use super::{Attachment, Machine, apic_trap::CMOS_INDEX_PORT};
+use super::{
+    Machine,
+    apic_trap::CMOS_INDEX_PORT,
+    attachment::{CONFIGURATION_PORTS, selected},
+};
 use crate::{
     console::say,
     cpu::instructions::{port_read, port_write},
 };
 
-/// The window through which PCI configuration space is reached without ECAM.
-const CONFIGURATION_PORTS: Range<u16> = 0xcfc..0xd00;
-const CONFIGURATION_ADDRESS_PORT: u16 = 0xcf8;
-const CONFIGURATION_ENABLED: u32 = 1 << 31;
 /// The keyboard controller's data, whose reads tell that somebody is at the machine.
 const INPUT_PORT: u16 = 0x60;
 
@@ -65,37 +63,5 @@ impl Machine {
     fn is_mediated(&self, port: u16, bytes: usize) -> bool {
         let last = port.saturating_add(bytes as u16 - 1);
         (self.mediated_ports.iter()).any(|ports| ports.start <= last && port < ports.end)
-    }
-}
-
-/// The offset in a function's configuration space that `port` now stands for, if it does.
-fn selected(function: &Attachment, port: u16) -> Option<u64> {
-    if !CONFIGURATION_PORTS.contains(&port) {
-        return None;
-    }
-    // SAFETY: reading the address register changes nothing.
-    let selection = unsafe { port_read(CONFIGURATION_ADDRESS_PORT, 4) };
-    let is_selected = selection & CONFIGURATION_ENABLED != 0
-        && function.legacy_id == Some((selection >> 8) as u16);
-    // AMD keeps the offset's high bits in bits 24 to 27, and others ignore those.
-    is_selected.then_some((selection & 0xfc | u32::from(port % 4)).into())
-}
-
-/// Runs `access` on the port that stands for a word of a function's configuration space.
-/// No other CPU may be using these ports.
-pub(super) fn with_selected<T>(
-    function: &Attachment,
-    offset: u64,
-    access: impl FnOnce(u16) -> T,
-) -> T {
-    let id = function.legacy_id.expect("ports or memory reach it");
-    let selection = CONFIGURATION_ENABLED | u32::from(id) << 8 | offset as u32;
-    // SAFETY: selecting changes nothing, and the guest's selection is put back.
-    unsafe {
-        let guests = port_read(CONFIGURATION_ADDRESS_PORT, 4);
-        port_write(CONFIGURATION_ADDRESS_PORT, 4, selection);
-        let result = access(CONFIGURATION_PORTS.start);
-        port_write(CONFIGURATION_ADDRESS_PORT, 4, guests);
-        result
     }
 }

@@ -4,11 +4,11 @@ use alloc::{format, vec::Vec};
 use core::time::Duration;
 
 use falsework_aoe_wire::{Call, Ticket};
-use falsework_orders::{EraseMethod, ErasedDisk, FailureCode, Report, encode};
+use falsework_orders::{EraseMethod, ErasedDisk, Failure, FailureCode, Report, encode};
 use falsework_vmm_disk::BlockDevice;
 use falsework_vmm_preboot::erase::{Watcher, erase};
 
-use super::{failure, session::Session};
+use super::session::Session;
 use crate::{
     clock::Deadline,
     console::say,
@@ -61,7 +61,7 @@ pub fn erase_all(disks: Vec<Disk>, session: &mut Session) {
         ));
     }
     if !troubles.is_empty() {
-        session.fail(failure(FailureCode::EraseFailed, troubles.join("; ")));
+        session.fail(Failure::new(FailureCode::EraseFailed, troubles.join("; ")));
     }
     session.report(&Report::Erased { disks: erased });
     say!("every disk is erased");

@@ -17,9 +17,10 @@ use falsework_vmm_guest::paging::PAGE_BYTES;
 use falsework_vmm_preboot::recipient::Recipient;
 
 use super::{
-    Plan, failure,
+    Plan,
     session::Session,
-    survey::{CardModel, DiskAccess, Survey, usable_card, usable_cpus, usable_disk},
+    survey::Survey,
+    usable::{CardModel, DiskAccess, usable_card, usable_cpus, usable_disk},
 };
 use crate::{
     clock,
@@ -111,7 +112,8 @@ impl Stage {
         if takes_over && !loader::exists(self.disk.handle) {
             let message =
                 "the disk has neither \\EFI\\BOOT\\BOOTX64.EFI nor a loader that a BOOT.CSV names";
-            self.session.fail(failure(FailureCode::NoLoader, message));
+            self.session
+                .fail(Failure::new(FailureCode::NoLoader, message));
         }
         let duty = Duty::cipher(orders, keys, &mut self.disk, |report| {
             self.session.report(report)
@@ -125,11 +127,12 @@ impl Stage {
             memory_reset::request();
             self.fence = Fence::plan().unwrap_or_else(|_| {
                 let message = "firmware has too little memory below 4 GiB";
-                self.session.fail(failure(FailureCode::Firmware, message))
+                self.session
+                    .fail(Failure::new(FailureCode::Firmware, message))
             });
         }
         let key = recipient.unwrap(wrapped).unwrap_or_else(|| {
-            self.session.fail(failure(
+            self.session.fail(Failure::new(
                 FailureCode::BadOrders,
                 "the key was wrapped for another boot",
             ))
@@ -217,12 +220,12 @@ fn take_disk(disks: &mut Vec<Disk>, ordered: &DiskIdentity) -> Result<Disk, Fail
             "no disk has the serial number {:?}; it was at {}",
             ordered.serial, ordered.path
         );
-        failure(FailureCode::WrongDisk, message)
+        Failure::new(FailureCode::WrongDisk, message)
     })
 }
 
 fn find_parts(disk: &Disk, others: &[Disk], card: &Card) -> Result<Parts, Failure> {
-    let unsupported = |why| failure(FailureCode::UnsupportedHardware, why);
+    let unsupported = |why| Failure::new(FailureCode::UnsupportedHardware, why);
     let apic_ids = usable_cpus().map_err(unsupported)?;
     let (controller, access) = usable_disk(disk, others).map_err(unsupported)?;
     let (attachment, card_model) = usable_card(card).map_err(unsupported)?;
@@ -233,7 +236,7 @@ fn find_parts(disk: &Disk, others: &[Disk], card: &Card) -> Result<Parts, Failur
         card: attachment,
         card_model,
         trampoline: firmware::reserve(PAGE_BYTES, HIGHEST_TRAMPOLINE).map_err(|_| {
-            failure(
+            Failure::new(
                 FailureCode::Firmware,
                 "firmware has no free page below 512 KiB",
             )
@@ -251,7 +254,7 @@ fn take_controller(
     match access {
         DiskAccess::Ahci { port, write_cache } => {
             let mediator = Ahci::attach(registers, port, disk.geometry(), write_cache)
-                .map_err(|why| failure(FailureCode::DiskError, format!("{why}")))?;
+                .map_err(|why| Failure::new(FailureCode::DiskError, why))?;
             Ok((Box::new(mediator), Whereabouts::Handle(disk.handle)))
         }
         DiskAccess::Ide { seat, write_cache } => {
@@ -264,7 +267,7 @@ fn take_controller(
             let function = disk.controller.expect("a usable disk is on PCI");
             function.disconnect().map_err(|error| {
                 let why = format!("firmware will not give up {function}: {}", error.status());
-                failure(FailureCode::Firmware, why)
+                Failure::new(FailureCode::Firmware, why)
             })?;
             layout.controller.keep_enabled();
             let (controller, id) = (function.handle, drive.disk.id);

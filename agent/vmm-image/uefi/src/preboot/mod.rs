@@ -5,8 +5,8 @@ mod guest;
 mod petition;
 mod session;
 mod survey;
+mod usable;
 
-use alloc::{format, string::String};
 use core::ops::Range;
 
 use falsework_orders::{Failure, FailureCode, Orders};
@@ -67,14 +67,7 @@ pub fn run(memory: Range<u64>) -> Plan {
         Ok(Orders::Inspect) => say!("the inventory is sent"),
         Ok(Orders::Erase) => erase::erase_all(survey.disks, &mut session),
         Ok(Orders::Stop { reason }) => say!("stopped, and nothing was written: {reason}"),
-        Err(error) => session.fail(failure(FailureCode::BadOrders, format!("{error}"))),
+        Err(error) => session.fail(Failure::new(FailureCode::BadOrders, error)),
     }
     firmware::wait_for_ever()
-}
-
-fn failure(code: FailureCode, message: impl Into<String>) -> Failure {
-    Failure {
-        code,
-        message: message.into(),
-    }
 }

@@ -8,11 +8,7 @@ use core::ops::Range;
 use falsework_orders::Extent;
 
 use super::number;
-use crate::{
-    BlockDevice, DiskError,
-    conversion::begin::{Refusal, read},
-    layout::extent,
-};
+use crate::{BlockDevice, DiskError, conversion::Refusal, layout::extent};
 
 const FIRST_CLUSTER: u64 = 2;
 /// With clusters of 4 KiB, a volume of 8 GiB.
@@ -136,18 +132,15 @@ pub fn set_aside(
     if partition.length < sector {
         return Err(NOT_FAT);
     }
-    let boot = read(
-        disk,
-        Extent {
-            length: sector,
-            ..partition
-        },
-    )?;
+    let boot = disk.read_extent(Extent {
+        length: sector,
+        ..partition
+    })?;
     let volume = Volume::parse(&boot, partition).ok_or(NOT_FAT)?;
     if !(volume.first_table.offset | volume.first_table.length).is_multiple_of(sector) {
         return Err(NOT_FAT);
     }
-    let mut table = read(disk, volume.first_table)?;
+    let mut table = disk.read_extent(volume.first_table)?;
     let run = sizes
         .into_iter()
         .find_map(|bytes| volume.highest_unused_run(&table, bytes));
@@ -182,7 +175,7 @@ pub fn set_aside(
 fn patch(disk: &mut impl BlockDevice, offset: u64, bytes: &[u8]) -> Result<(), DiskError> {
     let sector = u64::from(disk.geometry().sector_size);
     let (start, end) = (offset - offset % sector, offset + bytes.len() as u64);
-    let mut sectors = read(disk, extent(start..end.next_multiple_of(sector)))?;
+    let mut sectors = disk.read_extent(extent(start..end.next_multiple_of(sector)))?;
     sectors[(offset - start) as usize..][..bytes.len()].copy_from_slice(bytes);
     disk.write(start, &sectors)
 }

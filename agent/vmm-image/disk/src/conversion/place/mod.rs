@@ -9,7 +9,7 @@ use falsework_disk_tree::is_zero;
 use falsework_orders::Extent;
 
 use super::{
-    begin::{Refusal, read},
+    Refusal,
     record::{Record, SLOT_BYTES},
     route::HEAD_SECTORS,
 };
@@ -51,7 +51,7 @@ fn unused_run(
         return Ok(None);
     }
     let (mut start, mut longest) = (gap.offset, extent(0..0));
-    let mut slots = read(disk, gap)?;
+    let mut slots = disk.read_extent(gap)?;
     for (slot, number) in slots.chunks_mut(SLOT_BYTES as usize).zip(0..) {
         let offset = gap.offset + number * SLOT_BYTES;
         let record = Record::in_slot(slot);

@@ -5,11 +5,7 @@ use alloc::vec::Vec;
 use falsework_orders::Extent;
 
 use super::number;
-use crate::{
-    BlockDevice, Io,
-    conversion::begin::{self, Refusal},
-    layout::extent,
-};
+use crate::{BlockDevice, Io, conversion::Refusal, layout::extent};
 
 const MBR_ENTRIES: core::ops::Range<usize> = 446..510;
 const MBR_EFI: u8 = 0xef;
@@ -32,7 +28,7 @@ type Entry = (u64, u64, bool);
 pub fn read(disk: &mut impl BlockDevice) -> Result<Table, Refusal> {
     let geometry = disk.geometry();
     let sector = u64::from(geometry.sector_size);
-    let mbr = begin::read(disk, extent(0..sector))?;
+    let mbr = disk.read_extent(extent(0..sector))?;
     if mbr[510..512] != [0x55, 0xaa] {
         return Err(Refusal::NoTable);
     }
@@ -69,7 +65,7 @@ pub fn read(disk: &mut impl BlockDevice) -> Result<Table, Refusal> {
 fn read_gpt(disk: &mut impl BlockDevice) -> Result<(u64, Vec<Entry>), Refusal> {
     let geometry = disk.geometry();
     let sector = u64::from(geometry.sector_size);
-    let mut header = begin::read(disk, extent(sector..2 * sector))?;
+    let mut header = disk.read_extent(extent(sector..2 * sector))?;
     let (size, sum) = (number(&header, 12, 4) as usize, number(&header, 16, 4));
     header[16..20].fill(0);
     let (entry_bytes, count) = (number(&header, 84, 4), number(&header, 80, 4));
@@ -86,7 +82,7 @@ fn read_gpt(disk: &mut impl BlockDevice) -> Result<(u64, Vec<Entry>), Refusal> {
     if !is_sound {
         return Err(Refusal::NoTable);
     }
-    let entries = &begin::read(disk, array)?[..(count * entry_bytes) as usize];
+    let entries = &disk.read_extent(array)?[..(count * entry_bytes) as usize];
     if u64::from(crc32fast::hash(entries)) != number(&header, 88, 4) {
         return Err(Refusal::NoTable);
     }

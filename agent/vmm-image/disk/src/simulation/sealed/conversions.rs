@@ -5,16 +5,16 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use falsework_aoe_wire::{Call, server::Source};
+use falsework_aoe_wire::{Call, Client, server::Source};
 use falsework_orders::{ConversionOrders, ConversionStage, Extent, Moderation, encode};
 use fastrand::Rng;
 
 use super::{Node, form};
 use crate::{
-    Duty, Lens,
+    Duty, Lens, Request,
     conversion::{
-        Converter,
-        begin::{Refusal, begin},
+        Converter, Refusal,
+        begin::begin,
         record::{RECORDS_BYTES, SLOT_BYTES},
     },
     simulation::{
@@ -146,11 +146,113 @@ fn no_cut_in_a_conversion_loses_a_byte_in_many_more_runs() {
 }
 
 #[test]
-fn every_flush_of_a_conversion_is_needed() {
+fn every_flush_of_a_unit_is_needed() {
     use Flush::*;
-    for flush in [FoundState, UnitCopy, PendingRecord, Unit, RetiredRecord] {
+    for flush in [UnitCopy, PendingRecord, Unit, RetiredRecord] {
         let seed = (0..2000).find(|&seed| !survives(seed, Some(flush)));
         let seed = seed.unwrap_or_else(|| panic!("nothing is lost without {flush:?}"));
         assert!(survives(seed, None), "seed {seed} fails with every flush");
+    }
+}
+
+/// One boot of a change of key, which a test leads by the hand.
+struct Rekeying {
+    node: Node,
+    duty: Duty,
+    client: Client,
+    /// The first unit that this boot converts beneath the guest.
+    unit: Extent,
+}
+
+impl Rekeying {
+    /// The converter has completed so many commands. A unit takes nine: its read, and four writes with their flushes.
+    fn after(commands: usize) -> Self {
+        let mut rng = Rng::with_seed(1);
+        let mut node = Node::new(full_disk(512, &form(1, 512), &mut rng), rng);
+        node.machine.converts = true;
+        let mut this = Self::boot(node, false, None);
+        this.run_until(|node| node.machine.completed.len() == commands);
+        this
+    }
+
+    fn boot(mut node: Node, has_begun: bool, max_bytes_per_second: Option<u64>) -> Self {
+        let place = node.machine.deployment.orders.state;
+        let orders = ConversionOrders {
+            id: [7; 16],
+            new_key: None,
+            journal: has_begun.then_some(place),
+            converted: false,
+        };
+        let forms = [1, 2].map(|key| form(key, 512));
+        let journal = begin(&orders, place, forms, &mut node.machine, |_| {}).unwrap();
+        let moderation = Moderation {
+            max_bytes_per_second,
+            ..Moderation::default()
+        };
+        Self {
+            unit: journal.next_unit().unwrap(),
+            duty: Duty::keeping(
+                Veil::new(journal.lens()),
+                Some(Converter::new(journal, moderation)),
+            ),
+            client: node.network.new_client(),
+            node,
+        }
+    }
+
+    fn run_until(&mut self, is_done: impl Fn(&Node) -> bool) {
+        (self.node).run_until(&mut self.duty, &mut self.client, |node, _| is_done(node));
+    }
+
+    /// Ends the conversion. True if every sector is then as the guest was told.
+    fn ends_well(mut self) -> bool {
+        self.run_until(|node| is_settled(&node.network.backend));
+        let (lens, machine) = (Lens::uniform(form(2, 512)), &self.node.machine);
+        (0..machine.disk.visible.len())
+            .all(|lba| machine.oracle.allows(lba, &self.node.sector(lba, &lens)))
+    }
+}
+
+#[test]
+fn a_write_whose_loss_fails_only_the_guests_flush_is_made_again() {
+    for (commands, is_overtaken) in (1..=9).flat_map(|count| [(count, false), (count, true)]) {
+        let mut run = Rekeying::after(commands);
+        run.node.machine.issue(Request::Flush, Vec::new());
+        run.node.poll(&mut run.duty, &mut run.client);
+        run.node.machine.disk.lose_cache();
+        if is_overtaken {
+            run.node.machine.run_errands();
+            run.node.poll(&mut run.duty, &mut run.client);
+        }
+        run.node.machine.reset_port();
+        assert!(run.ends_well(), "after {commands}, {is_overtaken}");
+    }
+}
+
+/// A reset leaves a unit's last record in the cache. The guest then writes the unit, and the power goes.
+#[test]
+fn the_flush_of_a_journal_that_is_found_is_needed() {
+    for ignored_flush in [None, Some(Flush::FoundState)] {
+        let Rekeying { mut node, unit, .. } = Rekeying::after(8);
+        node.stop(false);
+        node.machine.ignored_flush = ignored_flush;
+        let mut run = Rekeying::boot(node, true, Some(0));
+        let (extent, durable) = (
+            Extent {
+                length: 512,
+                ..unit
+            },
+            true,
+        );
+        let data = unique_sector(&mut run.node.rng, 512);
+        let tag = run
+            .node
+            .machine
+            .issue(Request::Write { extent, durable }, data);
+        run.run_until(|node| node.machine.outcomes.contains_key(&tag));
+        run.node.machine.disk.lose_cache();
+        run.node.stop(true);
+        let run = Rekeying::boot(run.node, true, None);
+        assert_eq!(run.ends_well(), ignored_flush.is_none());
     }
 }

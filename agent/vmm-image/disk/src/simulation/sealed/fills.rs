@@ -7,13 +7,16 @@ use fastrand::Rng;
 
 use super::{Node, key};
 use crate::{
-    Duty, Keys, Lens,
+    Duty, Keys, Lens, Request,
     duty::Work,
+    errand::Owner,
     simulation::{
         deployment::{Deployment, Plan},
-        network::Backend,
+        machine::Flush,
+        network::{Backend, Network},
         pick, seeds,
     },
+    trouble::OwedFailures,
     veil::Veil,
 };
 
@@ -35,6 +38,15 @@ fn encrypted(plan: Plan, rng: &mut Rng) -> Deployment {
     deployment
 }
 
+/// A clock for the start, which moves whenever it is read.
+fn ticks(network: &Network) -> impl FnMut() -> Duration + use<> {
+    let clock = network.clock.clone();
+    move || {
+        clock.set(clock.get() + Duration::from_millis(2));
+        clock.get()
+    }
+}
+
 fn play(seed: u64) {
     let mut rng = Rng::with_seed(seed);
     let plan = Plan::random(&mut rng);
@@ -52,11 +64,7 @@ fn play(seed: u64) {
             fresh: network.backend.phase.is_none(),
             ..deployment.orders.clone()
         };
-        let clock = network.clock.clone();
-        let mut tick = || {
-            clock.set(clock.get() + Duration::from_millis(2));
-            clock.get()
-        };
+        let mut tick = ticks(network);
         let start = if network.backend.is_filled() {
             let (key, keys) = (
                 None,
@@ -118,5 +126,35 @@ fn no_cut_in_an_encrypted_fill_loses_a_byte_or_shows_one() {
     for seed in seeds(600) {
         let outcome = std::panic::catch_unwind(|| play(seed));
         assert!(outcome.is_ok(), "FALSEWORK_SEED={seed} fails");
+    }
+}
+
+#[test]
+fn a_flush_of_the_vmms_that_fails_as_the_fill_ends_fails_the_guests_next() {
+    let mut rng = Rng::with_seed(1);
+    let mut node = Node::new(encrypted(Plan::PLAIN, &mut rng), rng);
+    node.machine.lens = Lens::keyed(key(1, 512));
+    let (client, tick) = (&mut node.network.new_client(), &mut ticks(&node.network));
+    let (orders, key) = (node.machine.deployment.orders.clone(), Some(key(1, 512)));
+    let network = (&mut *client, &mut node.network);
+    let start = Duty::stream(orders, key, &mut node.machine, network, tick, 0);
+    let duty = &mut start.unwrap().unwrap();
+    let is_after = |flush| {
+        move |it: &Node, _: &Duty| it.machine.completed.last() == Some(&(Owner::Finish, flush))
+    };
+    node.run_until(duty, client, is_after(Some(Flush::Table)));
+    node.run_until(duty, client, is_after(None));
+    node.machine.error_rate = 1.0;
+    node.run_until(duty, client, is_after(Some(Flush::ClosingHeader)));
+    node.machine.error_rate = 0.0;
+    node.run_until(duty, client, |_, duty| duty.is_steady());
+
+    for attempt in 0..=OwedFailures::ATTEMPTS {
+        let tag = node.machine.issue(Request::Flush, Vec::new());
+        node.run_until(duty, client, |it, _| it.machine.outcomes.contains_key(&tag));
+        assert_eq!(
+            node.machine.outcomes[&tag].1,
+            attempt == OwedFailures::ATTEMPTS
+        );
     }
 }

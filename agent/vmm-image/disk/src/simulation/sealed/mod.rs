@@ -129,6 +129,27 @@ impl Node {
         }
     }
 
+    /// A millisecond in which the guest idles, and the disk does nothing.
+    fn poll(&mut self, duty: &mut Duty, client: &mut Client) {
+        let (machine, now) = (&mut self.machine, self.network.now());
+        duty.poll(machine, client, &mut self.network, now, Guest::Idle);
+        self.network.wait(Duration::from_millis(1));
+    }
+
+    /// Has the disk carry out one command after each poll, until `is_done` holds.
+    fn run_until(
+        &mut self,
+        duty: &mut Duty,
+        client: &mut Client,
+        is_done: impl Fn(&Self, &Duty) -> bool,
+    ) {
+        while !is_done(self, duty) {
+            assert!(self.network.now().as_secs() < 60, "it never happens");
+            self.poll(duty, client);
+            self.machine.turn_disk();
+        }
+    }
+
     fn stop(&mut self, loses_power: bool) {
         self.machine.reset();
         self.machine.oracle.may_revert = !loses_power;
