@@ -77,10 +77,11 @@ impl Bulletin {
     }
 }
 
-/// Another process's file, which is read again only when it has been replaced.
+/// Another process's file, which is read again only when it has been replaced, or could not be read.
 pub struct Watched<T> {
     path: PathBuf,
     seen: Option<(u64, i64, i64)>,
+    has_failed: bool,
     content: Arc<T>,
 }
 
@@ -89,6 +90,7 @@ impl<T: DeserializeOwned + Default> Watched<T> {
         Self {
             path,
             seen: None,
+            has_failed: false,
             content: Arc::default(),
         }
     }
@@ -97,13 +99,49 @@ impl<T: DeserializeOwned + Default> Watched<T> {
     pub fn latest(&mut self) -> Arc<T> {
         let file = fs::metadata(&self.path).ok();
         let stamp = file.map(|it| (it.ino(), it.ctime(), it.ctime_nsec()));
-        if stamp.is_some() && stamp != self.seen {
-            self.seen = stamp;
-            match read(&self.path) {
+        let is_new = stamp != self.seen;
+        if stamp.is_some() && (is_new || self.has_failed) {
+            let content = read(&self.path);
+            (self.seen, self.has_failed) = (stamp, content.is_err());
+            match content {
                 Ok(content) => self.content = Arc::new(content),
-                Err(error) => warning!("{error}"),
+                Err(error) if is_new => warning!("{error}"),
+                Err(_) => {}
             }
         }
         self.content.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer};
+
+    use super::*;
+
+    /// The number of its reading. The first fails.
+    #[derive(Default)]
+    struct Reading(u32);
+
+    impl<'de> Deserialize<'de> for Reading {
+        fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+            static COUNT: AtomicU32 = AtomicU32::new(1);
+            match COUNT.fetch_add(1, Relaxed) {
+                1 => Err(D::Error::custom("a passing error")),
+                number => Ok(Self(number)),
+            }
+        }
+    }
+
+    #[test]
+    fn a_file_that_stays_is_read_until_that_succeeds() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("orders.json");
+        publish(&path, text(&json!({})).as_bytes()).unwrap();
+        let mut watched = Watched::<Reading>::new(path);
+        assert_eq!([(); 3].map(|()| watched.latest().0), [0, 2, 2]);
     }
 }

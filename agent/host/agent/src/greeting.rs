@@ -11,7 +11,7 @@ use falsework_disk_tree::hash;
 use rustix::net::sockopt;
 use uuid::Uuid;
 
-const OPENING: &str = "falsework-host 1";
+const OPENING: &str = "falsework-host 1 ";
 const LONGEST_LINE: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(5);
 const MOST_CONNECTIONS: usize = 1024;
@@ -30,7 +30,7 @@ impl Greeting {
 
 pub fn send(stream: &mut TcpStream, id: Uuid, key: &str) -> io::Result<()> {
     tune(stream)?;
-    stream.write_all(format!("{OPENING} {id} {key}\n").as_bytes())
+    stream.write_all(format!("{OPENING}{id} {key}\n").as_bytes())
 }
 
 /// Gives each connection that greets properly to `serve`, on a thread of its own.
@@ -91,6 +91,60 @@ fn pump(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
         match from.read(&mut buffer)? {
             0 => return Ok(()),
             length => to.write_all(&buffer[..length])?,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+    use crate::releases;
+
+    const ID: Uuid = Uuid::from_u128(7);
+    const KEY: &str = "the-key";
+
+    fn pair() -> (TcpStream, TcpStream) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        (near, listener.accept().unwrap().0)
+    }
+
+    /// With what follows the line.
+    fn hear(line: &str) -> io::Result<(Greeting, String)> {
+        let (mut near, mut far) = pair();
+        near.write_all(format!("{line}more").as_bytes())?;
+        drop(near);
+        Ok((receive(&mut far)?, io::read_to_string(far)?))
+    }
+
+    #[test]
+    fn samples_of_every_release_open_a_connection() {
+        let make = |folder: &Path| {
+            let (mut near, far) = pair();
+            send(&mut near, ID, KEY).unwrap();
+            drop(near);
+            fs::write(folder.join("line"), io::read_to_string(far).unwrap()).unwrap();
+        };
+        releases::check("host-greeting", make, |folder| {
+            let line = fs::read_to_string(folder.join("line")).unwrap();
+            let (greeting, rest) = hear(&line).unwrap();
+            assert!(greeting.id == ID && greeting.has_key(KEY));
+            assert_eq!(rest, "more");
+        });
+    }
+
+    #[test]
+    fn a_line_of_an_unknown_version_is_refused() {
+        for opening in [
+            "falsework-host 2 ",
+            "falsework-host 10 ",
+            "falsework-host 1",
+        ] {
+            let refusal = hear(&format!("{opening}{ID} {KEY}\n")).err().unwrap();
+            assert_eq!(refusal.kind(), io::ErrorKind::InvalidData);
         }
     }
 }

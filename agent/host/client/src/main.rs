@@ -4,6 +4,9 @@ mod daemon;
 mod errands;
 mod files;
 mod network;
+#[cfg(test)]
+#[path = "../../../../compatibility/releases.rs"]
+mod releases;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -51,7 +51,7 @@ impl crate::Usher for Usher {
         Ok(())
     }
 
-    fn prepare(&mut self, _: &Seat) -> io::Result<()> {
+    fn prepare(&mut self, _: &Seat, _: Duration) -> io::Result<()> {
         Ok(())
     }
 }

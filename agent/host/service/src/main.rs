@@ -7,6 +7,7 @@
 mod files;
 mod keeper;
 mod network;
+mod seating;
 mod system;
 
 use std::sync::mpsc;
@@ -40,7 +41,8 @@ trait Usher: Send + 'static {
 
     /// Takes in what is not about one seat. Seats that the brief lacks have gone.
     fn follow(&mut self, brief: &Brief) -> io::Result<()>;
-    fn prepare(&mut self, seat: &Seat) -> io::Result<Self::Room>;
+    /// Waits so long for the seat's devices. After a failure it may be called again.
+    fn prepare(&mut self, seat: &Seat, patience: Duration) -> io::Result<Self::Room>;
 }
 
 fn main() {

@@ -9,7 +9,7 @@ use rustix::mount::{MountFlags, mount};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 /// For a device to appear, on an emulated CPU of a busy host.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn start() -> io::Result<()> {
     for (kind, place) in [("devtmpfs", "/dev"), ("proc", "/proc"), ("sysfs", "/sys")] {
@@ -42,11 +42,16 @@ pub fn run_with(line: &str, input: &str) -> io::Result<()> {
 }
 
 /// Tries until the kernel has set a device up.
-pub fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub fn patiently<T>(attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    within(PATIENCE, attempt)
+}
+
+/// Tries at least once.
+pub fn within<T>(patience: Duration, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let began = Instant::now();
     loop {
         match attempt() {
-            Err(_) if began.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(50)),
+            Err(_) if began.elapsed() < patience => thread::sleep(Duration::from_millis(50)),
             outcome => return outcome,
         }
     }

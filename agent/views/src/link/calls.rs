@@ -197,12 +197,10 @@ impl Work<'_> {
                 name: Name(node, ref name),
                 is_directory,
             } => session.remove(node, name, is_directory)?,
-            Call::Write { handle, offset } => {
-                let node = self.node(handle)?;
-                let offset =
-                    offset.map_or_else(|| session.stat(node).map(|it| it.inode.size), Ok)?;
-                session.write(node, offset, payload)?
-            }
+            Call::Write { handle, offset } => match offset {
+                Some(offset) => session.write(self.node(handle)?, offset, payload)?,
+                None => session.append(self.node(handle)?, payload)?,
+            },
             Call::Zero {
                 handle,
                 ref range,

@@ -1,16 +1,20 @@
 //! NFS as bytes on a connection.
 
+use std::fs;
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::json;
 
 use super::cloud::Cloud;
-use super::rig::{KEY, Rig};
+use super::releases;
+use super::rig::{KEY, Rig, put};
+use super::samples::Branch;
 use crate::nfs::{self, Connection, rpc};
-use crate::orders::Keep;
+use crate::orders::{Keep, Key};
 use crate::view::{Node, ROOT_NODE};
 
 const NFS: u32 = 100_003;
@@ -52,23 +56,73 @@ fn ask(mut stream: &TcpStream, call: &[u8]) -> (u32, Vec<u8>) {
     (u32::from_be_bytes(*status), results.into())
 }
 
+fn connect(rig: &Rig) -> TcpStream {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    nfs::serve(&rig.host, listener);
+    stream
+}
+
+fn mount(stream: &TcpStream, key: Key) -> (u32, Vec<u8>) {
+    let path = opaque(format!("/{}", hex::encode(key)).as_bytes());
+    ask(stream, &call(MOUNT, 1, &[path]))
+}
+
+/// The handle with which a success's results begin.
+fn handle_in((status, results): (u32, Vec<u8>)) -> Vec<u8> {
+    assert_eq!(status, 0);
+    let (length, rest) = results.split_first_chunk().unwrap();
+    rest[..u32::from_be_bytes(*length) as usize].into()
+}
+
+/// A client keeps its handles for as long as it has mounted, and so across upgrades.
+#[test]
+fn samples_of_every_release_lead_to_the_same_files() {
+    // The root, a directory that no tree has, an attachment, and a directory and a file in that.
+    const NAMES: [&str; 5] = ["root", "srv", "www", "pages", "index"];
+    let serve = |cloud: &Arc<Cloud>, tree| Rig::new(cloud, &[("/srv/www", tree, "/", "write")]);
+    let look_up = |stream: &TcpStream, above: &[u8], name: &str| {
+        let arguments = [opaque(above), opaque(name.as_bytes())];
+        handle_in(ask(stream, &call(NFS, 3, &arguments)))
+    };
+    let make = |folder: &Path| {
+        let cloud = Arc::new(Cloud::default());
+        let tree = cloud.add(Keep::Branch);
+        put(&cloud, tree, "/pages/index", "Welcome!");
+        let rig = serve(&cloud, tree);
+        let stream = connect(&rig);
+        let mut handle = handle_in(mount(&stream, KEY));
+        fs::write(folder.join(NAMES[0]), &handle).unwrap();
+        for name in &NAMES[1..] {
+            handle = look_up(&stream, &handle, name);
+            fs::write(folder.join(name), &handle).unwrap();
+        }
+        let branch = Branch::of(&cloud, tree, *cloud.versions(tree).last().unwrap());
+        fs::write(folder.join("branch.json"), json!(branch).to_string()).unwrap();
+    };
+    releases::check("nfs-handles", make, |folder| {
+        let read = |name| fs::read(folder.join(name)).unwrap();
+        let branch: Branch = serde_json::from_slice(&read("branch.json")).unwrap();
+        let rig = serve(&branch.cloud(), branch.tree);
+        let (stream, handles) = (connect(&rig), NAMES.map(read));
+        let content = |file| ask(&stream, &call(NFS, 6, &[opaque(file), words(&[0, 0, 99])]));
+
+        let (status, results) = content(&handles[4]);
+        assert!(status == 0 && results.ends_with(b"Welcome!"));
+        for (place, name) in NAMES[1..].iter().enumerate() {
+            assert_eq!(look_up(&stream, &handles[place], name), handles[place + 1]);
+        }
+        let unknown = [&[0xff], &handles[4][1..]].concat();
+        assert_eq!(content(&unknown).0, 70, "its version is unknown");
+    });
+}
+
 #[test]
 fn only_the_key_from_a_listed_address_opens_a_mount() {
     let cloud = Arc::new(Cloud::default());
     let mut rig = Rig::whole(&cloud, cloud.add(Keep::Branch));
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    nfs::serve(&rig.host, listener);
-    let mount = |key: [u8; 16]| {
-        ask(
-            &stream,
-            &call(
-                MOUNT,
-                1,
-                &[opaque(format!("/{}", hex::encode(key)).as_bytes())],
-            ),
-        )
-    };
+    let stream = connect(&rig);
+    let mount = |key| mount(&stream, key);
     let get_attributes = |handle| ask(&stream, &call(NFS, 1, &[handle])).0;
 
     assert_eq!(

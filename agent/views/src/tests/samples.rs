@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use falsework_disk_tree::{Hash, hash};
 use falsework_link::{Mapping, Memory};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -16,12 +17,37 @@ use crate::log::{Log, Tail};
 use crate::orders::{Keep, RootName};
 use crate::view::Node;
 
+/// What the server has of a branch.
+#[derive(Serialize, Deserialize)]
+pub struct Branch {
+    pub tree: Uuid,
+    head: RootName,
+    objects: Vec<String>,
+}
+
+impl Branch {
+    pub fn of(cloud: &Cloud, tree: Uuid, head: Hash) -> Self {
+        Self {
+            tree,
+            head: RootName(head),
+            objects: cloud.objects.lock().values().map(hex::encode).collect(),
+        }
+    }
+
+    pub fn cloud(&self) -> Arc<Cloud> {
+        let cloud = Arc::new(Cloud::default());
+        let objects = self.objects.iter().map(|it| hex::decode(it).unwrap());
+        (cloud.objects.lock()).extend(objects.map(|it| (hash(&it), it)));
+        (cloud.trees.lock()).insert(self.tree, (Keep::Branch, vec![self.head.0]));
+        cloud
+    }
+}
+
 /// What the server and a client knew when the host stopped.
 #[derive(Serialize, Deserialize)]
 struct Others {
-    tree: Uuid,
-    head: RootName,
-    objects: Vec<String>,
+    #[serde(flatten)]
+    branch: Branch,
     /// Of the file that was written last.
     node: Node,
 }
@@ -39,13 +65,8 @@ fn make_log(folder: &Path) {
     let node = rig.put("/noted", "only in the log").unwrap();
     // The first restart drops the zeros at the log's end.
     (rig.restart(|_| {})).restart(|log| copy(log, &folder.join("log")));
-    let others = Others {
-        tree,
-        head: RootName(standing.base),
-        objects: cloud.objects.lock().values().map(hex::encode).collect(),
-        node,
-    };
-    let others = serde_json::to_vec(&others).unwrap();
+    let branch = Branch::of(&cloud, tree, standing.base);
+    let others = serde_json::to_vec(&Others { branch, node }).unwrap();
     fs::write(folder.join("others.json"), others).unwrap();
 }
 
@@ -54,18 +75,15 @@ fn samples_of_every_release_keep_their_nodes_and_land() {
     releases::check("views-log", make_log, |folder| {
         let others = fs::read(folder.join("others.json")).unwrap();
         let others: Others = serde_json::from_slice(&others).unwrap();
-        let cloud = Arc::new(Cloud::default());
-        let objects = others.objects.iter().map(|it| hex::decode(it).unwrap());
-        (cloud.objects.lock()).extend(objects.map(|it| (falsework_disk_tree::hash(&it), it)));
-        (cloud.trees.lock()).insert(others.tree, (Keep::Branch, vec![others.head.0]));
+        let (cloud, tree) = (others.branch.cloud(), others.branch.tree);
 
-        let mut rig = Rig::whole(&cloud, others.tree).restart(|log| {
+        let mut rig = Rig::whole(&cloud, tree).restart(|log| {
             fs::remove_dir_all(log).unwrap();
             copy(&folder.join("log"), log);
         });
 
         assert_eq!(rig.read(others.node).unwrap(), "only in the log");
-        let head = |path| cat(cloud.head(others.tree), path);
+        let head = |path| cat(cloud.head(tree), path);
         rig.sync();
         assert_eq!(head("/sealed").unwrap(), b"on its way");
         assert_eq!(head("/noted"), None);

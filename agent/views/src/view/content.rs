@@ -91,6 +91,16 @@ impl Session<'_> {
         })
     }
 
+    /// Writes at the end, which is found within the same operation.
+    pub fn append(&self, node: Node, data: &[u8]) -> Result<Changed> {
+        self.edit(node, 0, |tree, number| {
+            let size = tree.inode(number)?.size;
+            let end = size.saturating_add(data.len() as u64);
+            ensure(end <= MAX_FILE_BYTES, Errno::FBIG)?;
+            Ok(tree.write(number, size, &mut &*data).map(drop)?)
+        })
+    }
+
     /// Makes a range zeros, and then the file at least `size` long.
     pub fn zero(&self, node: Node, range: Range<u64>, size: u64) -> Result<Changed> {
         self.edit(node, size, |tree, number| {

@@ -62,6 +62,9 @@ impl Client {
     }
 
     /// The guest keeps what it has cached of a file only if that is still the same version.
+    ///
+    /// `DIRECT_IO` would keep Linux from splitting an append at a page's edge. But it leaves the
+    /// last page stale in the cache, where a reader in the same guest could find zeros for the new bytes.
     pub fn open_file(
         &self,
         session: &Session,

@@ -70,6 +70,7 @@ impl FileSystem for Client {
     fn init(&self, _: FsOptions) -> Result<FsOptions> {
         self.reset();
         self.run(&Context::default(), |it| it.host.begin_anew(&it.view.mount))?;
+        // With `WRITEBACK_CACHE`, the guest would place its appends itself.
         Ok(FsOptions::ASYNC_READ
             | FsOptions::BIG_WRITES
             | FsOptions::MAX_PAGES
@@ -256,16 +257,20 @@ impl FileSystem for Client {
         size: u32,
         offset: u64,
         _: Option<u64>,
-        _: bool,
-        _: u32,
+        is_writeback: bool,
+        flags: u32,
         _: u32,
     ) -> Result<usize> {
+        // An append's offset is only the guest's idea of the end, but a mapped page has its place.
+        let appends = !is_writeback && flags as i32 & libc::O_APPEND != 0;
         // The guest could change its buffer between the hashing and the storing, so this is a copy.
         let mut data = vec![0; size.min(MAX_DATA_BYTES) as usize];
         from.read_exact(&mut data)?;
-        self.run(context, |it| {
-            it.write(node, offset, &data).map(|_| data.len())
-        })
+        self.run(context, |it| match appends {
+            true => it.append(node, &data),
+            false => it.write(node, offset, &data),
+        })?;
+        Ok(data.len())
     }
 
     fn fsync(&self, _: &Context, _: Node, _: bool, _: u64) -> Result<()> {

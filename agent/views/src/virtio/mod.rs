@@ -1,6 +1,6 @@
 //! The virtio-fs front end: a vhost-user socket for each mount, to which a VM's QEMU connects.
 
-mod client;
+pub mod client;
 mod device;
 mod fuse;
 pub mod syncfs;

@@ -2,6 +2,7 @@
 
 mod control_plane;
 mod hardware;
+mod old_images;
 mod processes;
 mod reporter;
 mod supplies;

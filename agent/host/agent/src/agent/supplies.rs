@@ -2,7 +2,7 @@
 //! the services' images.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use falsework_log::warning;
@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::control_plane::ControlPlane;
+use super::old_images::{OldImages, SWEEP_EVERY};
 use crate::TICK;
 use crate::documents::{self, Watched};
 use crate::folders::{self, Folders};
@@ -23,8 +24,14 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub fn keep_fetching(folders: Folders, control_plane: Arc<ControlPlane>) {
     let mut orders = Watched::<Orders>::new(folders.orders());
+    let (mut old_images, mut swept_at) = (OldImages::default(), Instant::now());
     loop {
         let orders = orders.latest();
+        if swept_at.elapsed() >= SWEEP_EVERY {
+            swept_at = Instant::now();
+            (old_images.sweep(&folders, &orders))
+                .unwrap_or_else(|error| warning!("cannot look for old service images: {error}"));
+        }
         let seeds = orders
             .machines
             .iter()

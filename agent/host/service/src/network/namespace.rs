@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{io, thread};
 
 use falsework_link::device;
@@ -12,7 +13,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 
 use super::firewall::ruleset;
 use super::sockets::Room;
-use crate::system::{patiently, run, run_with};
+use crate::system::{run, run_with, within};
 
 /// Set in each namespace. The buffers bound what one client's sockets can hold.
 const SETTINGS: [(&str, &str); 7] = [
@@ -44,6 +45,8 @@ pub struct Usher {
     first: Namespace,
     namespaces: BTreeMap<u8, Namespace>,
     firewall: Vec<FirewallRule>,
+    /// Whether every namespace has those rules.
+    is_loaded: bool,
 }
 
 impl Usher {
@@ -53,6 +56,7 @@ impl Usher {
             first: Namespace::of_this_thread()?,
             namespaces: BTreeMap::new(),
             firewall: Vec::new(),
+            is_loaded: true,
         })
     }
 
@@ -60,19 +64,31 @@ impl Usher {
         run_with("nft -f /proc/self/fd/0", &ruleset(&self.firewall))
     }
 
-    /// Brings a slot's card to this thread's namespace, and returns its name.
-    fn fetch_card(&self, slot: u8) -> io::Result<String> {
-        let (name, here) = (
-            patiently(|| card_name(slot))?,
-            rustix::thread::gettid().as_raw_nonzero(),
-        );
+    /// Brings a card to this thread's namespace.
+    fn fetch_card(&self, name: &str) -> io::Result<()> {
+        let here = rustix::thread::gettid().as_raw_nonzero();
         let fetch = || {
             self.first
                 .enter()
                 .and_then(|()| run(&format!("ip link set {name} netns {here}")))
         };
-        thread::scope(|scope| scope.spawn(fetch).join().expect("a panic ends the process"))?;
-        Ok(name)
+        thread::scope(|scope| scope.spawn(fetch).join().expect("a panic ends the process"))
+    }
+
+    /// Sets up the new namespace that this thread is in.
+    fn furnish(&mut self, slot: u8, name: &str, card: &Card) -> io::Result<Room> {
+        let namespace = Namespace::of_this_thread()?;
+        for (name, value) in SETTINGS {
+            fs::write(format!("/proc/sys/net/{name}"), value)?;
+        }
+        run("ip link set lo up")?;
+        let room = Room::new(slot, namespace.clone(), card.clone())?;
+        // Before the card can receive anything.
+        self.load_firewall()?;
+        self.fetch_card(name)?;
+        configure(name, card)?;
+        self.namespaces.insert(slot, namespace);
+        Ok(room)
     }
 }
 
@@ -81,32 +97,28 @@ impl crate::Usher for Usher {
 
     fn follow(&mut self, brief: &Brief) -> io::Result<()> {
         (self.namespaces).retain(|slot, _| brief.seats.iter().any(|seat| seat.slot == *slot));
-        if self.firewall == brief.firewall {
+        if self.is_loaded && self.firewall == brief.firewall {
             return Ok(());
         }
         self.firewall.clone_from(&brief.firewall);
+        // One that fails must not leave the rest with the old rules.
         let loaded = (self.namespaces.values())
-            .try_for_each(|it| it.enter().and_then(|()| self.load_firewall()));
+            .map(|it| it.enter().and_then(|()| self.load_firewall()))
+            .fold(Ok(()), Result::and);
+        self.is_loaded = loaded.is_ok();
         loaded.and(self.first.enter())
     }
 
-    fn prepare(&mut self, seat: &Seat) -> io::Result<Room> {
+    fn prepare(&mut self, seat: &Seat, patience: Duration) -> io::Result<Room> {
         let card = seat
             .card
             .as_ref()
             .ok_or(io::Error::other("it has no card"))?;
+        let name = within(patience, || card_name(seat.slot))?;
         unshare(CloneFlags::CLONE_NEWNET)?;
-        let namespace = Namespace::of_this_thread()?;
-        for (name, value) in SETTINGS {
-            fs::write(format!("/proc/sys/net/{name}"), value)?;
-        }
-        run("ip link set lo up")?;
-        let room = Room::new(seat.slot, namespace.clone(), card.clone())?;
-        // Before the card can receive anything.
-        self.load_firewall()?;
-        configure(&self.fetch_card(seat.slot)?, card)?;
-        self.namespaces.insert(seat.slot, namespace);
-        self.first.enter().map(|()| room)
+        let room = self.furnish(seat.slot, &name, card);
+        // Also after a failure: the namespace then ends, and the kernel gives its card back.
+        self.first.enter().and(room)
     }
 }
 
