@@ -18,7 +18,8 @@ struct State {
     /// When each present writer began.
     writers: BTreeSet<u64>,
     last_leased: HashMap<Uuid, u64>,
-    condemned: HashSet<Uuid>,
+    /// Each with the moment at which the index lost it, once it has.
+    condemned: HashMap<Uuid, Option<u64>>,
 }
 
 /// No present or future writer began before this moment.
@@ -43,9 +44,7 @@ impl Leases {
     }
 
     pub fn horizon(&self) -> Horizon {
-        let mut state = self.0.lock();
-        let now = state.tick();
-        Horizon(state.writers.first().copied().unwrap_or(now))
+        self.0.lock().horizon()
     }
 
     /// Closes a pack to writers, unless one may depend on it.
@@ -55,8 +54,30 @@ impl Leases {
             return false;
         }
         state.last_leased.remove(&pack);
-        state.condemned.insert(pack);
+        state.condemned.insert(pack, None);
         true
+    }
+
+    /// Notes that the index has lost these condemned packs. A writer that began before may have
+    /// found an object in one, so each stays closed until a call that finds all those writers gone.
+    pub fn retire(&self, packs: &HashSet<Uuid>) {
+        let mut state = self.0.lock();
+        let now = state.tick();
+        (state.condemned).extend(packs.iter().map(|&pack| (pack, Some(now))));
+        let Horizon(horizon) = state.horizon();
+        (state.condemned).retain(|_, lost| lost.is_none_or(|lost| lost > horizon));
+    }
+
+    /// Forgets the leases that hold no sweep back. No later sweep may have an earlier horizon.
+    pub fn expire(&self, Horizon(horizon): Horizon) {
+        (self.0.lock().last_leased).retain(|_, leased| *leased >= horizon);
+    }
+
+    /// The number of packs of which something is remembered.
+    #[cfg(test)]
+    pub fn remembered(&self) -> usize {
+        let state = self.0.lock();
+        state.last_leased.len() + state.condemned.len()
     }
 
     /// Opens the condemned packs to writers again, when their sweep has failed.
@@ -75,7 +96,7 @@ impl Writer<'_> {
     /// Whether the pack will stay.
     pub fn lease(&self, pack: Uuid) -> bool {
         let mut state = self.leases.0.lock();
-        if state.condemned.contains(&pack) {
+        if state.condemned.contains_key(&pack) {
             return false;
         }
         let now = state.clock;
@@ -91,6 +112,11 @@ impl Drop for Writer<'_> {
 }
 
 impl State {
+    fn horizon(&mut self) -> Horizon {
+        let now = self.tick();
+        Horizon(self.writers.first().copied().unwrap_or(now))
+    }
+
     fn tick(&mut self) -> u64 {
         self.clock += 1;
         self.clock

@@ -18,6 +18,9 @@ use crate::folder::{self, Folder};
 
 const PACKS: &str = "packs/";
 const MARK: &str = "mark";
+/// A mark is this, its version and a random id.
+const MARK_OPENING: &str = "falsework-bucket ";
+const MARK_VERSION: &str = "1";
 const MAX_MARK_BYTES: usize = 256;
 
 pub enum Shelf {
@@ -65,7 +68,7 @@ impl Shelf {
         bucket.map_or(Self::Folder(folder.packs.clone()), |bucket| {
             Self::Bucket(Box::new(Remote {
                 bucket,
-                mark: format!("falsework-bucket 1 {}\n", Uuid::new_v4()).into(),
+                mark: format!("{MARK_OPENING}{MARK_VERSION} {}\n", Uuid::new_v4()).into(),
                 ahead: ReadAhead::default(),
             }))
         })
@@ -80,11 +83,14 @@ impl Shelf {
         }
     }
 
-    /// Stops any other store from changing the bucket.
+    /// Stops any other store from changing the bucket, unless its mark has an unknown version.
     pub fn mark_bucket(&self, folder: &Folder) -> io::Result<()> {
         match self {
             Self::Folder(_) => Ok(()),
-            Self::Bucket(remote) => remote.bucket.put(MARK, remote.draft_mark(folder)?.path()),
+            Self::Bucket(remote) => {
+                remote.read_mark()?;
+                remote.bucket.put(MARK, remote.draft_mark(folder)?.path())
+            }
         }
     }
 
@@ -170,7 +176,14 @@ impl Remote {
     }
 
     fn read_mark(&self) -> io::Result<Option<Vec<u8>>> {
-        self.bucket.get(MARK, 0, MAX_MARK_BYTES)
+        let mark = self.bucket.get(MARK, 0, MAX_MARK_BYTES)?;
+        let text = String::from_utf8_lossy(mark.as_deref().unwrap_or_default());
+        match (text.strip_prefix(MARK_OPENING)).and_then(|rest| rest.split_once(' ')) {
+            Some((version, _)) if version != MARK_VERSION => Err(outage(format!(
+                "its mark has version {version:?}, and this program reads only {MARK_VERSION}"
+            ))),
+            _ => Ok(mark),
+        }
     }
 
     fn check_mark(&self) -> io::Result<()> {

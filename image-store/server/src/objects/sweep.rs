@@ -44,8 +44,9 @@ struct Pack {
 }
 
 impl Objects {
-    /// Only one sweep may run at a time. If a wanted object is missing, it removes nothing.
+    /// Sweeps run one at a time, in the order of their horizons. If a wanted object is missing, it removes nothing.
     pub fn sweep(&self, horizon: Horizon, wanted: Walk) -> Result<Swept> {
+        self.leases.expire(horizon);
         self.land()?;
         let mut packs = self.weigh(wanted)?;
         // The emptiest go first, so that a nearly full disk gains the most from the room it has.
@@ -83,6 +84,7 @@ impl Objects {
             let alone = self.landing.lock();
             self.index.forget(&self.folder, packs)?;
             drop(alone);
+            self.leases.retire(packs);
             self.shelf.remove(packs.iter().copied())?;
         }
         Ok(Swept {

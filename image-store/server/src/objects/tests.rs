@@ -103,6 +103,26 @@ fn a_writer_does_not_lean_on_a_condemned_pack() {
 }
 
 #[test]
+fn a_pack_that_has_gone_is_remembered_only_while_a_writer_may_have_seen_it() {
+    let dir = TempDir::new().unwrap();
+    let objects = open(&dir).unwrap();
+    add(&objects, 0..10);
+    let (writer, pack) = (objects.writer(), objects.shelf.list().unwrap()[0].0);
+    for _ in 0..2 {
+        sweep(&objects, &BTreeSet::new());
+        assert!(objects.count() == 0 && !writer.lease(pack));
+    }
+    // This one seals a pack, which never arrives.
+    put(&mut Transaction::begin(&objects, &writer).unwrap(), 0..60);
+    drop(writer);
+
+    (0..20).for_each(|number| add(&objects, [number]));
+    objects.combine().unwrap();
+    sweep(&objects, &BTreeSet::new());
+    assert_eq!(objects.leases.remembered(), 0);
+}
+
+#[test]
 fn a_reader_follows_an_object_that_moves_beneath_it() {
     let dir = TempDir::new().unwrap();
     let objects = open(&dir).unwrap();

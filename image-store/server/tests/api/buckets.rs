@@ -1,11 +1,13 @@
 //! Packs in a real S3 server.
 
-use std::env;
+use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::releases::{self, copy};
 use crate::s3::{Prefix, SERVER_VARIABLE, Server};
 use crate::samples::*;
 use crate::store::{Store, path_of};
@@ -64,6 +66,48 @@ fn a_bucket_holds_the_packs_and_belongs_to_one_store() {
     let report = heir.scrub(&[&kept]);
     assert_eq!(report["state"], "failed");
     assert_eq!(report["damaged"], json!([]));
+}
+
+#[test]
+fn samples_of_every_release_keep_their_bucket() {
+    let server = Server::start();
+    let make = |folder: &Path| {
+        let bucket = Prefix::new(&server.url);
+        let mut store = Store::on(Some(bucket.clone()), &[]);
+        let tree = store.put(&store.new_tree(), "/motd", b"hello");
+        store.kill();
+        copy(store.dir.path(), &folder.join("store"));
+        fs::create_dir_all(folder.join("bucket/packs")).unwrap();
+        for key in bucket.list("packs").into_iter().chain(["mark".into()]) {
+            fs::write(folder.join("bucket").join(&key), bucket.get(&key)).unwrap();
+        }
+        fs::write(folder.join("tree.json"), tree.to_string()).unwrap();
+    };
+    releases::check("store-bucket", make, |folder| {
+        let (bucket, objects) = (Prefix::new(&server.url), folder.join("bucket"));
+        let packs = fs::read_dir(objects.join("packs")).unwrap();
+        let packs = packs.map(|it| format!("packs/{}", it.unwrap().file_name().display()));
+        for key in packs.chain(["mark".into()]) {
+            let bytes = fs::read(objects.join(&key)).unwrap();
+            bucket.try_put(&key, &bytes).unwrap();
+        }
+        let mut store = Store::on(None, &[]);
+        store.kill();
+        copy(&folder.join("store"), store.dir.path());
+        store.bucket = Some(bucket.clone());
+        store.restart(&[]);
+
+        let tree = serde_json::from_slice(&fs::read(folder.join("tree.json")).unwrap()).unwrap();
+        let tree = store.put(&tree, "/news", b"a write checks the mark");
+        assert_eq!(store.read(&tree, "/motd"), b"hello");
+
+        store.kill();
+        let later = b"falsework-bucket 99 of a later release\n";
+        bucket.try_put("mark", later).unwrap();
+        store.assert_stops(&[], "version \"99\"");
+        store.assert_cannot_reindex("version \"99\"");
+        assert_eq!(bucket.get("mark"), later);
+    });
 }
 
 #[test]

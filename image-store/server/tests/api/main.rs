@@ -9,6 +9,8 @@ mod layouts;
 mod limits;
 mod reading;
 mod refusals;
+#[path = "../../../../compatibility/releases.rs"]
+mod releases;
 mod repairs;
 mod s3;
 mod samples;

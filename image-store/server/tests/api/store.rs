@@ -74,7 +74,12 @@ pub fn assert_stops(
     settings: &[(&str, &str)],
     words: &str,
 ) {
-    let done = command("serve", dir, bucket, settings).output().unwrap();
+    assert_fails(command("serve", dir, bucket, settings), words);
+}
+
+#[track_caller]
+fn assert_fails(mut command: Command, words: &str) {
+    let done = command.output().unwrap();
     let message = String::from_utf8_lossy(&done.stderr);
     assert!(
         !done.status.success() && message.contains(words),
@@ -134,6 +139,14 @@ impl Store {
     #[track_caller]
     pub fn assert_stops(&self, settings: &[(&str, &str)], words: &str) {
         assert_stops(&self.dir, self.bucket.as_ref(), settings, words);
+    }
+
+    #[track_caller]
+    pub fn assert_cannot_reindex(&self, words: &str) {
+        assert_fails(
+            command("reindex", &self.dir, self.bucket.as_ref(), &[]),
+            words,
+        );
     }
 
     /// Stops the store, rebuilds its index and starts it. Returns what `reindex` printed.
