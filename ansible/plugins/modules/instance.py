@@ -152,10 +152,10 @@ options:
     default: false
   wait_for:
     description: V(running) is when the OS has been started, V(bare-metal) when the VMM has left,
-      V(encrypted) when the whole disk is, and V(ready) when the OS has called its ready URL. With
+      V(encrypted) when the whole disk is, and V(call) when the OS has called its ready URL. With
       V(none), no stop or delete is waited for either.
     type: str
-    choices: [none, running, bare-metal, encrypted, ready]
+    choices: [none, running, bare-metal, encrypted, call]
     default: running
   timeout:
     description: The most seconds to wait.
@@ -262,7 +262,7 @@ OPTIONS = {
     "force": {"type": "bool", "default": False},
     "wait_for": {
         "type": "str",
-        "choices": ["none", "running", "bare-metal", "encrypted", "ready"],
+        "choices": ["none", "running", "bare-metal", "encrypted", "call"],
         "default": "running",
     },
     "timeout": {"type": "int", "default": 3600},
@@ -384,7 +384,8 @@ class Instance(Resource):
             self._convert(found)
         if is_live and self.params["wait_for"] != "none":
             mark = heading if heading == "stopped" else self.params["wait_for"]
-            self.wait(f"{found['name']} to be {mark}", lambda: self._has_reached(mark))
+            what = "call its ready URL" if mark == "call" else f"be {mark}"
+            self.wait(f"{found['name']} to {what}", lambda: self._has_reached(mark))
 
     def _convert(self, found: Json) -> None:
         action = "encrypt" if self.params["encrypted"] else "decrypt"
@@ -420,7 +421,7 @@ class Instance(Resource):
             raise Refusal(f"{instance['name']} {course}, so it will never be {mark}.")
         if instance["state"] in PASSING:
             return False
-        if mark == "ready":
+        if mark == "call":
             return bool(instance["ready_at"])
         return mark not in LAST_PHASE.values() or instance["phase"] == mark
 

@@ -205,7 +205,9 @@ def show(shell: Shell, name: str) -> None:
 def wait_until(
     shell: Shell,
     name: str,
-    until: Annotated[Goal, Option(help="The state or phase to wait for.")] = Goal.RUNNING,
+    until: Annotated[
+        Goal, Option(help="A state, a phase, or the OS's call of its ready URL.")
+    ] = Goal.RUNNING,
     timeout: Timeout = None,
 ) -> None:
     """Show progress until the instance gets there. Fails at once if it fails."""

@@ -10,11 +10,17 @@ class Goal(StrEnum):
     RUNNING = "running"
     BARE_METAL = "bare-metal"
     ENCRYPTED = "encrypted"
+    CALL = "call"
     STOPPED = "stopped"
     RESCUED = "rescued"
     CAPTURED = "captured"
     SETTLED = "settled"
     DELETED = "deleted"
+
+    @property
+    def lack(self) -> str:
+        """What is said of an instance that has not got there."""
+        return "has not called its ready URL" if self is Goal.CALL else f"is not {self}"
 
     def is_reached(self, instance: Json) -> bool:
         """Raises if the instance cannot get there without another request."""
@@ -32,6 +38,8 @@ class Goal(StrEnum):
             cause = (instance["conversion_error"] or {"message": ""})["message"]
             course = "stays encrypted" if instance["encrypted"] else "is not being encrypted"
             raise FalseworkError(f"{name} {course}. {cause}".strip())
+        if self is Goal.CALL:
+            return bool(state == "running" and instance["ready_at"])
         if self is Goal.CAPTURED:
             return bool(state != "capturing")
         return is_settled or self in (state, instance["phase"])

@@ -7,7 +7,7 @@ import sys
 import termios
 import threading
 import tty
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
 
@@ -18,6 +18,7 @@ from falsework.client import Client, given
 from falsework.errors import FalseworkError, Unreachable
 from falsework.text import inert
 
+VERSION = 1
 ESCAPE = b"\x1d"
 
 
@@ -35,7 +36,7 @@ def attach(api: Client, instance_id: str) -> None:
         with connect(url, additional_headers=headers, ssl=api.tls) as socket, _raw_terminal():
             connected = threading.Event()
             threading.Thread(target=_pass_input, args=(socket, connected), daemon=True).start()
-            _pass_output(socket, connected)
+            pass_output(socket, connected)
     except ConnectionClosedError as closed:
         reason = closed.rcvd.reason if closed.rcvd else ""
         raise FalseworkError(reason or "The connection to the console was lost.") from None
@@ -67,13 +68,17 @@ def _pass_input(socket: ClientConnection, connected: threading.Event) -> None:
                 socket.close()
 
 
-def _pass_output(socket: ClientConnection, connected: threading.Event) -> None:
-    for message in socket:
+def pass_output(messages: Iterable[str | bytes], connected: threading.Event) -> None:
+    for message in messages:
         if isinstance(message, bytes):
             sys.stdout.buffer.write(message)
             sys.stdout.buffer.flush()
             continue
         status = json.loads(message)
+        if status["version"] != VERSION:
+            raise FalseworkError(
+                f"The console speaks version {status['version']}, and this command only {VERSION}."
+            )
         words = filter(None, (status["message"], status["detail"], "Ctrl-] leaves."))
         print(f"\r\n[{inert(' '.join(words))}]", end="\r\n", file=sys.stderr)
         if status["state"] == "connected":

@@ -28,7 +28,7 @@ def wait(shell: Shell, instances: list[Json], goal: Goal, timeout: float | None)
             if timeout is not None and time.monotonic() - started >= timeout:
                 late = latest[pending[0]]
                 raise FalseworkError(
-                    f"{late['name']} is not {goal} after {timeout:g} s; it is {status(late)}."
+                    f"{late['name']} {goal.lack} after {timeout:g} s; it is {status(late)}."
                 )
             # A pause for each instance keeps a large batch within the rate limit.
             time.sleep(min(POLL_SECONDS * len(pending), 5))

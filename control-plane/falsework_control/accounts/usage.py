@@ -7,7 +7,7 @@ from falsework_control.accounts.models import ProjectRecord, UsageRecord
 from falsework_control.frame.records import Record
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def start(resource: ProjectRecord, item: str, quantity: float = 1) -> None:
     """`item` is what a price list would name, such as a flavor. A change begins a new span."""
     now = timezone.now()

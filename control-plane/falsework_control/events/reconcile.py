@@ -79,7 +79,8 @@ def _back_off(webhook: Webhook | None, cause: str) -> float | None:
 @periodic(seconds=1)
 def wake_webhooks() -> None:
     stream.publish()
-    wake_pending(Webhook)
+    if Webhook.objects.exists():
+        wake_pending(Webhook)
 
 
 @periodic(seconds=3600)

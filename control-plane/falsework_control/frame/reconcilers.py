@@ -85,6 +85,12 @@ def nudge(resource: Record, *, after: float = 0) -> None:
         transaction.on_commit(lambda: broker.send_nudge(kind, resource_id), robust=True)
 
 
+def hasten(resource_id: UUID) -> None:
+    """Ends the resource's wait, if its step has asked to run again."""
+    now = timezone.now()
+    Wakeup.objects.filter(resource_id=resource_id, due_at__gt=now).update(due_at=now)
+
+
 def due(limit: int) -> list[tuple[str, UUID]]:
     """The resources whose time has come, longest waiting first."""
     rows = Wakeup.objects.filter(due_at__lte=timezone.now(), kind__in=RECONCILERS)
@@ -93,18 +99,27 @@ def due(limit: int) -> list[tuple[str, UUID]]:
 
 def run(kind: str, resource_id: UUID) -> None:
     """Takes steps for as long as the resource has a wakeup due, unless another runner has it."""
-    wakeups = Wakeup.objects.filter(kind=kind, resource_id=resource_id)
     with try_lock(f"reconcile {kind} {resource_id}") as held:
-        while held and wakeups.filter(due_at__lte=timezone.now()).exists():
-            take_step(kind, resource_id)
+        while held and _any_due(answered := _wakeups(kind, resource_id)):
+            take_step(kind, resource_id, answered)
 
 
-def take_step(kind: str, resource_id: UUID, *, strict: bool = False) -> None:
+def take_step(
+    kind: str, resource_id: UUID, answered: list[Wakeup] | None = None, *, strict: bool = False
+) -> None:
     """One step. Its wakeups outlive it, so a crash at any point only means another run."""
-    # Read before the resource is: a nudge that commits later stays, and earns its own step.
-    answered = list(Wakeup.objects.filter(kind=kind, resource_id=resource_id).order_by("id"))
+    answered = answered or _wakeups(kind, resource_id)
     with logs.on_behalf_of(_cause(answered)):
         _answer(answered, kind, resource_id, strict)
+
+
+def _wakeups(kind: str, resource_id: UUID) -> list[Wakeup]:
+    """Read before the resource is: a nudge that commits later stays, and earns its own step."""
+    return list(Wakeup.objects.filter(kind=kind, resource_id=resource_id).order_by("id"))
+
+
+def _any_due(wakeups: list[Wakeup]) -> bool:
+    return any(wakeup.due_at <= timezone.now() for wakeup in wakeups)
 
 
 def _cause(wakeups: list[Wakeup]) -> str:

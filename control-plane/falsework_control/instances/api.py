@@ -93,7 +93,10 @@ def create_instance_batch(request: Request, body: inputs.InstanceBatchIn) -> dic
     names = [f"{body.name}-{number}" for number in range(1, body.count + 1)]
     if len(names[-1]) > NAME_LENGTH:
         raise Invalid(f"{names[-1]} has more than {NAME_LENGTH} characters.", field="name")
-    return {"instances": requests.create(request.caller, body, names)}
+    if body.count > 1 and body.addresses:
+        raise Invalid("A reserved address can go to only one instance.", field="addresses")
+    ids = [instance.id for instance in requests.create(request.caller, body, names)]
+    return {"instances": sorted(shown().filter(id__in=ids), key=lambda each: ids.index(each.id))}
 
 
 @router.get("/instances/{instance}", response=InstanceOut)

@@ -1,5 +1,6 @@
 """From a request to a running OS: find a node, start a deployment, and recover if it fails."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from uuid import uuid4
 
@@ -17,16 +18,16 @@ from falsework_control.instances.vacating import destroy_keys, vacate
 from falsework_control.keys import volumes
 from falsework_control.networks import switch
 from falsework_control.nodes import exports, steps
-from falsework_control.nodes.models import Export, Node
+from falsework_control.nodes.models import Export, Node, Verb
 
 ERASE_POLL_SECONDS = 2
 FIRST_REPORT_TIME = timedelta(minutes=10)
 
 
-def assign(instance: Instance) -> None:
+def assign(instance: Instance, shortlist: Iterable[Node] = ()) -> None:
     """Deploys onto a node if one is free. Raises NoCapacity if none will be. Needs the lock."""
     awaited = instance.awaited_node_id
-    if scheduler.place(instance):
+    if scheduler.place(instance, shortlist):
         usage.start(instance, item=instance.flavor.name if instance.flavor else "any")
         begin(instance)
     elif instance.awaited_node_id != awaited:
@@ -142,11 +143,12 @@ def _stream(seen: Instance, deployment: Deployment, node: Node) -> None:
     if deployment.asked_at and timezone.now() > deployment.asked_at + FIRST_REPORT_TIME:
         message = "The VMM took its orders, and was not heard from again."
         raise disks.UnfitError(Failure("vmm-silent", message))
-    if exports.standing_by(node) and (version := deployment.image_version):
+    export = Export.objects.get(id=deployment.export_id)
+    if export.verb == Verb.STANDBY and (version := deployment.image_version):
         # Only now, when its switch ports are set.
         with moves.unchanged(seen):
             exports.end_standby(deployment.export_id, version.root, version.is_private)
-    export = Export.objects.get(id=deployment.export_id)
+        export.refresh_from_db()
     try:
         steps.boot_vmm(node, export)
     except steps.NodeFault as fault:

@@ -65,7 +65,11 @@ def _advance(seen: Instance, deployment: Deployment) -> bool:
     node = seen.node
     assert node
     if not deployment.boot_confirmed:
-        if not (steps.offer_vmm if deployment.needs_vmm else steps.confirm_boot)(node):
+        if not (
+            steps.offer_vmm(node, just_booted=True)
+            if deployment.needs_vmm
+            else steps.confirm_boot(node)
+        ):
             return False
         deployment.update(boot_confirmed=True)
     # Switching any sooner would let a restart slip past the VMM, which could then never report.

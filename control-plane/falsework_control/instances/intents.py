@@ -54,10 +54,10 @@ def create(
     check_names(first.project, [instance.name for instance in instances])
     _check_group(first)
     QUOTA.claim(first.project, len(instances))
+    attachments.attach_all([each.id for each in instances], first.project, networks, addresses)
     for placed, instance in enumerate(instances):
         instance.save(force_insert=True)
         timeline.record(instance, "created", "Requested.")
-        attachments.attach(instance.id, instance.project, networks, addresses)
         if instance.mount:
             roots.confine(instance)
         try:

@@ -104,7 +104,8 @@ def _progressed(instance: Instance, deployment: Deployment, report: documents.Pr
     is_late = deployment.vmm_left_at or (deployment.filled_at and phase == InstancePhase.STREAMING)
     if not is_late and not deployment.conversion_asked_at:
         changes["progress"] = report.model_dump(mode="json", exclude={"kind", "phase"})
-        samples.keep(deployment, report, now)
+        if samples.keep(deployment, report, now):
+            changes["sampled_at"] = now
     reached = _PHASES[: _PHASES.index(phase) + 1]
     marks = {
         "started_at": InstancePhase.STREAMING,
@@ -112,13 +113,13 @@ def _progressed(instance: Instance, deployment: Deployment, report: documents.Pr
         "vmm_left_at": InstancePhase.BARE_METAL,
     }
     new = [mark for mark in marks if marks[mark] in reached and not getattr(deployment, mark)]
+    if "started_at" in new:
+        # Whatever was feared before, the answer to this report starts the guest.
+        changes["failure"] = None
+        instance.update(has_run=True)
     deployment.update(**changes, **dict.fromkeys(new, now))
 
     finishing.withdraw_warning(deployment, finishing.SILENT)
-    if "started_at" in new:
-        # Whatever was feared before, the answer to this report starts the guest.
-        deployment.update(failure=None)
-        instance.update(has_run=True)
     has_booted = "started_at" in new or _booted_again(instance, deployment)
     if has_booted and instance.state in (InstanceState.DEPLOYING, InstanceState.FAILED):
         took = deployment.milestone(now) if "started_at" in new else {}

@@ -1,12 +1,13 @@
 """Turns a request's names into the things that they name, as far as the caller may see those."""
 
+from functools import partial
 from typing import Any
 
 from falsework_control.accounts.callers import Caller
 from falsework_control.accounts.models import Project, SshKey
 from falsework_control.frame.problems import Forbidden, Invalid
 from falsework_control.images import catalog
-from falsework_control.instances import deploying, inputs, intents
+from falsework_control.instances import deploying, inputs, intents, scheduler
 from falsework_control.instances.diskless import roots
 from falsework_control.instances.models import (
     DeployMethod,
@@ -43,7 +44,8 @@ def create(caller: Caller, body: inputs.InstanceIn, names: list[str]) -> list[In
     if body.view:
         for instance in instances:
             instance.mount = roots.mount(caller, instance, body.view)
-    place = plan.carry_out if plan else deploying.assign
+    assign = partial(deploying.assign, shortlist=scheduler.shortlist(instances))
+    place = plan.carry_out if plan else assign
     intents.create(instances, networks=body.networks, addresses=body.addresses, place=place)
     return instances
 

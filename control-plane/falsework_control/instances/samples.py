@@ -19,12 +19,12 @@ _KEPT = {
 }
 
 
-def keep(deployment: Deployment, report: Progress, now: datetime) -> None:
-    """The report that says that the disk is whole is always kept."""
+def keep(deployment: Deployment, report: Progress, now: datetime) -> bool:
+    """Whether it was kept, as the report that says that the disk is whole always is."""
     ends_fill = report.phase != "streaming" and deployment.filled_at is None
     if deployment.sampled_at and deployment.started_at and not ends_fill:
         gap = max(SHORTEST_GAP, (now - deployment.started_at) / GAPS_PER_AGE)
         if now < deployment.sampled_at + gap:
-            return
+            return False
     deployment.samples.create(reported_at=now, **report.model_dump(include=_KEPT))
-    deployment.update(sampled_at=now)
+    return True

@@ -1,8 +1,9 @@
 """Chooses a node and a method for an instance, or says why there is none."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from django.db.models import Case, Count, Q, QuerySet, Value, When
 
@@ -30,17 +31,14 @@ class Filter:
     condition: Q
 
 
-def place(instance: Instance) -> bool:
+def place(instance: Instance, shortlist: Iterable[Node] = ()) -> bool:
     """Gives the instance a node (True), or the promise of one that will be ready soon (False).
 
     Raises NoCapacity. Call it in a transaction, with the instance's networks attached.
     """
     take_turn()
     misfits: Counter[str] = Counter()
-    ready = Node.objects.schedulable()
-    if not _would_stream(instance):
-        ready = ready.filter(standby="")
-    for node in _candidates(instance, ready, misfits):
+    for node in chain(shortlist, _ready(instance, misfits)):
         if claimed := allocation.claim(node.id, instance.id):
             instance.update(node=claimed, awaited_node=None)
             return True
@@ -53,6 +51,12 @@ def place(instance: Instance) -> bool:
         reason = misfits.most_common(1)[0][0].rstrip(".")
         steps.append(Remaining("fit", f"whose disk and ports suit it ({reason})", 0))
     raise NoCapacity(steps)
+
+
+def shortlist(batch: Sequence[Instance]) -> Iterator[Node]:
+    """One search for instances that differ only in name. In a spread group each needs its own."""
+    if len(batch) > 1 and not batch[0].spread_group:
+        yield from _ready(batch[0], Counter())
 
 
 def has_another_node(instance: Instance) -> bool:
@@ -106,6 +110,13 @@ def promised(besides: Instance | None = None) -> Q:
     waiting = Instance.objects.filter(awaited_node__isnull=False)
     others = waiting.exclude(id=besides.id) if besides else waiting
     return Q(id__in=others.values("awaited_node"))
+
+
+def _ready(instance: Instance, misfits: Counter[str]) -> Iterator[Node]:
+    ready = Node.objects.schedulable()
+    if not _would_stream(instance):
+        ready = ready.filter(standby="")
+    yield from _candidates(instance, ready, misfits)
 
 
 def _free() -> QuerySet[Node]:

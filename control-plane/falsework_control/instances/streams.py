@@ -126,15 +126,16 @@ def _prepare_fill(
         return f"The instance is {instance.state}."
     if refusal:
         return _give_up(instance, refusal)
+    fitted: dict[str, Any] = {}
     if deployment.asked_at is None:
         try:
             if node.vmm_unsupported:
                 failure = Failure.from_vmm("unsupported-hardware", node.vmm_unsupported)
                 raise disks.UnfitError(failure)
-            deployment.update(orders=disks.fit(instance, deployment, node))
+            deployment.orders = disks.fit(instance, deployment, node)
         except disks.UnfitError as error:
             return _give_up(instance, error.failure)
-        deployment.update(disk=disks.stored_orders(deployment)["disk"])
+        fitted = {"orders": deployment.orders, "disk": disks.identity(disks.root_disk(node))}
         timeline.record(instance, "vmm-started", "The VMM has started, and has its orders.")
-    deployment.update(asked_at=timezone.now())
+    deployment.update(asked_at=timezone.now(), **fitted)
     return None

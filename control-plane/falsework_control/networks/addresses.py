@@ -1,5 +1,6 @@
 """Gives out addresses, each to one holder. Callers hold the network's lock, or it is taken here."""
 
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 
 from django.db.models import Q
@@ -39,7 +40,7 @@ def reserve(project: Project, network: Network, wish: AddressIn, *, owns_network
         subnet, address = _subnet_of(wish.address, network, subnets, owns_network), wish.address
     else:
         lowest = min((subnet.version for subnet in subnets), default=4)
-        subnet, address = _next_free(network, subnets, wish.version or lowest)
+        subnet, address = next(_free(network, subnets, wish.version or lowest))
     kind = AddressKind.VIRTUAL if wish.virtual else AddressKind.RESERVED
     reserved = subnet.addresses.create(
         project=project, name=wish.name or "", address=address, kind=kind
@@ -82,26 +83,33 @@ def require(address: Address, action: str, field: str | None = None) -> None:
     raise Conflict(f"{address} {why}.", code="wrong-state", field=field, actions=address.actions)
 
 
-def complete(attachment: Attachment) -> None:
-    """Gives the instance an address of each IP version that the network has and it lacks."""
-    subnets = list(attachment.network.subnets.all())
-    held = {each.subnet.version for each in attachment.addresses.select_related("subnet")}
-    for version in sorted({subnet.version for subnet in subnets} - held):
-        subnet, address = _next_free(attachment.network, subnets, version)
-        attachment.addresses.create(
-            project_id=attachment.project_id,
-            subnet=subnet,
-            address=address,
-            kind=AddressKind.EPHEMERAL,
+def complete(network: Network, attachments: Sequence[Attachment]) -> None:
+    """Gives each instance an address of each IP version that the network has and it lacks."""
+    subnets = list(network.subnets.all())
+    bound = Address.objects.filter(attachment__in=attachments).select_related("subnet")
+    held = {(each.attachment_id, each.subnet.version) for each in bound}
+    for version in sorted({subnet.version for subnet in subnets}):
+        lacking = [each for each in attachments if (each.id, version) not in held]
+        Address.objects.bulk_create(
+            Address(
+                attachment=attachment,
+                project_id=attachment.project_id,
+                subnet=subnet,
+                address=address,
+                kind=AddressKind.EPHEMERAL,
+            )
+            for attachment, (subnet, address) in zip(
+                lacking, _free(network, subnets, version), strict=False
+            )
         )
 
 
-def _next_free(network: Network, subnets: list[Subnet], version: int) -> tuple[Subnet, str]:
+def _free(network: Network, subnets: list[Subnet], version: int) -> Iterator[tuple[Subnet, str]]:
+    """Lowest first. Asking for more than there are is a 409."""
     for subnet in subnets:
         if subnet.version == version:
             taken = map(ip_address, subnet.addresses.values_list("address", flat=True))
-            if (free := subnet.pool.next_free(taken)) is not None:
-                return subnet, str(free)
+            yield from ((subnet, str(free)) for free in subnet.pool.free(taken))
     raise Conflict(
         f"The network {network.name} has no free IPv{version} address.", code="no-free-address"
     )

@@ -1,6 +1,6 @@
 """Which addresses of a subnet may be given out, and which comes next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
@@ -32,16 +32,14 @@ class Pool:
     def is_reserved(self, address: IPAddress) -> bool:
         return any(first <= int(address) <= last for first, last in self._withheld())
 
-    def next_free(self, taken: Iterable[IPAddress]) -> IPAddress | None:
-        """The lowest address that is neither withheld nor taken. A /64 costs no more than a /24."""
+    def free(self, taken: Iterable[IPAddress]) -> Iterator[IPAddress]:
+        """What is neither withheld nor taken, lowest first. A /64 costs no more than a /24."""
         candidate, last_host = self._hosts()
-        for first, last in sorted([*self._withheld(), *((int(a), int(a)) for a in taken)]):
-            if first > candidate:
-                break
+        end = last_host + 1
+        used = [*self._withheld(), *((int(a), int(a)) for a in taken), (end, end)]
+        for first, last in sorted(used):
+            yield from map(type(self.cidr.network_address), range(candidate, min(first, end)))
             candidate = max(candidate, last + 1)
-        if candidate > last_host:
-            return None
-        return type(self.cidr.network_address)(candidate)
 
     def _hosts(self) -> tuple[int, int]:
         first, last = int(self.cidr.network_address), int(self.cidr.broadcast_address)

@@ -21,8 +21,17 @@ def attach(
     instance_id: UUID, project: Project, networks: Sequence[str] = (), addresses: Sequence[str] = ()
 ) -> None:
     """Joins the networks, and those of the reserved addresses; or else the default network."""
-    if Attachment.objects.filter(instance_id=instance_id).exists():
-        return
+    if not Attachment.objects.filter(instance_id=instance_id).exists():
+        attach_all([instance_id], project, networks, addresses)
+
+
+def attach_all(
+    instance_ids: Sequence[UUID],
+    project: Project,
+    networks: Sequence[str],
+    addresses: Sequence[str],
+) -> None:
+    """As `attach`, inside a transaction, for new instances. Only one may have `addresses`."""
     reserved = [_claim(project, reference) for reference in addresses]
     wanted = [catalog.find(project, reference, "networks") for reference in networks]
     wanted = list(dict.fromkeys([*wanted, *(address.subnet.network for address in reserved)]))
@@ -31,13 +40,14 @@ def attach(
     catalog.lock(*wanted)
     _check_apart(wanted)
     for position, network in enumerate(wanted):
-        attachment = network.attachments.create(
-            instance_id=instance_id, project=project, position=position
+        joined = Attachment.objects.bulk_create(
+            Attachment(instance_id=id, network=network, project=project, position=position)
+            for id in instance_ids
         )
         for address in reserved:
             if address.subnet.network_id == network.id:
-                _bind(address, attachment)
-        address_book.complete(attachment)
+                _bind(address, joined[0])
+        address_book.complete(network, joined)
 
 
 def _claim(project: Project, reference: str) -> Address:
@@ -102,7 +112,7 @@ def detach_address(address: Address) -> None:
     catalog.lock(attachment.network)
     address.update(attachment=None)
     record(address, "detached", "It was detached.", instance_id=attachment.instance_id)
-    address_book.complete(attachment)
+    address_book.complete(attachment.network, [attachment])
 
 
 def held_by(instance_ids: Iterable[UUID]) -> QuerySet[Address]:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse, HttpResponseNotModified, JsonResponse
 from ninja import Router
 from pydantic import TypeAdapter, ValidationError
@@ -33,19 +35,24 @@ def list_exports(request: HttpRequest) -> HttpResponse:
     rows = Export.objects.order_by("id")
     if racks:
         rows = rows.filter(node__rack__in=racks)
-    columns = ("id", "node__mac", "token_sha256", "root", "encrypt_chunks", "request_id")
+    # As text, since this is asked for each second, and may list every node.
+    id_text = Cast("id", TextField())
+    columns = ("node__mac", "token_sha256", "root", "encrypt_chunks", "request_id")
+    is_hostile = not settings.TRUSTED_PROVISIONING_NETWORK
     grant = functools.cache(store.sign_grant)
     listed = [
         {
-            "id": str(id),
+            "id": id,
             "mac": mac,
             "token_sha256": token_sha256,
             "root": root or None,
             "grant": grant(root) if root else None,
-            "encrypt_chunks": encrypt_chunks and not settings.TRUSTED_PROVISIONING_NETWORK,
+            "encrypt_chunks": encrypt_chunks and is_hostile,
             "request_id": request_id,
         }
-        for id, mac, token_sha256, root, encrypt_chunks, request_id in rows.values_list(*columns)
+        for id, mac, token_sha256, root, encrypt_chunks, request_id in rows.values_list(
+            id_text, *columns
+        )
     ]
     return _unless_unchanged(request, exports=listed)
 

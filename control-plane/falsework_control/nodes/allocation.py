@@ -6,15 +6,16 @@ from uuid import UUID
 from django.db import transaction
 
 from falsework_control.frame.problems import Conflict
+from falsework_control.frame.records import only_row
 from falsework_control.nodes import lifecycle
 from falsework_control.nodes.models import Node
 from falsework_control.nodes.states import MACHINE, NodeState
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def claim(node_id: UUID, holder: UUID) -> Node | None:
     """The node, now the holder's; or None if it is no longer free."""
-    node = Node.objects.schedulable().select_for_update(no_key=True).filter(id=node_id).first()
+    node = only_row(Node.objects.schedulable().select_for_update(no_key=True).filter(id=node_id))
     if node:
         state = MACHINE.after(node.state, "claim")
         lifecycle.begin(node, state, message=f"Instance {holder} has the node.", holder=holder)
@@ -61,13 +62,14 @@ def release(node_id: UUID, holder: UUID, fault: str = "") -> None:
     lifecycle.begin(node, work, *end, holder=None, runs_own_os=False, failure=fault)
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def take_zeroed(node: Node) -> bool:
     """Whether the root disk reads as zeros. True at most once after each erase."""
-    fresh = Node.objects.select_for_update(no_key=True).get(id=node.id)
-    zeroed = fresh.root_disk_identity in fresh.zeroed_disks
-    node.update(zeroed_disks=[])
-    return zeroed
+    rows = Node.objects.select_for_update(no_key=True)
+    root_disk, zeroed = rows.values_list("root_disk_identity", "zeroed_disks").get(id=node.id)
+    if zeroed or node.zeroed_disks:
+        node.update(zeroed_disks=[])
+    return root_disk in zeroed
 
 
 def expose(node: Node) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from falsework_control.events import timeline
@@ -67,7 +68,8 @@ def open_stream(node: Node, id: UUID, root: str, encrypt_chunks: bool) -> Export
 
 def standing_by(node: Node) -> UUID | None:
     """The export with which the node waits in the pre-boot stage, if it does."""
-    return Export.objects.filter(node=node, verb=Verb.STANDBY).values_list("id", flat=True).first()
+    ids = Export.objects.filter(node=node, verb=Verb.STANDBY).values_list("id", flat=True)
+    return next(iter(ids), None)
 
 
 @transaction.atomic
@@ -85,11 +87,12 @@ def open_preboot(node: Node, verb: Verb) -> Export:
     return _open(node, node.job, verb=verb)
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def _open(node: Node, id: UUID, **columns: Any) -> Export:
-    if export := only_row(Export.objects.filter(id=id, node=node)):
-        return export
-    (Export.objects.filter(node=node) | Export.objects.filter(id=id)).delete()
+    for export in Export.objects.filter(Q(node=node) | Q(id=id)):
+        if (export.id, export.node_id) == (id, node.id):
+            return export
+        export.delete()
     token = secrets.token_bytes(32)
     digest = hashlib.sha256(token).hexdigest()
     return Export.objects.create(
@@ -108,7 +111,9 @@ def orders(export_id: UUID, petition: documents.Petition) -> Orders:
         node = export.node
         if export.verb == Verb.STANDBY:
             # It attests when it is claimed, so that the evidence is fresh.
-            export.update(contacted_at=export.contacted_at or timezone.now())
+            if export.contacted_at is None:
+                export.update(contacted_at=timezone.now())
+                nudge(node)
             return {"verb": "stand-by"}
         verdict = _attest(export, petition.attestation)
         if not isinstance(verdict, Verdict):
@@ -185,6 +190,7 @@ def _find(export_id: UUID, *, lock: bool = False) -> Export:
     if lock:
         owner = Node.objects.filter(id__in=rows.values("node_id"))
         list(owner.select_for_update(no_key=True).values_list("id"))
-    if (export := only_row(rows.select_related("node"))) is None:
+        rows = rows.select_related("node")
+    if (export := only_row(rows)) is None:
         raise NotFound("There is no such export.")
     return export

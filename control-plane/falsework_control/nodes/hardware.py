@@ -88,14 +88,15 @@ def record_inventory(node: Node, found: Inventory) -> None:
     if found.unreadable_controllers:
         found = found.model_copy(update={"disks": found.disks + hidden_from_firmware(node, found)})
     exposed = [*node.exposed_disks, *(disk.identity for disk in found.disks)]
+    node.inventory = found.model_dump()
     node.update(
-        inventory=found.model_dump(),
+        inventory=node.inventory,
         inspected_at=timezone.now(),
         cpu_count=found.cpu.count,
         memory_bytes=found.memory_bytes,
         exposed_disks=list(dict.fromkeys(exposed)) if node.needs_erase else [],
+        **_derived(node),
     )
-    derive(node)
 
 
 def hidden_from_firmware(node: Node, found: Inventory) -> list[Disk]:
@@ -107,20 +108,23 @@ def hidden_from_firmware(node: Node, found: Inventory) -> list[Disk]:
 
 def derive(node: Node) -> None:
     """Brings up to date what follows from the inventory, the hint and the boot NIC."""
+    node.update(**_derived(node))
+
+
+def _derived(node: Node) -> dict[str, Any]:
     if (inventory := inventory_of(node)) is None:
-        node.update(macs=[node.mac])
-        return
+        return {"macs": [node.mac]}
     try:
         root = root_disk(node)
     except RootDiskError:
         root = None
     kept = node.root_disk_identity if node.state == NodeState.IN_USE else ""
-    node.update(
-        macs=list(dict.fromkeys([*(nic.mac for nic in inventory.nics), node.mac])),
-        root_disk_identity=root.identity if root else kept,
-        root_disk_bytes=root.size_bytes if root else 0,
-        vmm_unsupported=why_no_vmm(inventory, root, node.mac),
-    )
+    return {
+        "macs": list(dict.fromkeys([*(nic.mac for nic in inventory.nics), node.mac])),
+        "root_disk_identity": root.identity if root else kept,
+        "root_disk_bytes": root.size_bytes if root else 0,
+        "vmm_unsupported": why_no_vmm(inventory, root, node.mac),
+    }
 
 
 def why_agent(found: Inventory) -> str:

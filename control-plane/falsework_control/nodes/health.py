@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Max
 
 from falsework_control.events import timeline
-from falsework_control.frame.reconcilers import periodic
+from falsework_control.frame.reconcilers import hasten, periodic
 from falsework_control.nodes import lifecycle
 from falsework_control.nodes.ironic import causes, gateway
 from falsework_control.nodes.ironic.driver import power_of
@@ -15,6 +15,18 @@ from falsework_control.nodes.states import IN_SERVICE
 
 POLL_OVERLAP = timedelta(seconds=10)
 """A change may commit in Ironic some time after its `updated_at`. Each poll pays for this."""
+
+_OBSERVED = ("name", "holder", "power", "observed_at", "bmc_check", "bmc_error")
+# It waits for no lock, and so cannot deadlock with a placement that claims many nodes.
+_NOTE_OBSERVED = """
+    UPDATE nodes_node SET observed_at = free.moment
+    FROM (
+        SELECT id, moment
+        FROM nodes_node JOIN unnest(%s::uuid[], %s::timestamptz[]) AS seen (id, moment) USING (id)
+        FOR NO KEY UPDATE OF nodes_node SKIP LOCKED
+    ) AS free
+    WHERE nodes_node.id = free.id
+"""
 
 
 @periodic(seconds=10)
@@ -29,18 +41,27 @@ def observe() -> None:
         }
     except (gateway.Unavailable, gateway.Refused):
         return
-    for node in Node.objects.filter(id__in=changed).defer("inventory", "bmc_password"):
+    quiet = {}
+    for node in Node.objects.filter(id__in=changed).only(*_OBSERVED):
         seen = changed[node.id]
         if seen.updated_at == node.observed_at:
             continue
+        if seen.provision_state == "deploy failed":
+            hasten(node.holder or node.id)
         if seen.fault == "power failure":
             set_bmc_error(node, causes.explain(seen.last_error) or "The BMC does not answer.")
         elif not (seen.last_error or node.bmc_check):
             set_bmc_error(node, "")
         power = power_of(seen)
+        if power == node.power:
+            quiet[node.id] = seen.updated_at
+            continue
         if {power, node.power} == {Power.ON, Power.OFF}:
             timeline.record(node, "power-changed", f"Its BMC finds it {power}.")
         node.update(power=power, observed_at=seen.updated_at)
+    if quiet:
+        with connection.cursor() as cursor:
+            cursor.execute(_NOTE_OBSERVED, [list(quiet), list(quiet.values())])
 
 
 @periodic(seconds=300)

@@ -16,6 +16,7 @@ from uuid import UUID
 from django.conf import settings
 from django.utils import timezone
 
+from falsework_control.frame.records import only_row
 from falsework_control.images import store
 from falsework_control.nodes import allocation, digests, hardware, lifecycle, polls, rescued_disk
 from falsework_control.nodes.ironic import gateway, plans
@@ -27,6 +28,7 @@ from falsework_control.nodes.models import BOOT_STEP, Export, Node, Verb
 __all__ = ["NodeFault"]
 
 BOOTS_WITHOUT_ANSWER = 2
+BOOT_REST_SECONDS = 30
 
 
 class NoAnswer(NodeFault):
@@ -71,13 +73,11 @@ def boot_vmm(node: Node, export: Export) -> bool:
 def rest_while_booting(node: Node) -> float | None:
     """How long Ironic can go unasked, if it has just been told to boot the VMM.
 
-    A server takes minutes over that, and the VMM's first report wakes whoever waits for it.
+    A server takes minutes over that, and the VMM's first report wakes whoever waits for it. So does
+    `health.observe`, if the deployment fails.
     """
     boots = node.attempts.filter(step__startswith=BOOT_STEP, request="active")
-    first_try = boots.filter(count=1, cause="")
-    if sent_at := first_try.values_list("sent_at", flat=True).first():
-        return min(max((timezone.now() - sent_at).total_seconds(), 10), 30)
-    return None
+    return BOOT_REST_SECONDS if boots.filter(count=1, cause="").exists() else None
 
 
 def confirm_boot(node: Node) -> bool:
@@ -89,16 +89,19 @@ def confirm_boot(node: Node) -> bool:
     return drive(node, "confirm", lambda view, _: plans.confirm_boot(view, str(export.id), info))
 
 
-def offer_vmm(node: Node) -> bool:
-    """Confirms the boot, and makes every later one start the VMM. The node is not rebooted."""
-    export = Export.objects.filter(node=node).first()
+def offer_vmm(node: Node, *, just_booted: bool = False) -> bool:
+    """Confirms the boot, and makes every later one start the VMM. The node is not rebooted.
+
+    `just_booted`: Ironic is likely to be waiting for this, which saves a look.
+    """
+    export = only_row(Export.objects.filter(node=node))
     if export is None:
         return True
 
     def plan(view: View, _: Attempts) -> Decision:
         return plans.offer_vmm(view, _vmm_info(export, running=True))
 
-    return drive(node, "confirm", plan)
+    return drive(node, "confirm", plan, plans.CONFIRM_BOOT if just_booted else None)
 
 
 def offer_view(node: Node, id: UUID) -> bool:

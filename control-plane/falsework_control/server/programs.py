@@ -1,7 +1,6 @@
 """The entry points of falsework-api, -worker, -serial and -manage."""
 
 import asyncio
-import gc
 import os
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from falsework_control.backups import marker
+from falsework_control.server import memory
 
 SHORTEST_SECRET_KEY = 32
 
@@ -41,6 +41,7 @@ def _set_up_pooled() -> None:
         # Else its pauses would keep doubling, and outlast the outage by minutes.
         "reconnect_timeout": 5,
     }
+    memory.share_one_heap()
     django.setup()
 
 
@@ -49,10 +50,7 @@ def pooled_application() -> Any:
     from falsework_control.server import asgi
 
     application = asgi.application()
-    # What start-up made lives for good. Walking it again would stall one request in every few.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000)
+    memory.settle()
     return application
 
 
@@ -93,10 +91,12 @@ def _introduce(program: str) -> None:
 def worker() -> None:
     _introduce("worker")
     _configure("SECRET_KEY", "REDIS_URL")
+    memory.share_one_heap()
     django.setup()
     from falsework_control.frame.worker import serve
 
     marker.exit_if_set(wait=True)
+    memory.settle()
     serve()
 
 

@@ -220,7 +220,7 @@ class Fleet:
         return True
 
     @_step
-    def offer_vmm(self, server):
+    def offer_vmm(self, server, just_booted=False):
         return True
 
     @_step

@@ -5,9 +5,10 @@ import itertools
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from uuid import UUID
 
@@ -60,6 +61,11 @@ class Ironic:
             auth = ("falsework", SECRET)
             reply = httpx.get(f"{self.url}/v1/drivers", auth=auth, trust_env=False, timeout=30)
             return reply.is_success and reply.json()["drivers"]
+
+    def database(self):
+        """For what its API hides, or lets nobody write."""
+        path = self.folder / "ironic.sqlite"
+        return closing(sqlite3.connect(path, timeout=60, isolation_level=None))
 
     def kill(self):
         os.killpg(self._process.pid, signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import io
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 from django.db import connection
@@ -11,7 +12,9 @@ from falsework.errors import FalseworkError
 from falsework.instances.board import Board
 from falsework.quantities import parse_size
 from falsework.shell import Shell
+from falsework_control.instances import readiness
 from falsework_control.instances.models import Instance
+from harness.clients import Api
 from harness.fleet import GIB, MIB
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl me"
@@ -62,6 +65,16 @@ def test_an_instance_from_create_to_delete(falsework, server, vmms):
             falsework("instance", "wait", "web", "--until", "deleted").stdout == "web is deleted.\n"
         )
     assert falsework("instance", "list", "--json") == []
+
+
+def test_a_wait_for_the_call_outlasts_the_start_of_the_os(falsework, cloud, server):
+    wait = ("instance", "wait", "web", "--until", "call", "--timeout", 0)
+    cloud.streaming()
+    assert "web has not called its ready URL after 0 s" in falsework(*wait, status=1).stderr
+
+    Api(prefix="").post(urlsplit(readiness.url(Instance.objects.get().deployment)).path, expect=204)
+
+    assert falsework(*wait, "--json")["ready_at"]
 
 
 def test_a_wait_ends_at_once_with_the_cause_of_a_failure(falsework, cloud, server):

@@ -1,16 +1,23 @@
 """Instances on the real Ironic, judged by what their BMCs are told. The tests play the VMM."""
 
 import shutil
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
+from falsework_control.frame import reconcilers
+from falsework_control.frame.models import Wakeup
 from falsework_control.images import store
 from falsework_control.instances import finishing, pools
 from falsework_control.instances.models import Deployment
+from falsework_control.nodes import health
 from falsework_control.nodes.ironic import gateway
-from falsework_control.nodes.models import Export, Node
+from falsework_control.nodes.models import Attempt, Export, Node
 from harness.fleet import add_image, add_network, read_image
-from harness.ironic import erased
+from harness.ironic import DEADLINE_SECONDS, erased
+from harness.servers import wait_for
+from harness.workflows import settle
 
 
 class Tenant:
@@ -82,6 +89,68 @@ def test_an_instance_is_streamed_restarted_reinstalled_and_released(rack, tenant
     server.send("reports", erased("D0"))
     assert (server.rest()["state"], server.bmc.power) == ("available", "Off")
     assert server.bmc.boots[3:] == ["Pxe", "Pxe"]
+
+
+def ironic_rests(server, state):
+    def is_so():
+        view = gateway.view(server.record["id"])
+        return (view.provision_state, view.reservation) == (state, None)
+
+    wait_for(is_so, DEADLINE_SECONDS)
+
+
+def test_a_deployment_takes_two_steps_and_four_calls_of_ironic(rack, tenant, monkeypatch):
+    server = rack.add().make_available()
+    ironic_rests(server, "available")
+
+    def calls_of_a_step():
+        calls, call = [], gateway.call
+
+        def noted(method, *arguments, **query):
+            calls.append(method)
+            return call(method, *arguments, **query)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(gateway, "call", noted)
+            settle(rounds=1)
+        return calls
+
+    tenant.create()
+    assert calls_of_a_step() == ["GET", "PATCH", "PUT"]
+    ironic_rests(server, "wait call-back")
+    boot(server)
+    assert calls_of_a_step() == ["POST"]
+
+    assert Deployment.objects.get().boot_confirmed
+    assert gateway.view(server.record["id"]).provision_state == "active"
+    assert "sealed" not in str(gateway.deployed())
+
+
+def test_a_boot_is_confirmed_in_the_background_if_that_needs_the_bmc(rack, tenant):
+    server = rack.add().make_available()
+    tenant.create()
+    rack.until(Attempt.objects.filter(request="active").exists)
+    ironic_rests(server, "wait call-back")
+    with rack.ironic.database() as database:
+        database.execute("UPDATE nodes SET console_enabled = 1, console_interface = 'no-console'")
+
+    path = f"nodes/{server.record['id']}/vendor_passthru/confirm_boot"
+    assert gateway.call("POST", path, {}) is None
+
+    ironic_rests(server, "active")
+
+
+def test_a_deployment_that_fails_in_ironic_ends_its_instances_rest(rack, tenant):
+    server = rack.add().make_available()
+    server.bmc.forgets_override = True
+    tenant.create()
+    rack.until(Attempt.objects.filter(request="active").exists)
+    Wakeup.objects.update(due_at=timezone.now() + timedelta(hours=1))
+    ironic_rests(server, "deploy failed")
+
+    health.observe()
+
+    assert ("instances.instance", Deployment.objects.get().instance_id) in reconcilers.due(10)
 
 
 def under_the_vmm(rack, tenant, method):

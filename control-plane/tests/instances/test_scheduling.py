@@ -97,6 +97,9 @@ def test_a_batch_is_created_whole_or_not_at_all(cloud):
     refusal = cloud.api.post("/instance-batches", body | {"count": 3}, expect=409).json()
     assert "only 2 of 3" in refusal["detail"]
     assert Node.objects.schedulable().count() == 2
+    shared = body | {"count": 2, "addresses": ["front"]}
+    refusal = cloud.api.post("/instance-batches", shared, expect=422).json()
+    assert "only one instance" in refusal["detail"]
 
     batch = cloud.api.post("/instance-batches", body | {"count": 2}, expect=201).json()
     placed = {each["name"]: each["node"] for each in batch["instances"]}

@@ -17,16 +17,13 @@ from falsework_control.networks.allocation import Pool
     ],
 )
 def test_gives_out_every_host_address_and_no_other(cidr, hosts):
-    pool, taken = Pool(ip_network(cidr)), []
-    while address := pool.next_free(taken):
-        taken.append(address)
-    assert [str(address) for address in taken] == hosts
+    assert [str(address) for address in Pool(ip_network(cidr)).free([])] == hosts
 
 
 def test_steps_over_a_huge_range_at_once():
     reserved = ((ip_address("2001:db8::"), ip_address("2001:db8::ffff:ffff:ffff")),)
     pool = Pool(ip_network("2001:db8::/64"), reserved=reserved)
-    assert pool.next_free([]) == ip_address("2001:db8:0:0:1::")
+    assert next(pool.free([])) == ip_address("2001:db8:0:0:1::")
 
 
 def test_agrees_with_a_plain_search():
@@ -41,4 +38,4 @@ def test_agrees_with_a_plain_search():
             for host in cidr.hosts()
             if host != gateway and host not in taken and not any(a <= host <= b for a, b in ranges)
         ]
-        assert Pool(cidr, gateway, ranges).next_free(taken) == min(free, default=None)
+        assert list(Pool(cidr, gateway, ranges).free(taken)) == free

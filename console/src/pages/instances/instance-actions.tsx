@@ -7,7 +7,7 @@ import type { Entries } from "../../ui/form";
 import { MIB, words } from "../../ui/format";
 import { oneOf } from "../../ui/url";
 import { chosenImage, ImageChoice, imageOf } from "../images/image-choice";
-import { FillRate, FORCE, KeyChoice, METHODS } from "./instance-fields";
+import { FillRate, FORCE, KeyChoice, LatencyBound, METHODS } from "./instance-fields";
 import type { Instance } from "./instance-list";
 
 function settings(form: Entries) {
@@ -50,15 +50,7 @@ export function InstanceActions({ instance }: { instance: Instance }) {
           <Input name="name" label="Name" defaultValue={name} required />
           <Input name="tags" label="Tags" defaultValue={instance.tags.join(", ")} />
           {!isVm && <FillRate bytes={instance.fill_bytes_per_second} />}
-          {!isVm && (
-            <Input
-              name="latency_bound_ms"
-              label="Bound on the guest's disk latency during the copy, ms"
-              type="number"
-              defaultValue={instance.latency_bound_ms}
-              required
-            />
-          )}
+          {!isVm && <LatencyBound present={instance.latency_bound_ms} />}
           <Check
             name="protected"
             label="Protect it from delete and reinstall"

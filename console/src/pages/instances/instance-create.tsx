@@ -6,15 +6,22 @@ import { instanceKindValues, spreadByValues, spreadPolicyValues } from "../../ap
 import { useSession } from "../../shell/session";
 import { Check, Input, Lines, More, Select } from "../../ui/fields";
 import { type Entries, Form } from "../../ui/form";
-import { MIB } from "../../ui/format";
 import { Card, Loaded, Notice, Page } from "../../ui/page";
 import { Table } from "../../ui/table";
 import { oneOf, useSettled, useUrl } from "../../ui/url";
 import { Numbers } from "../../ui/values";
-import { chosenImage, ImageChoice } from "../images/image-choice";
-import { EquipmentFields, equipmentOf, useEquipment } from "../vms/equipment";
+import { ImageChoice } from "../images/image-choice";
+import { EquipmentFields, useEquipment } from "../vms/equipment";
 import { SnapshotChoice } from "../vms/snapshots";
-import { FillRate, FlavorChoice, KeyChoice, METHODS, NetworkChoice } from "./instance-fields";
+import {
+  FillRate,
+  FlavorChoice,
+  KeyChoice,
+  LatencyBound,
+  METHODS,
+  NetworkChoice,
+} from "./instance-fields";
+import { requestOf } from "./instance-request";
 
 interface Wish {
   kind: Schemas["InstanceKind"];
@@ -39,42 +46,7 @@ function wishOf(form: Entries): Wish {
 
 /** Gives the path of the page that shows what was made. */
 async function create(project: string, form: Entries): Promise<string> {
-  const group = form.optional("spread.group");
-  const keys = form.list("ssh_keys");
-  const [view, snapshot] = [form.optional("view"), form.optional("snapshot")];
-  const { views, network_service } = equipmentOf(form);
-  const body = {
-    name: form.text("name"),
-    kind: form.choice("kind", instanceKindValues),
-    image: chosenImage(form),
-    view,
-    snapshot,
-    views: views.length ? views : undefined,
-    network_service,
-    flavor: form.optional("flavor"),
-    ssh_keys: keys.length ? keys : undefined,
-    networks: form.list("networks"),
-    addresses: form.list("addresses"),
-    user_data: form.raw("user_data") || undefined,
-    zone: form.optional("zone"),
-    node_tags: form.list("node_tags"),
-    node: form.optional("node"),
-    host: form.optional("host"),
-    disk_host: form.optional("disk_host"),
-    spread: group
-      ? {
-          group,
-          by: form.choice("spread.by", spreadByValues),
-          policy: form.choice("spread.policy", spreadPolicyValues),
-        }
-      : undefined,
-    method: oneOf(METHODS, form.text("method")),
-    fill_bytes_per_second: form.number("fill_bytes_per_second", MIB),
-    tags: form.list("tags"),
-    protected: form.flag("protected"),
-    encrypt: form.flag("encrypt"),
-    require_trust: form.flag("require_trust"),
-  };
+  const body = requestOf(form);
   const params = { query: { project } };
   const count = form.number("count") ?? 1;
   if (count === 1) return `/instances/${(await data(api.POST("/instances", { params, body }))).id}`;
@@ -161,6 +133,7 @@ export function InstanceCreate() {
                     <Select name="method" label="Method" choices={METHODS} />
                     <FillRate />
                   </div>
+                  <LatencyBound />
                   <Input
                     name="view"
                     label="Root view"

@@ -1,6 +1,6 @@
 import { api } from "../../api/client";
 import { useApi, whole } from "../../api/queries";
-import { Boxes, Check, RateInput, Select } from "../../ui/fields";
+import { Boxes, Check, Input, RateInput, Select } from "../../ui/fields";
 import { Loaded } from "../../ui/page";
 
 export const METHODS = ["auto", "stream", "direct"] as const;
@@ -51,4 +51,19 @@ export function NetworkChoice({ project }: { project: string }) {
 
 export function FillRate({ bytes }: { bytes?: number | null }) {
   return <RateInput name="fill_bytes_per_second" label="Background copy" bytes={bytes} />;
+}
+
+/** An instance that has a bound cannot be left without one. */
+export function LatencyBound({ present }: { present?: number }) {
+  return (
+    <Input
+      name="latency_bound_ms"
+      label="Bound on the guest's disk latency during the copy, ms"
+      type="number"
+      min={1}
+      placeholder="The default"
+      defaultValue={present}
+      required={present !== undefined}
+    />
+  );
 }

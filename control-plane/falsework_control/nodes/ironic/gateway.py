@@ -5,7 +5,6 @@ import functools
 import hashlib
 import hmac
 import json
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -18,8 +17,6 @@ from pydantic import BaseModel
 from falsework_control.frame import logs
 
 API_VERSION = "1.104"
-_FIRST_PAGE, _PAGE = 10, 50
-_NARROW_PAGE = 500
 
 
 class Unavailable(Exception):
@@ -38,19 +35,14 @@ class Missing(Refused):
     """Ironic has no such thing."""
 
 
-class Observation(BaseModel):
-    """What a poll reads of each node."""
+class View(BaseModel):
+    """A node as Ironic has it."""
 
     uuid: UUID
     power_state: str | None = None
     fault: str | None = None
     last_error: str | None = None
     updated_at: datetime | None = None
-
-
-class View(Observation):
-    """A node as Ironic has it."""
-
     provision_state: str
     target_power_state: str | None = None
     reservation: str | None = None
@@ -129,31 +121,24 @@ def view(node_id: UUID) -> View | None:
         return None
 
 
-def changed_since(moment: datetime | None) -> Iterator[Observation]:
-    """Newest first. Polling is cheap this way, and Ironic's notifications go missing."""
-    # `fields` would be cheaper than `detail`, but cannot ask for `updated_at`.
-    query: dict[str, Any] = {"sort_key": "updated_at", "sort_dir": "desc", "limit": _FIRST_PAGE}
-    while True:
-        page = [Observation(**row) for row in call("GET", "nodes", detail=True, **query)["nodes"]]
-        for seen in page:
-            if seen.updated_at and moment and seen.updated_at < moment:
-                return
-            yield seen
-        if len(page) < query["limit"]:
-            return
-        query |= {"marker": str(page[-1].uuid), "limit": _PAGE}
+def changed(answer: dict[str, Any]) -> View:
+    """A change's answer shows the lock under which it was made, though that has ended."""
+    return View.model_validate(answer | {"reservation": None})
 
 
-def deployed() -> Iterator[View]:
-    """Every `active` node, with only its request and the plug-in's notes."""
-    fields = "uuid,provision_state,instance_info,driver_internal_info"
-    query: dict[str, Any] = {"provision_state": "active", "fields": fields, "limit": _NARROW_PAGE}
-    while True:
-        page = [View(**row) for row in call("GET", "nodes", **query)["nodes"]]
-        yield from page
-        if len(page) < _NARROW_PAGE:
-            return
-        query["marker"] = str(page[-1].uuid)
+def changed_since(moment: datetime | None) -> list[View]:
+    """Polling is cheap this way, and Ironic's notifications go missing."""
+    return _summaries(changed_since=moment.isoformat() if moment else None)
+
+
+def deployed() -> list[View]:
+    return _summaries(state="active")
+
+
+def _summaries(**wish: str | None) -> list[View]:
+    """Each has the node's states and errors, its request without the token, and the notes."""
+    answer = call("POST", "drivers/falsework-redfish/vendor_passthru/list_nodes", wish)
+    return [View(**row) for row in answer["nodes"]]
 
 
 def conductors() -> list[bool] | None:

@@ -60,6 +60,10 @@ def _passthru(method: str, **arguments: Any) -> Request:
     return Request(method, "POST", f"/vendor_passthru/{method}", arguments)
 
 
+CONFIRM_BOOT = Request("confirm_boot", "POST", "/vendor_passthru/confirm_boot", {}, instant=True)
+"""The plug-in refuses it unless the node is in `wait call-back`."""
+
+
 def reach(view: View, goal: str) -> Decision:
     """Takes the node to `manageable` or `available`, ending what it was deployed for."""
     state = view.provision_state
@@ -118,7 +122,7 @@ def confirm_boot(view: View, job: str, running_info: Mapping[str, Any]) -> Decis
         case "active" | "rescue" | "rescue wait" | "rescue failed":
             return DONE
         case "wait call-back":
-            return _passthru("confirm_boot")
+            return CONFIRM_BOOT
         case "deploy failed" | "available":
             if view.job == job and view.instance_info["falsework"].get("running"):
                 return _provision("active")

@@ -37,7 +37,7 @@ def register(node: Node) -> View:
     _claim_port(node)
     changes = {"/driver_info": driver_info(node)}
     changes["/extra"] = view.extra | {"falsework_access": access}
-    return View(**gateway.call("PATCH", f"nodes/{node.id}", patch(changes)))
+    return gateway.changed(gateway.call("PATCH", f"nodes/{node.id}", patch(changes)))
 
 
 def _claim_port(node: Node) -> None:

@@ -1,10 +1,11 @@
 """The calls by which the control plane drives the plug-in.
 
-Each runs in the background under the node's lock, and leaves its outcome in the node's notes or in
-`last_error`. So a slow BMC holds up none of the control plane's workers.
+Each that needs the BMC runs in the background under the node's lock, and leaves its outcome in the
+node's notes or in `last_error`. So a slow BMC holds up none of the control plane's workers.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,11 +16,13 @@ from ironic.conductor.task_manager import TaskManager
 from ironic.drivers import base
 from oslo_log import log
 
+from falsework_ironic import summaries
 from falsework_ironic.boot import has_override
 from falsework_ironic.job import Job, note, notes, redact
 
 LOG = log.getLogger(__name__)
 _OVERRIDE_CHECK_SECONDS = 30
+_BACKGROUND = ThreadPoolExecutor(32, "confirm")
 _DEPLOYED = (states.DEPLOYWAIT, states.ACTIVE)
 _STATES_NEEDED = {
     "confirm_boot": (states.DEPLOYWAIT,),
@@ -39,10 +42,22 @@ class Passthru(base.VendorInterface):
         if needed and task.node.provision_state not in needed:
             raise exception.InvalidParameterValue(f"{method} needs a node that is '{needed[0]}'.")
 
-    @base.passthru(["POST"], description="Ends 'wait call-back': the VMM has started the guest.")
-    def confirm_boot(self, task: TaskManager, **_: Any) -> None:
+    @base.driver_passthru(["POST"], async_call=False, description="Summarizes nodes of any driver.")
+    def list_nodes(
+        self, context: object, changed_since: str | None = None, state: str | None = None, **_: Any
+    ) -> dict[str, Any]:
+        return {"nodes": summaries.find(changed_since, state)}
+
+    @base.passthru(["POST"], async_call=False, description="Ends 'wait call-back'.")
+    def confirm_boot(self, task: TaskManager, **_: Any) -> dict[str, Any] | None:
+        """The VMM has started the guest. Gives the node as it is then, unless that takes time."""
         task.process_event("resume")
+        if task.node.console_enabled:
+            # Ironic ends a deployment by starting the console again, which needs the BMC.
+            task.spawn_after(_BACKGROUND.submit, deployments.do_next_deploy_step, task, None)
+            return None
         deployments.do_next_deploy_step(task, None)
+        return summaries.summary(task.node)
 
     @base.passthru(["POST"], description="Boots the VMM from now on. Does not reboot.")
     def offer_vmm(self, task: TaskManager, **_: Any) -> None:
