@@ -51,11 +51,12 @@ class Lab:
         report: Callable[[str], None] = lambda _: None,
     ) -> Self:
         """Returns when the nodes are available. A failure leaves nothing behind."""
-        _claim(folder)
+        _make_way(folder)
         try:
             listener = socket.create_server(("127.0.0.1", port), backlog=1024)
         except OSError as error:
             raise LabError(f"The API cannot listen on port {port}: {error.strerror}.") from None
+        folder.mkdir(parents=True, exist_ok=True)
         plan = Plan(
             folder=folder,
             socket_folder=Path(tempfile.mkdtemp(prefix="falsework-lab-", dir="/tmp")),
@@ -131,11 +132,20 @@ class Lab:
         kept = {name: value for name, value in os.environ.items() if name != "FALSEWORK_PROJECT"}
         return {**kept, **self.variables, "FALSEWORK_LAB_DIR": str(self.plan.folder)}
 
+    @property
+    def program_environment(self) -> dict[str, str]:
+        """The services' settings, and what a script needs to load the control plane."""
+        return self.centre.environment() | {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
+
     def falsework(self, *arguments: str | Path) -> Any:
         """Runs the product's command, and returns what it prints for `--json`."""
         command = self.plan.program("falsework")
         output = programs.run(command, *arguments, "--json", env=self.client_environment)
         return json.loads(output) if output.strip() else None
+
+    def wait_until(self, noun: str, name: str, goal: str, timeout: int = BOOT_TIMEOUT) -> None:
+        """For a node or an instance. By itself, the command would wait for ever."""
+        self.falsework(noun, "wait", name, "--until", goal, "--timeout", str(timeout))
 
     def rack(self, hardware: Hardware, link: int | None = None) -> Node:
         """Adds a server that the product does not know yet."""
@@ -210,6 +220,8 @@ class Lab:
 
         def placed() -> str | None:
             instance = self.instance(reference)
+            if instance["kind"] == "vm":
+                raise LabError(f"The instance {reference} is a VM, so it has no node.")
             if instance["state"] == "failed":
                 raise LabError(f"The instance {reference} has failed: {instance['error']}")
             return None if instance["state"] == "scheduling" else instance["node"]
@@ -229,6 +241,10 @@ class Lab:
         pid = supervisor.first_process(self.plan)
         enter = ("--user", "--net", "--preserve-credentials", f"--target={pid}")
         return [programs.find("nsenter"), *enter, "--", *command]
+
+    def run(self, *command: str | Path) -> str:
+        """Runs a program to its end on the lab's networks, with the services' settings."""
+        return programs.run(*self.inside(*map(str, command)), env=self.program_environment)
 
     def _create_network(self) -> None:
         subnet = {"cidr": network.TENANT_SUBNET, "gateway": network.TENANT_ADDRESS}
@@ -255,11 +271,10 @@ def down(folder: Path) -> None:
         folder.rmdir()
 
 
-def _claim(folder: Path) -> None:
+def _make_way(folder: Path) -> None:
     if is_up(folder):
         raise LabError(f"A lab is already up in {folder}. End it with `falsework-lab down`.")
     down(folder)
     for name in CONTENTS:
         if (folder / name).exists():
             raise LabError(f"{folder / name} is in the way. Set FALSEWORK_LAB_DIR to a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,7 @@ from rich.console import Console
 from typer import Argument, Option
 
 from falsework.errors import FalseworkError
+from falsework.quantities import parse_size
 from falsework_lab import bench, images, network, programs, ssh
 from falsework_lab import lab as labs
 from falsework_lab.errors import LabError
@@ -27,7 +28,6 @@ from falsework_lab.node.hardware import (
     Hardware,
     IommuMaker,
     NicModel,
-    parse_size,
 )
 from falsework_lab.plan import default_folder
 from falsework_lab.vm_hosts import MOST_HOSTS
@@ -69,8 +69,9 @@ def up(
     ] = None,
 ) -> None:
     """Start the lab, and return when its nodes are available."""
+    whole_sectors = parse_size(disk_size) // 4096 * 4096
     drive = Disk.model_validate(
-        {"size_bytes": parse_size(disk_size), "controller": disk, "sector_size": int(sector)}
+        {"size_bytes": whole_sectors, "controller": disk, "sector_size": int(sector)}
     )
     hardware = Hardware(
         cpus=cpus,

@@ -102,8 +102,11 @@ def _mariadb(plan: Plan) -> Service:
     command = ("mariadbd", "--no-defaults", "--skip-grant-tables")
 
     def greets() -> bool:
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", MARIADB_PORT)) == 0 and bool(client.recv(1))
+        try:
+            with socket.create_connection(("127.0.0.1", MARIADB_PORT), timeout=10) as client:
+                return bool(client.recv(1))
+        except OSError:
+            return False
 
     def prepare() -> None:
         """InnoDB recovers from a kill only once it has written its first pages."""

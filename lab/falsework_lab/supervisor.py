@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import random
 import signal
 import socket
 import subprocess
@@ -11,10 +10,9 @@ import sys
 import threading
 from pathlib import Path
 
-from falsework_lab import control, programs, scale
+from falsework_lab import control, programs, relay, scale
 from falsework_lab.data_centre import DataCentre
 from falsework_lab.plan import Plan
-from falsework_lab.services import API_PORT
 from falsework_lab.waiting import wait_for
 
 NAMESPACES = ("--map-root-user", "--net", "--ipc", "--pid", "--mount-proc", "--kill-child")
@@ -68,49 +66,10 @@ def stop(plan: Plan) -> None:
     wait_for("the lab's processes to end", is_gone, interval=0.02)
 
 
-async def _connect(ports: list[int]) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    *others, last = random.sample(ports, len(ports))
-    for port in others:
-        with contextlib.suppress(ConnectionRefusedError):
-            return await asyncio.open_connection("127.0.0.1", port)
-    return await asyncio.open_connection("127.0.0.1", last)
-
-
-async def _relay(listener: socket.socket, ports: list[int]) -> None:
-    """Joins connections to the host's loopback with any API server inside the namespace."""
-
-    async def copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
-        while data := await source.read(1 << 20):
-            target.write(data)
-            await target.drain()
-
-    async def join(from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(OSError), contextlib.closing(to_client):
-            from_api, to_api = await _connect(ports)
-
-            async def send() -> None:
-                with contextlib.suppress(OSError):
-                    await copy(from_client, to_api)
-                with contextlib.suppress(OSError):
-                    to_api.write_eof()
-
-            sending = asyncio.create_task(send())
-            with contextlib.closing(to_api):
-                try:
-                    await copy(from_api, to_client)
-                finally:
-                    sending.cancel()
-
-    server = await asyncio.start_server(join, sock=listener, backlog=1024)
-    if API_PORT not in ports:
-        await asyncio.start_server(join, "127.0.0.1", API_PORT, backlog=1024)
-    await server.serve_forever()
-
-
 if __name__ == "__main__":
     _plan = Plan.load(Path(sys.argv[1]))
     _listener = socket.socket(fileno=int(sys.argv[2]))
     _centre = DataCentre(_plan)
-    _relaying = _relay(_listener, scale.api_ports(_plan))
+    _relaying = relay.serve(_listener, scale.api_ports(_plan))
     threading.Thread(target=asyncio.run, args=(_relaying,), daemon=True).start()
     control.serve(_plan, _centre)

@@ -34,6 +34,9 @@ class Vm:
     def sh(self, script: str) -> str:
         return self.guest.sh(script)
 
+    def boot_id(self) -> str:
+        return self.sh("cat /proc/sys/kernel/random/boot_id").strip()
+
     def do(self, verb: str, *options: str) -> Any:
         """Runs a command of `falsework instance`, and waits for its end."""
         return self.lab.falsework("instance", verb, self.id, *options, "--wait", *DEADLINE)

@@ -2,6 +2,7 @@ import re
 from contextlib import ExitStack
 
 import pytest
+from outside.browser import visiting
 from outside.site import Site
 
 from falsework_lab import programs
@@ -39,6 +40,13 @@ def own_site(request):
             return site
 
         yield start
+
+
+@pytest.fixture
+def visitor(site):
+    """An operator at the console."""
+    with visiting(site.lab) as visitor:
+        yield visitor
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,7 +8,7 @@ from outside.ansible import Ansible, converge
 from outside.site import imported, record, small
 
 from falsework.client import Client
-from falsework_lab import images, programs
+from falsework_lab import images
 from falsework_lab.services import FILE_HOST
 
 
@@ -150,7 +150,7 @@ def test_an_expired_token_is_replaced_and_its_mounts_stay(site, ansible):
     holder.post("views", json={"name": name, "attachments": [{"at": "/", "mode": "volatile"}]})
     mount = holder.post("mounts", json={"name": name, "view": name})
     expire = f"--command=UPDATE accounts_token SET expires_at = now() WHERE id = '{old['id']}'"
-    programs.run(*lab.inside("psql", lab.centre.environment()["FALSEWORK_DATABASE_URL"], expire))
+    lab.run("psql", lab.centre.environment()["FALSEWORK_DATABASE_URL"], expire)
 
     assert converge(ansible, [task])["token"]["id"] != old["id"]
 
@@ -220,8 +220,7 @@ def test_an_instance_gets_a_view_as_its_root_once(site, ansible):
 def test_an_adopted_server_is_asked_once_to_encrypt(site, ansible):
     lab, name = site.lab, belongings.unique_name()
     node = lab.rack(small(tpm=True))
-    lab.api.post("nodes", json=lab.enrolment(node))
-    lab.falsework("node", "wait", node.name, "--until", "enrolled")
+    site.introduce(node)
     # Without a worker the restart is asked for, and never comes.
     site.stop("worker")
     instance = {"name": name, "wait_for": "none"}
@@ -250,8 +249,7 @@ def test_adoption_and_encryption_at_create_happen_once(site, ansible):
     lab, name = site.lab, belongings.unique_name()
     image, zone = imported(lab, images.image("tiny")), belongings.zone_of(site, 1, small(tpm=True))
     node = lab.rack(small())
-    lab.api.post("nodes", json=lab.enrolment(node))
-    lab.falsework("node", "wait", node.name, "--until", "enrolled")
+    site.introduce(node)
     site.stop("worker")
     adoption = {"name": node.name, "node": node.name, "tags": [name]}
     instance = {"name": name, "image": image, "zone": zone, "encrypted": True, "wait_for": "none"}
@@ -298,10 +296,10 @@ def test_the_playbook_enrols_a_rack_once(site, ansible, tmp_path):
 
     ansible.run(*enrol, "--check")
     assert states() == []
-    assert "changed=2" in ansible.run(*enrol)
+    assert ansible.changes(*enrol) == 2
     assert states() == ["available"] * 2
 
     lab.api.post("nodes", rows[0]["name"], "retire")
-    lab.falsework("node", "wait", rows[0]["name"], "--until", "retired")
-    assert "changed=0" in ansible.run(*enrol)
+    lab.wait_until("node", rows[0]["name"], "retired")
+    assert ansible.changes(*enrol) == 0
     assert sorted(states()) == ["available", "retired"]

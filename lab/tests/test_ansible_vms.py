@@ -66,12 +66,12 @@ def test_a_vm_and_all_around_it_change_once(own_site, tmp_path):
     assert (found["instance"]["state"], found["instance"]["flavor"]) == ("running", "large")
     assert tiny.read_files(vm, written) == written
 
-    boot_id = vm.sh("cat /proc/sys/kernel/random/boot_id")
+    boot_id = vm.boot_id()
     found = converge(ansible, [("instance", web | {"disk_host": "host1"})])
     assert found["instance"]["vm"]["disk_host"] == "host1"
     converge(ansible, [("host", {"name": "host1", "draining": True, "wait": True})])
     assert vm.show()["vm"]["disk_host"] == "host2"
-    assert vm.sh("cat /proc/sys/kernel/random/boot_id") == boot_id
+    assert vm.boot_id() == boot_id
 
     (tmp_path / "falsework.yml").write_text(json.dumps({"plugin": "falsework.cloud.instances"}))
     ansible.run("inventory", "-i", "falsework.yml", "--list", "--output", "hosts.json")

@@ -2,9 +2,9 @@
 
 import hashlib
 import random
-import subprocess
 
 import pytest
+from outside import processes
 from outside.disks import MIB
 from outside.site import small
 
@@ -29,24 +29,21 @@ def test_fio_verifies_over_the_linux_driver(site, tmp_path):
         *(programs.find("falsework-aoe"), "serve", "--interface", network.PROVISIONING),
         *("--shelf", "7", "--slot", "3", str(file)),
     )
-    with subprocess.Popen(command) as server:
-        try:
-            # Jumbo frames; then standard ones, of which the network loses some.
-            for seed, (mtu, loss) in enumerate([(9000, 0), (1500, 0.5)]):
-                attach(guest, mtu)
-                assert int(guest.sh(f"blockdev --getsize64 {DEVICE}")) == DISK_BYTES
-                site.lab.centre.lose_frames(loss)
-                assert "err= 0" in guest.sh(f"{FIO} --randseed={seed}")
-                site.lab.centre.lose_frames(0)
+    with processes.running(command):
+        # Jumbo frames; then standard ones, of which the network loses some.
+        for seed, (mtu, loss) in enumerate([(9000, 0), (1500, 0.5)]):
+            attach(guest, mtu)
+            assert int(guest.sh(f"blockdev --getsize64 {DEVICE}")) == DISK_BYTES
+            site.lab.centre.lose_frames(loss)
+            assert "err= 0" in guest.sh(f"{FIO} --randseed={seed}")
+            site.lab.centre.lose_frames(0)
 
-                before, content = content, file.read_bytes()
-                assert content[: 4 * MIB] == before[: 4 * MIB]
-                assert content[4 * MIB :] != before[4 * MIB :]
-                digest = guest.sh(f"sha256sum {DEVICE}").split()[0]
-                assert digest == hashlib.sha256(content).hexdigest()
-                guest.sh("rmmod aoe")
-        finally:
-            server.kill()
+            before, content = content, file.read_bytes()
+            assert content[: 4 * MIB] == before[: 4 * MIB]
+            assert content[4 * MIB :] != before[4 * MIB :]
+            digest = guest.sh(f"sha256sum {DEVICE}").split()[0]
+            assert digest == hashlib.sha256(content).hexdigest()
+            guest.sh("rmmod aoe")
 
 
 def attach(guest, mtu):

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 import pytest
 from outside import tiny
+from outside.belongings import read_file
 from outside.site import small
 
-from falsework_lab import programs
 from falsework_lab.waiting import wait_for
 
 pytestmark = pytest.mark.long
@@ -25,10 +25,6 @@ import django, time; django.setup()
 from falsework_control.images import reconcile
 while not time.sleep(2): reconcile.collect_garbage()
 """
-
-
-def inside(lab, *command):
-    return programs.run(*lab.inside(*map(str, command)), env=lab.centre.environment())
 
 
 def content(branch, number):
@@ -76,9 +72,9 @@ def lose_everything(site):
     for folder in FOLDERS:
         shutil.rmtree(lab.plan.state(folder))
     url = lab.centre.environment()["FALSEWORK_DATABASE_URL"]
-    inside(lab, "psql", url, "--command=DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    inside(lab, "falsework-manage", "migrate")
-    inside(lab, "falsework-manage", "bootstrap")
+    lab.run("psql", url, "--command=DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    lab.run("falsework-manage", "migrate")
+    lab.run("falsework-manage", "bootstrap")
     site.start("store")
     wait_for("the store", lambda: "store" not in lab.centre.unready_services())
 
@@ -95,14 +91,14 @@ def test_a_backup_taken_under_load_boots_an_encrypted_instance_and_reads_every_b
     written = {}
     with load(site, written):
         wait_for("some writes", lambda: min(written.get(it, 0) for it in ("one", "two")) >= 3)
-        inside(lab, "falsework-manage", "backup", tmp_path / "backups")
+        lab.run("falsework-manage", "backup", tmp_path / "backups")
         before = dict(written)
-        inside(lab, "falsework-manage", "backup", tmp_path / "backups", "--keep=1")
+        lab.run("falsework-manage", "backup", tmp_path / "backups", "--keep=1")
         assert all(written[branch] > count for branch, count in before.items())
     assert "The image store freed" in lab.plan.log("beside").read_text()
     lose_everything(site)
 
-    said = inside(lab, "falsework-manage", "restore", tmp_path / "backups")
+    said = lab.run("falsework-manage", "restore", tmp_path / "backups")
     for service in REPLACED:
         site.start(service)
     lab.wait_for_services()
@@ -115,8 +111,7 @@ def test_a_backup_taken_under_load_boots_an_encrypted_instance_and_reads_every_b
         assert sorted(paths) == sorted(f"/{number}" for number in range(len(paths)))
         assert len(paths) >= before.get(branch, 0)
         for path in paths:
-            read = lab.api.request("GET", "branches", branch, "content", params={"path": path})
-            assert read.content == content(branch, path[1:])
+            assert read_file(lab.api, branch, path) == content(branch, path[1:])
     lab.falsework("image", "export", "image-" + server.image.path.stem, tmp_path / "image")
     assert hashlib.sha1((tmp_path / "image").read_bytes()).hexdigest() == server.image.digest()
 
@@ -126,4 +121,4 @@ def test_a_backup_taken_under_load_boots_an_encrypted_instance_and_reads_every_b
     assert server.boot_id() != boot_id
     assert tiny.read_files(server, secret) == secret
     assert (server.record["phase"], server.svm()) == ("encrypted", [True])
-    lab.falsework("node", "wait", spare.name, "--until", "enrolled")
+    lab.wait_until("node", spare.name, "enrolled")

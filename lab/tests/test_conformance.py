@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from outside import suites
+from outside.belongings import read_file
 from outside.people import team
 
 from falsework_lab import guest, programs, services
@@ -69,8 +70,7 @@ def test_fsx_reads_what_it_wrote(desk, protocol):
 
             digest = vm.sh(f"sha256sum /mnt/{seed}").split()[0]
             ann.flush("desk")
-            query = {"path": f"/{seed}"}
-            landed = ann.api.request("GET", "branches", "work", "content", params=query).content
+            landed = read_file(ann.api, "work", f"/{seed}")
             assert hashlib.sha256(landed).hexdigest() == digest
 
 

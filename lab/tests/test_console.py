@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from outside.browser import MARKUP, visiting
+from outside.browser import MARKUP
 from outside.site import small
 from playwright.sync_api import expect
 
@@ -13,12 +13,6 @@ PASSWORD = "a tenant's password"
 SCRIPT_BYTES = """() => performance.getEntriesByType("resource")
     .filter(({ name }) => name.endsWith(".js"))
     .reduce((sum, { encodedBodySize }) => sum + encodedBodySize, 0)"""
-
-
-@pytest.fixture
-def visitor(site):
-    with visiting(site.lab) as visitor:
-        yield visitor
 
 
 def choose_node_file(visitor, file, row):
@@ -60,12 +54,13 @@ def test_from_a_file_of_servers_to_a_shell_and_back(site, visitor, tmp_path):
     with visitor.provoking("status of 422"):
         visitor.press("Create")
         expect(page.locator("[name=name]")).to_have_attribute("aria-invalid", "true")
-    visitor.enter(name="clicked", fill_bytes_per_second="0.0625")
+    visitor.enter(name="clicked", fill_bytes_per_second="0.0625", latency_bound_ms="250")
     visitor.press("Create")
 
     visitor.await_boots()
     phase = page.locator("[aria-current=step]")
     expect(phase).to_contain_text("Initializing")
+    assert site.lab.instance("clicked")["latency_bound_ms"] == 250
     visitor.sees(MARKUP)
     expect(phase).to_contain_text("Streaming")
     expect(page.locator("path[data-source=d]")).to_be_visible()

@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 from outside import belongings
-from outside.belongings import put_file
+from outside.belongings import put_file, read_file
 from outside.browser import MARKUP, WIDE, visiting
 from playwright.sync_api import expect
 
@@ -22,10 +22,6 @@ def upload(visitor, button, file, **values):
     visitor.page.set_input_files("[type=file]", file)
     visitor.enter(**values)
     visitor.confirm()
-
-
-def content(api, branch, path):
-    return api.request("GET", "branches", branch, "content", params={"path": path}).content
 
 
 def heading(visitor, name):
@@ -74,13 +70,13 @@ def test_a_member_forks_merges_closes_and_mounts(site, tmp_path):
         expect(page.locator("[data-mark='+']")).to_have_text(["+theirs", "+theirs"])
         visitor.submit("Take theirs at /etc/motd")
         visitor.press("Done")
-        assert content(api, base, "/etc/motd") == b"theirs\n"
+        assert read_file(api, base, "/etc/motd") == b"theirs\n"
 
         visitor.press("Graph")
         visitor.follow(f"Version 4 of {base}, with 1 conflict")
         visitor.press("History")
         visitor.submit("Roll back to version 2")
-        assert content(api, base, "/etc/motd") == b"first\n"
+        assert read_file(api, base, "/etc/motd") == b"first\n"
 
         visitor.press("Details")
         visitor.submit("Set retention", retention__keep_days="30")

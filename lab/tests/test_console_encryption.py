@@ -6,13 +6,12 @@ from outside.site import record, small
 from playwright.sync_api import expect
 
 from falsework.recovery.kit import Kit
-from falsework_lab.bench.api import STOPPED
+from falsework_lab.bench.api import stop_acting
 from falsework_lab.lab import Lab
+from falsework_lab.node.hardware import GIB
 from falsework_lab.waiting import wait_for
 
 pytestmark = pytest.mark.long
-
-GIB = 1 << 30
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +25,7 @@ def lab():
             lambda: {node["state"] for node in lab.api.list("nodes")} == {"enrolled"},
             300,
         )
-        for service in STOPPED:
-            lab.centre.kill_service(service, restart=False)
+        stop_acting(lab)
         yield lab
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from outside.browser import visiting
 from outside.site import imported, small
 from playwright.sync_api import expect
 
@@ -19,12 +18,6 @@ def lab():
     """Its own, because a flavor, a network or a key would change other tests' instances."""
     with Lab.temporary(settings={"FALSEWORK_ALLOWED_PRIVATE_TARGETS": "127.0.0.1"}) as lab:
         yield lab
-
-
-@pytest.fixture
-def visitor(site):
-    with visiting(site.lab) as visitor:
-        yield visitor
 
 
 def test_nodes(lab, visitor):
@@ -109,7 +102,7 @@ def test_images(lab, visitor):
 
     # The lab's own API, as its worker sees it, answers this with a 401.
     url = f"http://{lab.centre.environment()['FALSEWORK_API_LISTEN']}/api/v1/images"
-    visitor.submit("Import from a URL", name="far", url=url.replace("0.0.0.0", "127.0.0.1"))
+    visitor.submit("Import from a URL", name="far", url=url)
     expect(visitor.row("far")).to_contain_text("failed")
     expect(visitor.row("far")).to_contain_text("401")
 

@@ -1,17 +1,17 @@
 """Every page of the console: empty, in use, and over a large fleet. Pictures of each are kept."""
 
 import re
-import sys
 import time
 from pathlib import Path
 
 import pytest
+from outside import belongings
 from outside.browser import visiting
 from outside.site import small
 from playwright.sync_api import expect
 
-from falsework_lab import images, programs, ssh
-from falsework_lab.bench.api import STOPPED
+from falsework_lab import images, ssh
+from falsework_lab.bench.api import grow_fleet, stop_acting
 
 pytestmark = pytest.mark.long
 
@@ -102,11 +102,9 @@ def test_every_page_of_a_site_in_use(own_site, tmp_path):
         visitor.audit("palette")
 
         visitor.visit("/nodes/new")
-        rows = [lab.enrolment(node) | {"name": node.name} for node in site.nodes[:2]]
+        rows = [lab.enrolment(node) for node in site.nodes[:2]]
         rows.append(rows[0] | {"name": "node-9", "mac": "none"})
-        lines = [rows[0], *(row.values() for row in rows)]
-        (tmp_path / "nodes.csv").write_text("".join(f"{','.join(line)}\n" for line in lines))
-        page.set_input_files("[type=file]", tmp_path / "nodes.csv")
+        page.set_input_files("[type=file]", belongings.node_file(tmp_path, rows))
         visitor.sees("Mend the refused rows")
         visitor.audit("dry-run")
 
@@ -149,12 +147,8 @@ def roll_out(visitor):
 
 def test_ten_thousand_nodes_come_a_page_at_a_time(own_site):
     lab = own_site().lab
-    # The fleet is only rows, so nothing may act on it.
-    for service in STOPPED:
-        lab.centre.kill_service(service, restart=False)
-    fill = lab.inside(sys.executable, "-m", "falsework_lab.bench._fleet", "10000")
-    django = {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
-    programs.run(*fill, env=lab.centre.environment() | django)
+    stop_acting(lab)
+    grow_fleet(lab, 10_000)
 
     with visiting(lab) as visitor:
         page, asked = visitor.page, []

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import json
-import re
 import time
 
 import pytest
@@ -42,13 +41,6 @@ def check_ciphertext(server, written, folder):
     return clear
 
 
-def vmm_range(server, address):
-    """The reserved range of the guest's memory map that holds an address."""
-    reserved = re.findall(r"^(\w+)-(\w+) : Reserved", server.sh("cat /proc/iomem"), re.MULTILINE)
-    spans = (range(int(first, 16), int(last, 16) + 1) for first, last in reserved)
-    return next(span for span in spans if address in span)
-
-
 def flip_msr(server, number, bits):
     """Whether the second CPU takes a write of the register with these bits changed."""
     device, size = "/dev/cpu/1/msr", "bs=8 count=1"
@@ -71,7 +63,7 @@ def test_an_encrypted_instance_shows_neither_its_data_nor_its_key(site, tmp_path
     assert server.wait_for("to report", lambda it: it["encryption"]["aes_ni"])
     assert server.svm() == [True]
     assert lab.falsework("node", "show", node.name)["trust"] == "trusted"
-    memory = keys.dump_memory(node, tmp_path / "memory")
+    memory = server.memory()
 
     clear = check_ciphertext(server, written, tmp_path / "kit")
     clear.check_gpt()
@@ -79,7 +71,8 @@ def test_an_encrypted_instance_shows_neither_its_data_nor_its_key(site, tmp_path
 
     halves = keys.halves(tmp_path / "kit")
     # That the search finds the key in the VMM shows that it would find it elsewhere.
-    hidden = vmm_range(server, memory.index(halves[0]))
+    in_vmm = memory.index(halves[0])
+    hidden = next(span for span in server.reserved_memory() if in_vmm in span)
     words = f"bs=4096 skip={hidden.start // 4096} count={len(hidden) // 4096}"
     packed = server.sh(f"dd if=/dev/mem {words} 2>/dev/null | gzip -1 | base64")
     as_root_sees_it = gzip.decompress(base64.b64decode(packed))
@@ -139,7 +132,7 @@ def test_a_deployed_server_is_encrypted_rekeyed_and_decrypted_in_place(site, tmp
     server.wait_for_svm_off()
     assert server.boot_id() == boot_id
     tiny.check_disk(server, written)
-    memory = keys.dump_memory(server.node, tmp_path / "memory")
+    memory = server.memory()
     assert not any(half in memory for half in keys.halves(tmp_path / "second"))
     assert site.lab.centre.override(server.node.name).target == "Hdd"
 

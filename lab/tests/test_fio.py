@@ -1,10 +1,7 @@
 """fio runs from early in the fill until after the VMM has gone."""
 
-import json
-import struct
-
 import pytest
-from outside import tiny
+from outside import fio, tiny
 from outside.disks import SECTOR
 from outside.site import HELD, small
 from outside.tiny import NOISE
@@ -12,11 +9,10 @@ from outside.tiny import NOISE
 SPIN = "sh -c 'renice -n 10 $$; while :; do :; done'"
 # Each write is one sector that holds its own offset, at most one in every 8 KiB.
 FIO = (
-    f"fio --name=sectors --filename=/dev/sda{NOISE} --size=24M --direct=1 --ioengine=libaio"
-    " --iodepth=8 --rw=randwrite --bs=512 --blockalign=8k --offset=1536 --norandommap"
+    "fio --name=sectors --size=24M --direct=1 --ioengine=libaio --iodepth=8 --rw=randwrite"
+    " --bs=512 --blockalign=8k --offset=1536 --norandommap"
     " --rate_iops=,50 --verify=pattern --verify_pattern=%o --verify_backlog=32 --verify_fatal=1"
     " --verify_state_save=0 --time_based --runtime=2h"
-    " --write_iolog=/tmp/iolog --output-format=json --output=/tmp/result"
 )
 
 
@@ -43,10 +39,7 @@ def test_small_writes_win_over_the_fill_and_busy_cpus_leave_svm(site, noisy_imag
     assert progress["filled_bytes"] < progress["total_bytes"] / 2
     assert server.disk.unfilled_share(server.image) > 0.5
 
-    tiny.start(server, "fio", FIO)
-    server.sh(
-        f"until [ $(awk '{{ print $5 }}' /sys/block/sda/sda{NOISE}/stat) -gt 99 ]; do sleep 1; done"
-    )
+    fio.start(server, FIO)
     for cpu in range(hardware.cpus):
         tiny.start(server, f"spin{cpu}", f"taskset {1 << cpu} {SPIN}")
     server.release_fill()
@@ -56,14 +49,8 @@ def test_small_writes_win_over_the_fill_and_busy_cpus_leave_svm(site, noisy_imag
     assert server.boot_id() == boot_id
     for cpu in range(hardware.cpus):
         tiny.stop(server, f"spin{cpu}")
-    tiny.stop(server, "fio")
-    result = server.sh("cat /tmp/result")
-    (job,) = json.loads(result[result.index("{") :])["jobs"]
-    assert job["error"] == 0
-    assert job["read"]["total_ios"] > 0
-    offsets = server.sh("awk '/ write / { print $(NF - 1) }' /tmp/iolog").split()
+    written = fio.stop(server, SECTOR)
     tiny.check_disk(server, {})
     assert server.disk.differences(server.image, noise) == {
-        noise.start + offset: struct.pack("<Q", offset) * (SECTOR // 8)
-        for offset in map(int, offsets)
+        noise.start + offset: data for offset, data in written.items()
     }

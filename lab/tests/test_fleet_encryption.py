@@ -80,18 +80,15 @@ def test_the_playbook_encrypts_three_servers_in_waves(site, tmp_path):
         shows(wave, "healthy")
 
     with visiting(lab) as visitor, ansible.start(*playbook) as process:
-        try:
-            await_playbook("the rollout", lambda: list(lab.api.list("rollouts", search=name)))
-            visitor.visit(f"/rollouts/{name}")
-            visitor.await_boots()
-            shows([canary], "restarting")
-            follow([canary], waiting=others)
-            visitor.photograph("rollout-encrypt")
-            follow(others, waiting=[])
-            visitor.sees("finished")
-            assert process.wait() == 0, ansible.output
-        finally:
-            process.terminate()
+        await_playbook("the rollout", lambda: list(lab.api.list("rollouts", search=name)))
+        visitor.visit(f"/rollouts/{name}")
+        visitor.await_boots()
+        shows([canary], "restarting")
+        follow([canary], waiting=others)
+        visitor.photograph("rollout-encrypt")
+        follow(others, waiting=[])
+        visitor.sees("finished")
+        assert process.wait() == 0, ansible.output
 
     assert all(server.node.mac(0) in ansible.output for server in servers)
     assert [step for step, _ in notes()] == ["drain", "health", *["drain"] * 2, *["health"] * 2]
@@ -101,5 +98,5 @@ def test_the_playbook_encrypts_three_servers_in_waves(site, tmp_path):
         assert not server.disk.holds(MARKER, b"EFI PART", bytes(512))
         clear = server.disk.decrypted(server.kit(tmp_path / server.name), tmp_path / "clear.raw")
         assert clear.files(tiny.ROOT) == server.image.files(tiny.ROOT) | secret
-    assert "changed=1" not in ansible.run(*playbook)
+    assert ansible.changes(*playbook) == 0
     assert len(notes()) == 6

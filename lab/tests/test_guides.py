@@ -1,13 +1,11 @@
 """The README and the guides, as a new operator and a new tenant follow them."""
 
-import contextlib
 import csv
 import os
 import re
-from pathlib import Path
 
 import pytest
-from outside import dist, guides
+from outside import dist, guides, processes
 from outside.server import Server
 from outside.site import small
 
@@ -18,12 +16,8 @@ PASSWORD = "a password for the guide"
 
 def services_of(lab):
     """What each of the product's processes has mapped into its memory."""
-    network, found = Path(f"/proc/{supervisor.first_process(lab.plan)}/ns/net").readlink(), []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (process / "ns/net").readlink() == network:
-                found.append((process / "maps").read_text())
-    return [maps for maps in found if str(lab.plan.product) in maps]
+    found = processes.beside(supervisor.first_process(lab.plan), "maps")
+    return [maps for maps in found.values() if str(lab.plan.product) in maps]
 
 
 @pytest.mark.parametrize("page", guides.PAGES)

@@ -1,13 +1,14 @@
 """The `falsework-lab` command, as a user runs it."""
 
-import contextlib
 import json
 import os
 import shlex
+import socket
 import subprocess
 from pathlib import Path
 
 import pytest
+from outside import processes
 from outside.disks import MIB, RawDisk
 
 from falsework_lab import programs, supervisor
@@ -36,16 +37,6 @@ def command(folder):
     run("down")
 
 
-def processes_beside(pid):
-    """Every process in the network namespace of this one."""
-    found, namespace = [], Path(f"/proc/{pid}/ns/net").readlink()
-    for entry in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (entry / "ns/net").readlink() == namespace:
-                found.append(entry)
-    return found
-
-
 def is_alive(entry):
     try:
         return "State:\tZ" not in (entry / "status").read_text()
@@ -70,12 +61,12 @@ def test_up_gives_available_nodes_and_down_leaves_nothing(command, folder):
     assert command("exec", "--", "ip", "route", "show", "default").stdout == ""
     command("fault", "power-cut", "node-1")
     plan = Plan.load(folder)
-    processes = processes_beside(supervisor.first_process(plan))
-    assert any(b"qemu" in (entry / "cmdline").read_bytes() for entry in filter(is_alive, processes))
+    started = processes.beside(supervisor.first_process(plan), "cmdline")
+    assert any("qemu" in line for line in started.values())
 
     command("down")
 
-    assert list(filter(is_alive, processes)) == []
+    assert list(filter(is_alive, started)) == []
     assert not folder.exists()
     assert not plan.socket_folder.exists()
     assert sorted(Path("/sys/class/net").iterdir()) == interfaces
@@ -96,6 +87,13 @@ def test_up_gives_available_nodes_and_down_leaves_nothing(command, folder):
 )
 def test_a_mistake_is_named_and_starts_nothing(command, folder, words, cause):
     assert cause in command(*words, status=1).stderr
+    assert not folder.exists()
+
+
+def test_a_port_that_is_taken_is_named_and_leaves_no_folder(command, folder):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"cannot listen on port {port}" in command("up", "--port", port, status=1).stderr
     assert not folder.exists()
 
 

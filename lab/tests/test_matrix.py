@@ -2,22 +2,19 @@
 
 import contextlib
 import hashlib
-import json
 import mmap
 import random
 import re
-import struct
 import time
 
 import pytest
-from outside import bare_ahci, copy_engine, debugger, neighbours, releases, tiny
-from outside.disks import MIB, SECTOR, RawDisk
+from outside import bare_ahci, copy_engine, debugger, fio, neighbours, releases, tiny
+from outside.disks import MIB, SECTOR, STALE_SECTOR, RawDisk
 from outside.server import DEADLINE
 from outside.site import HELD, small
 
 from falsework_lab.node import exits
 from falsework_lab.node.hardware import GIB, Disk, Hardware
-from falsework_lab.node.machine import STALE_DATA
 from falsework_lab.node.qmp import Monitor
 from falsework_lab.waiting import wait_for
 
@@ -43,29 +40,6 @@ POWER_CUTS = 20
 @pytest.fixture(scope="module")
 def noisy(tmp_path_factory):
     return tiny.with_noise(tmp_path_factory.mktemp("matrix") / "noisy.raw")
-
-
-def start_fio(server):
-    device = tiny.partition(server, tiny.NOISE)
-    logs = "--write_iolog=/tmp/iolog --output-format=json --output=/tmp/result"
-    tiny.start(server, "fio", f"{FIO} --filename={device} {logs}")
-    written = f"awk '{{ print $5 }}' /sys/class/block/{device.removeprefix('/dev/')}/stat"
-    server.sh(f"until [ $({written}) -gt 99 ]; do sleep 1; done")
-
-
-def stop_fio(server):
-    """Returns what it has written, by offset."""
-    tiny.stop(server, "fio")
-    result = server.sh("cat /tmp/result")
-    (job,) = json.loads(result[result.index("{") :])["jobs"]
-    assert job["error"] == 0
-    assert job["read"]["total_ios"] > 0
-    offsets = server.sh("awk '/ write / { print $(NF - 1) }' /tmp/iolog").split()
-    return {offset: stamp(offset) for offset in map(int, offsets)}
-
-
-def stamp(offset):
-    return struct.pack("<Q", offset) * (BLOCK // 8)
 
 
 def check_noise(server, disk, written):
@@ -167,14 +141,9 @@ def leave(server):
     assert server.boot_id() == boot_id
 
 
-def ask_qemu(server, command):
-    with Monitor(server.node.qmp_socket) as monitor:
-        return monitor.human(command)
-
-
 def has_five_levels(server):
     """A CPU that is caught in the VMM has four."""
-    controls = re.findall(r"CR4=(\w+)", ask_qemu(server, "info registers -a"))
+    controls = re.findall(r"CR4=(\w+)", server.ask_qemu("info registers -a"))
     return any(int(control, 16) & CR4_FIVE_LEVELS for control in controls)
 
 
@@ -209,24 +178,24 @@ def test_a_large_server_with_nvme_and_virtio(site, noisy):
     assert "MSI" in server.sh("grep nvme.q3 /proc/interrupts")
 
     for event in ("pci_nvme_map_sgl", "pci_nvme_io_cmd"):
-        ask_qemu(server, f"trace-event {event} on")
+        server.ask_qemu(f"trace-event {event} on")
     files = tiny.write_file(server, "/root/early")
     written = zero_and_discard(server)
     server.sh(f"dd if={tiny.device(server)} of=/dev/null bs=8M count=1 iflag=direct")
-    ask_qemu(server, "trace-event pci_nvme_* off")
+    server.ask_qemu("trace-event pci_nvme_* off")
     traced = (node.folder / "qemu.log").read_text()
     assert [it for it in ("map_sgl", "CMD_WRITE_ZEROES", "CMD_DSM") if it not in traced] == []
     server.sh(f"echo next door | dd of={tiny.device(server).removesuffix('1')}2 conv=fsync")
     write_far_out(server)
 
-    start_fio(server)
+    fio.start(server, FIO)
     reset_nvme(server)
     bounce_a_cpu(server)
     assert server.disk.unfilled_share(server.image) > 0.1
     leave(server)
     reset_nvme(server)
 
-    written |= stop_fio(server)
+    written |= fio.stop(server, BLOCK)
     tiny.check_disk(server, files)
     check_noise(server, server.disk, written)
     assert neighbour.read(range(10)) == b"next door\n"
@@ -248,11 +217,11 @@ def test_encrypted_nvme_with_large_sectors_behind_an_iommu(site, noisy, tmp_path
 
     server.cut_power()
     assert tiny.read_files(server, files) == files
-    start_fio(server)
+    fio.start(server, FIO)
     reset_nvme(server)
     server.release_fill()
     server.wait_until("encrypted")
-    written |= stop_fio(server)
+    written |= fio.stop(server, BLOCK)
 
     server.sh("mount -o remount,ro / && sync")
     assert not server.disk.holds(b"EFI PART", b"y\n" * 16, bytes(SECTOR))
@@ -294,7 +263,7 @@ def test_eight_cpus_and_a_large_sata_disk_on_a_tagged_vlan(site, noisy):
         assert "error: { ABRT }" in read_the_bad_sector(server)
         server.sh(f"echo 32 >{depth}")
 
-        start_fio(server)
+        fio.start(server, FIO)
         bounce_a_cpu(server)
         nmis = "awk '/NMI/ { print $3 }' /proc/interrupts"
         before = int(server.sh(nmis))
@@ -304,7 +273,7 @@ def test_eight_cpus_and_a_large_sata_disk_on_a_tagged_vlan(site, noisy):
         leave(server)
 
     assert server.record["progress"]["refused_frames"] > 100
-    written = stop_fio(server)
+    written = fio.stop(server, BLOCK)
     tiny.check_disk(server, files)
     check_noise(server, server.disk, written)
 
@@ -360,7 +329,7 @@ def test_a_guest_that_aims_at_the_vmm_harms_nothing(site):
     assert server.sh(f"dd if=/dev/sda skip={state // SECTOR} count=1 | tr -d '\\0' | wc -c") == "0"
     in_vmm = copy_engine.find_in_reserved_memory(server, b"the VMM has stopped") // 4 * 4
     spans = [range(at, at + SECTOR) for at in (in_vmm, bare_ahci.BUFFER)]
-    before, spare = copy_engine.memory(server, spans[0]), BAD_OFFSET
+    before, spare = server.memory(spans[0]), BAD_OFFSET
 
     port = bare_ahci.Port(server)
     assert not port.succeeds(bare_ahci.READ, spare // SECTOR, in_vmm)
@@ -368,8 +337,7 @@ def test_a_guest_that_aims_at_the_vmm_harms_nothing(site):
     assert not port.succeeds(bare_ahci.WRITE, state // SECTOR, bare_ahci.BUFFER)
     assert not port.succeeds(bare_ahci.WRITE, spare // SECTOR, bare_ahci.BUFFER, kind=0x46)
     assert port.succeeds(bare_ahci.READ, spare // SECTOR, bare_ahci.BUFFER)
-    stale = STALE_DATA * (SECTOR // len(STALE_DATA))
-    assert [copy_engine.memory(server, span) for span in spans] == [before, stale]
+    assert [server.memory(span) for span in spans] == [before, STALE_SECTOR]
 
     server.cut_power()
     assert tiny.read_files(server, files) == files
@@ -400,7 +368,7 @@ def test_a_power_cut_in_the_last_instants_of_the_copy(site, written):
     server.wait_until("running")
     files = tiny.write_file(server, "/root/early")
     # On a disk this slow, each step of the finish lasts long enough to be seen.
-    ask_qemu(server, "block_set_io_throttle disk0 0 0 0 0 0 10")
+    server.ask_qemu("block_set_io_throttle disk0 0 0 0 0 0 10")
     server.release_fill()
 
     def has_begun():
@@ -429,7 +397,7 @@ def test_other_kernels_with_x2apic_and_a_controller_that_moves(site):
         assert "x2apic" in server.sh("dmesg | grep 'APIC routing'")
         assert server.svm() == [True, True]
         (place,) = re.findall(
-            r"SATA controller.*?BAR5: .*? at (\w+)", ask_qemu(server, "info pci"), re.S
+            r"SATA controller.*?BAR5: .*? at (\w+)", server.ask_qemu("info pci"), re.S
         )
         return server.sh("uname -r | cut -d. -f1,2"), place
 
@@ -498,6 +466,6 @@ def test_nvme_loses_no_synced_write_in_twenty_power_cuts(site, noisy):
     found, written = server.disk.read(noise), {chunk * CHUNK: data(chunk) for chunk in synced()}
     # A write that was cut off may be there or not, and so may each of fio's.
     maybe = {chunk * CHUNK: data(chunk) for chunk in range(HALF // CHUNK, 2 * HALF // CHUNK)}
-    maybe |= {offset: stamp(offset) for offset in range(0, HALF, 4 * BLOCK)}
+    maybe |= {offset: fio.stamp(offset, BLOCK) for offset in range(0, HALF, 4 * BLOCK)}
     written |= {at: it for at, it in maybe.items() if found[at : at + len(it)] == it}
     check_noise(server, server.disk, written)

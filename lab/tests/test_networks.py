@@ -1,7 +1,6 @@
 """Networks as a guest's cloud-init sets them up, and as a switch sees them."""
 
 import json
-import subprocess
 import sys
 
 import pytest
@@ -13,7 +12,7 @@ from falsework_lab import network, ssh
 from falsework_lab.node.hardware import Hardware
 from falsework_lab.waiting import wait_for
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(3600)]
+pytestmark = pytest.mark.long
 
 VLAN = 20
 STORAGE = f"""storage --vlan {VLAN} --mtu 4000
@@ -29,10 +28,6 @@ for port in json.load(sys.stdin)["ports"]:
     change = ["master", bridge] if port["provisioning"] or port["networks"] else ["nomaster"]
     subprocess.run(["ip", "link", "set", port["switch_port"], *change], check=True)
 """
-
-
-def inside(lab, *command):
-    return subprocess.check_output(lab.inside(*map(str, command)), text=True)
 
 
 def test_debian_comes_up_on_a_bond_with_a_vlan_and_survives_a_lost_link(site):
@@ -73,8 +68,8 @@ def test_debian_comes_up_on_a_bond_with_a_vlan_and_survives_a_lost_link(site):
     for _ in members:
         active = server.sh("cat /sys/class/net/bond0/bonding/active_slave")
         working = nic_of.pop(server.sh(f"cat /sys/class/net/{active}/bonding_slave/perm_hwaddr"))
-        question = (node.tap(working), VLAN, "198.51.100.200", "198.51.100.77")
-        answer = inside(lab, sys.executable, ask_arp.__file__, *question)
+        question = (node.tap(working), str(VLAN), "198.51.100.200", "198.51.100.77")
+        answer = lab.run(sys.executable, ask_arp.__file__, *question)
         assert answer.split() == [node.mac(1), str(VLAN)]
         ssh.wait(lab, server.name)
         server.sh(f"ip link set {active} down; sleep 1")
@@ -88,10 +83,10 @@ def test_the_switch_hook_moves_a_node_between_networks(own_site, tmp_path):
     lab, node = site.lab, site.add_node(small())
     lab.falsework("port", "set", node.name, node.mac(0), "--switch-port", node.tap(0))
     lab.falsework("port", "set", node.name, node.mac(1), "--switch-port", node.tap(1))
-    inside(lab, "ip", "link", "set", node.tap(1), "nomaster")
+    lab.run("ip", "link", "set", node.tap(1), "nomaster")
 
     def bridges():
-        links = json.loads(inside(lab, "ip", "--json", "link"))
+        links = json.loads(lab.run("ip", "--json", "link"))
         masters = {link["ifname"]: link.get("master") for link in links}
         return [masters[node.tap(nic)] for nic in (0, 1)]
 

@@ -9,7 +9,7 @@ from outside.site import HELD, small
 
 from falsework_lab.waiting import wait_for
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(3600)]
+pytestmark = pytest.mark.long
 
 # Long enough for whatever needs the service to meet its absence.
 ABSENCE_SECONDS = 5
@@ -56,5 +56,5 @@ def test_a_killed_service_delays_a_deployment_and_strands_nothing(site, services
 
     lab.falsework("instance", "delete", server.name)
     outage()
-    lab.falsework("instance", "wait", server.name, "--until", "deleted", "--timeout", str(DEADLINE))
+    lab.wait_until("instance", server.name, "deleted", DEADLINE)
     assert lab.api.get("nodes", node.name)["state"] in ("erasing", "releasing", "available")

@@ -10,7 +10,7 @@ from outside.site import HELD, imported, small
 
 from falsework_lab.node.hardware import Disk
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(3600)]
+pytestmark = pytest.mark.long
 
 
 def test_a_reinstall_replaces_the_os_and_keeps_the_address_and_the_other_disk(site, tmp_path):

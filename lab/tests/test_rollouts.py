@@ -75,16 +75,13 @@ def test_a_panicking_canary_stops_a_rollout_and_killed_workers_repeat_nothing(si
             assert process.poll() is None, ansible.output
             return server.record["image"] == "image-good"
 
-        try:
-            for wave in ([canary], others):
-                wait_for("a wave", lambda first=wave[0]: has_begun(first), DEADLINE)
-                lab.centre.kill_service("worker")
-                for server in wave:
-                    server.wait_for("to leave its old OS", lambda it: it["state"] != "reinstalling")
-                lab.centre.kill_service("worker")
-            assert process.wait() == 0, ansible.output
-        finally:
-            process.terminate()
+        for wave in ([canary], others):
+            wait_for("a wave", lambda first=wave[0]: has_begun(first), DEADLINE)
+            lab.centre.kill_service("worker")
+            for server in wave:
+                server.wait_for("to leave its old OS", lambda it: it["state"] != "reinstalling")
+            lab.centre.kill_service("worker")
+        assert process.wait() == 0, ansible.output
 
     finished = lab.api.get("rollouts", f"{zone}-good")
     assert (finished["state"], finished["counts"]["healthy"]) == ("finished", 3)
@@ -95,7 +92,7 @@ def test_a_panicking_canary_stops_a_rollout_and_killed_workers_repeat_nothing(si
     for server in servers:
         events = [event["type"] for event in lab.falsework("instance", "timeline", server.name)]
         assert events.count("instance.deploying") == (3 if server is canary else 2)
-    assert "changed=1" not in ansible.run(*playbook(good))
+    assert ansible.changes(*playbook(good)) == 0
     assert len(notes()) == 7
 
     stop = ("instance", {"name": canary.name, "state": "stopped", "force": True})

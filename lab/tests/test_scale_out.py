@@ -17,7 +17,7 @@ SETTINGS = {"FALSEWORK_LOG_FORMAT": "json", "FALSEWORK_AOE_RACKS": "near"}
 
 def sql(lab, statement):
     words = (*scale.MARIADB, "--skip-column-names", f"--execute={statement}", "ironic")
-    return programs.run(*lab.inside(*words)).split()
+    return lab.run(*words).split()
 
 
 def lines(lab, *services):
@@ -31,7 +31,7 @@ def test_groups_racks_and_a_request_id_reach_where_they_should(own_site, tmp_pat
     lab.enrol(real, rack="near", conductor_group="b")
     fake = lab.api.post("nodes", json=played.enrolment(0, ("a",)))
     lab.api.post("nodes", fake["name"], "commission", json={"as_is": True, "confirm": True})
-    lab.falsework("node", "wait", fake["name"], "--until", "available")
+    lab.wait_until("node", fake["name"], "available")
     lab.falsework("image", "import", images.image("tiny"), "--name", "tiny")
 
     site.stop("api")
@@ -41,13 +41,13 @@ def test_groups_racks_and_a_request_id_reach_where_they_should(own_site, tmp_pat
         wish = {"name": "near", "image": "tiny", "node": real.name}
         request_id = lab.api.request("POST", "instances", json=wish).headers["X-Request-Id"]
         for name in ("far", "near"):
-            lab.falsework("instance", "wait", name, "--until", "running")
+            lab.wait_until("instance", name, "running")
     assert lab.shell("near").capture("true", 1800).status == 0
     lab.api.request("POST", "branches", json={"name": "b"}, headers={"X-Request-Id": request_id})
 
     for service in ("api-2", "aoe", "store"):
         assert request_id in {line["request_id"] for line in lines(lab, service)}, service
-    lab.falsework("instance", "wait", "near", "--until", "bare-metal")
+    lab.wait_until("instance", "near", "bare-metal")
     conducted = lines(lab, "ironic-2")
     assert request_id in {line["context"].get("global_request_id") for line in conducted}
     exports = [line["message"] for line in lines(lab, "aoe") if "begins" in line["message"]]
@@ -62,7 +62,7 @@ def test_groups_racks_and_a_request_id_reach_where_they_should(own_site, tmp_pat
     lab.falsework("node", "update", fake["name"], "--conductor-group", "b")
     wait_for("the other conductor to take it over", lambda: conductor_of(fake) == second)
     stopping = lab.api.request("POST", "instances", "far", "stop").headers["X-Request-Id"]
-    lab.falsework("instance", "wait", "far", "--until", "stopped")
+    lab.wait_until("instance", "far", "stopped")
     assert stopping in {line["request_id"] for line in lines(lab, "worker-2")}
 
     manage = lab.inside("falsework-manage")
@@ -72,6 +72,6 @@ def test_groups_racks_and_a_request_id_reach_where_they_should(own_site, tmp_pat
         site.stop(service)
     sql(lab, "DROP DATABASE ironic; CREATE DATABASE ironic")
     wipe = "--command=DROP SCHEMA public CASCADE; CREATE SCHEMA public"
-    programs.run(*lab.inside("psql", env["FALSEWORK_DATABASE_URL"], wipe))
+    lab.run("psql", env["FALSEWORK_DATABASE_URL"], wipe)
     programs.run(*manage, "restore", tmp_path / "backups", "--unchanged", env=env)
     assert sql(lab, "SELECT provision_state FROM nodes") == ["active"] * 2

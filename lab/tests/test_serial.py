@@ -48,8 +48,10 @@ def test_a_node_with_only_ipmi_streams_and_its_console_is_shared_and_logged(site
         typist.until(lambda: typist.state == "connected")
         assert b"tiny login:" in typist.screen
         typist.answer(b"root\r", b"# ")
+        # Ctrl-D ends a file only if it arrives once the shell has put its line editor away.
+        typist.answer(b"echo $((6 * 6))th; cat >/tmp/typed\r", b"36th")
         # At the start of a line, these two would end ipmitool.
-        typist.answer(b"cat >/tmp/typed\r~.\r\x04echo $((6 * 7))nd\r", b"42nd")
+        typist.answer(b"~.\r\x04echo $((6 * 7))nd\r", b"42nd")
         onlooker.until(lambda: b"42nd" in onlooker.screen)
         assert server.sh("cat /tmp/typed") == "~."
 

@@ -4,11 +4,11 @@ import base64
 import hashlib
 import random
 import sys
-import time
 from contextlib import ExitStack
 
 import pytest
 from outside import suites, tiny, vm_hosts
+from outside.belongings import put_file, read_file
 from outside.site import imported
 
 from falsework_lab import guest, network, programs, service_vms, services
@@ -99,7 +99,7 @@ class Cloud:
         )
 
     def python(self, script):
-        return programs.run(*self.lab.inside(sys.executable, "-c", script))
+        return self.lab.run(sys.executable, "-c", script)
 
 
 def mounted(vm, tag):
@@ -110,7 +110,7 @@ def mounted(vm, tag):
 
 def landed(lab, name, path):
     lab.api.post("views", name, "flush")
-    return lab.api.request("GET", "branches", name, "content", params={"path": path}).content
+    return read_file(lab.api, name, path)
 
 
 def fsx(seed, operations):
@@ -191,10 +191,13 @@ def test_a_client_that_scribbles_disturbs_no_other(cloud):
     (region,) = (hosts.run_folder(lab.plan, "host1") / wild.id).glob("*.region")
     noise, requests = random.Random(1), client("calm")["requests"]
     with region.open("r+b", buffering=0) as memory:
-        while client("calm")["requests"] < requests + 2000:
+
+        def is_served_despite_noise():
             memory.seek(0)
             memory.write(noise.randbytes(region.stat().st_size))
-            time.sleep(0.2)
+            return client("calm")["requests"] >= requests + 2000
+
+        wait_for("the other's requests", is_served_despite_noise, timeout=1800, interval=0.2)
     tiny.stop(wild, "scribbler")
     tiny.stop(calm, "fsx")
 
@@ -207,8 +210,7 @@ def test_a_changed_kernel_is_refused_a_labelled_file(cloud):
     lab = cloud.lab
     cloud.view("vault")
     for name in ("plan", "menu"):
-        query = {"path": f"/{name}"}
-        lab.api.request("PUT", "branches", "vault", "file", params=query, content=b"dawn\n")
+        put_file(lab.api, "vault", f"/{name}", "dawn\n")
     lab.falsework("branch", "label", "secret", "vault:/plan")
     rule = {"label": "secret", "read": 2, "write": 2}
     lab.api.post("policies", json={"name": "strict", "labels": [rule]})

@@ -1,15 +1,19 @@
 """What shortens a deployment, on real guests: standby, profiles, leftovers and multicast."""
 
+import json
 import time
 
 import pytest
 from outside import tiny
 from outside.site import HELD, imported, small
 
-from falsework_lab import images
+from falsework_lab import images, services
+from falsework_lab.vm import Vm
 from falsework_lab.waiting import wait_for
 
 pytestmark = pytest.mark.long
+
+STANDBY_SECONDS = 35 * 60
 
 
 def stand_by(site, node):
@@ -37,10 +41,16 @@ def finish(server):
     return progress
 
 
+def is_profiled(lab, name):
+    events = lab.api.list("instances", name, "timeline")
+    return any(event["type"] == "instance.profiled" for event in events)
+
+
+@pytest.mark.timeout(3600 + STANDBY_SECONDS)
 def test_a_standby_node_is_claimed_after_35_minutes_and_a_restart_of_ironic(site):
     node = site.add_node(small())
     stand_by(site, node)
-    time.sleep(35 * 60)
+    time.sleep(STANDBY_SECONDS)
     site.lab.centre.kill_service("ironic")
     site.lab.wait_for_services()
 
@@ -56,9 +66,7 @@ def test_a_reinstall_keeps_what_is_unchanged_and_nothing_of_the_tenants(site):
     tiny.patch_file(server, "/usr/bin/fio")
     tiny.write_file(server, "/root/old")
     first = finish(server)
-    assert "instance.profiled" in [
-        event["type"] for event in site.lab.api.list("instances", server.name, "timeline")
-    ]
+    assert is_profiled(site.lab, server.name)
 
     server.falsework("reinstall", "--force")
     second = server.wait_until("bare-metal")["progress"]
@@ -88,3 +96,28 @@ def test_two_guests_share_one_copy(site, tmp_path):
     for server, files in zip(servers, written, strict=True):
         server.wait_for_svm_off()
         tiny.check_disk(server, files)
+
+
+def test_what_one_vm_read_is_fetched_ahead_for_the_next_on_another_host(own_site):
+    lab = own_site(vm_hosts=2, only=services.FOR_VMS).lab
+    file, size = images.image("tiny"), 64 << 10
+    options = ("--image", imported(lab, file), "--host")
+    # The second never reads these.
+    Vm.create(lab, "first", *options, "host1").sh("find /usr /lib/ -type f | xargs cat >/dev/null")
+    wait_for("its profile", lambda: is_profiled(lab, "first"), timeout=120)
+
+    second, host = Vm.create(lab, "second", *options, "host2"), lab.plan.state("host2")
+    second.sh("true")
+
+    (given,) = host.glob("volumes/*/given-profile.json")
+    disk, runs = file.read_bytes(), json.loads(given.read_text())["runs"]
+    chunks = {
+        disk[at * size : (at + 1) * size] for first, n in runs for at in range(first, first + n)
+    }
+    chunks.discard(bytes(size))
+    assert any(b"fio-" in chunk for chunk in chunks)
+
+    def is_cached():
+        return chunks <= {it.read_bytes() for it in host.glob("cache/**/*") if it.is_file()}
+
+    wait_for("the profile's chunks", is_cached, timeout=60)

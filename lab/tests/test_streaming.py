@@ -133,6 +133,7 @@ def test_the_guest_waits_for_a_server_that_is_away_and_survives_loss(site):
     site.start("aoe")
 
     sums = server.sh("until cat /tmp/sums 2>/dev/null; do sleep 1; done")
+    assert sums
     assert tiny.parse_sums(sums).items() <= server.image.files(tiny.ROOT).items()
     server.release_fill()
     assert server.wait_until("bare-metal")["progress"]["retransmissions"] > 0

@@ -202,7 +202,7 @@ def test_branches_acls_views_and_mounts_and_no_fork_is_lost(site, tmp_path, tool
     mount, fork = api.get("mounts", "web-1"), api.get("branches", "web")
     assert (mount["state"], mount["source"]) == ("serving", first.state["mount.it"]["source"])
     assert first.output("found") == [fork["id"], mount["view_id"], mount["options"]]
-    assert api.request("GET", "branches", "web", "content", params=MOTD).text == "old"
+    assert belongings.read_file(api, "web", "/etc/motd") == b"old"
     assert fork["retention"] == {"keep_versions": 5, "keep_days": None}
     assert grants("branches", "web", "acl") == {f"project:{name}": "nwo"}
 
@@ -320,8 +320,7 @@ def test_a_tenants_instance_outlives_renames_new_addresses_and_a_wrong_token(sit
 
 def test_an_adopted_server_is_imported_and_encrypted_in_place(site, tmp_path):
     lab, name, node = site.lab, belongings.unique_name(), site.lab.rack(small(tpm=True))
-    lab.api.post("nodes", json=lab.enrolment(node))
-    lab.falsework("node", "wait", node.name, "--until", "enrolled")
+    site.introduce(node)
     adopted = lab.api.post("instance-adoptions", json={"name": name, "node": node.name})
     # Without a worker the restart is asked for, and never comes.
     site.stop("worker")

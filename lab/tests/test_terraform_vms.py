@@ -61,14 +61,14 @@ def test_a_vm_is_resized_equipped_and_moved_with_its_disk(own_site, tmp_path):
     (first.folder / "lookups.tf").unlink()
     vm = Vm(lab, lab.instance("web")["id"])
     written = tiny.write_file(vm, "/root/data")
-    boot_id = vm.sh("cat /proc/sys/kernel/random/boot_id")
+    boot_id = vm.boot_id()
 
     # Neither a disk that moves nor a flavor's new name restarts it.
     api.patch("flavors", "small", json={"name": "little"})
     changes = each("update", "instance.it", "qos.it", "service.files", "service.net")
     assert first.apply(second=True, disk_host="host2", flavor="little", small="little") == changes
     assert fitted() == ("running", "little", "host1", "host2", None)
-    assert vm.sh("cat /proc/sys/kernel/random/boot_id") == boot_id
+    assert vm.boot_id() == boot_id
     assert api.get("services", "files")["policy"] is None
     assert [rule["peer"] for rule in api.get("services", "net")["firewall"]] == [
         "2001:db8::7/128",

@@ -112,7 +112,7 @@ def test_only_our_binary_on_the_enrolled_tpm_earns_the_key_and_only_before_the_o
     ):
         with replaced(server, path, other):
             check_refused(server, cause)
-            memory = keys.dump_memory(node, tmp_path / "memory")
+            memory = server.memory()
             assert not any(half in memory for half in halves)
 
     lab.centre.power(node.name, "on")

@@ -40,8 +40,7 @@ def upgrade(site, current, release):
         site.stop(service)
     current.unlink()
     current.symlink_to(release)
-    migrate = lab.inside(lab.plan.program("falsework-manage"), "migrate")
-    programs.run(*migrate, env=lab.centre.environment())
+    lab.run(lab.plan.program("falsework-manage"), "migrate")
     for service in SERVICES:
         site.start(service)
     lab.wait_for_services()

@@ -12,7 +12,6 @@ from falsework_lab.node.hardware import Hardware
 from falsework_lab.vm import DEADLINE, Vm
 from falsework_lab.waiting import wait_for
 
-BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 COLD = "sync; echo 3 >/proc/sys/vm/drop_caches"
 # Block N of a file, beside the page cache, is the number N. The count is of writes that returned.
 COUNTER = (
@@ -45,7 +44,7 @@ def reaches(vm, address, *options):
 
 def test_a_vm_outlives_what_serves_it_and_moves_with_its_data(lab):
     vm = create(lab, "web", "--host", "host1")
-    boot_id, written = vm.sh(BOOT_ID), tiny.write_file(vm, "/root/data")
+    boot_id, written = vm.boot_id(), tiny.write_file(vm, "/root/data")
     qemu = vm_hosts.qemu_status(lab, "host1", vm.id)
     assert (int(qemu["CapEff"], 16), qemu["NoNewPrivs"], qemu["Seccomp"]) == (0, "1", "2")
     measurement = wait_for("a measurement", lambda: vm.show()["vm"]["measurement"])
@@ -76,7 +75,7 @@ def test_a_vm_outlives_what_serves_it_and_moves_with_its_data(lab):
         vm_hosts.kill(lab, host, "disks.lock")
         goes_on()
     tiny.stop(vm, "counter")
-    assert vm.sh(BOOT_ID) == boot_id
+    assert vm.boot_id() == boot_id
     blocks = count(vm)
 
     moved = vm.do("move", "--host", "host2")
@@ -89,7 +88,7 @@ def test_a_vm_outlives_what_serves_it_and_moves_with_its_data(lab):
     assert vm.sh(f"head -c {4096 * blocks} /root/count | sha256sum").split()[0] == counted
     wait_for("the same measurement", lambda: vm.show()["vm"]["measurement"] == measurement, 30)
     assert vm.sh(EXTEND_PCR_9).split()[-4:] == ["00"] * 4
-    wait_for("another measurement", lambda: vm.show()["vm"]["measurement"] != measurement, 30)
+    wait_for("another one", lambda: vm.show()["vm"]["measurement"] not in (None, measurement), 30)
 
     vm.do("delete")
     assert vm_hosts.kept(lab, "host1") | vm_hosts.kept(lab, "host2") == set()

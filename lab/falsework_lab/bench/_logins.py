@@ -39,8 +39,7 @@ def wait(node: Node, label: str, since: float, log_offset: int = 0) -> float:
 
 
 def wait_until(lab: Lab, node: Node, goal: str) -> None:
-    options = ("--until", goal, "--timeout", str(DEADLINE_SECONDS))
-    lab.falsework("instance", "wait", node.name, *options)
+    lab.wait_until("instance", node.name, goal, DEADLINE_SECONDS)
 
 
 def scrap(lab: Lab, node: Node) -> None:

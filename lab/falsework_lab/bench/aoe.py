@@ -12,6 +12,7 @@ from typing import Any
 from falsework_lab import programs
 from falsework_lab.bench import _namespace
 from falsework_lab.bench._aoe_client import SHELF, SLOT, Client
+from falsework_lab.bench._rounds import medians
 
 MIB = 1 << 20
 FILE_BYTES = 128 * MIB
@@ -61,9 +62,9 @@ def _measure_in_namespace(folder: Path) -> dict[str, Any]:
                 ratios.append(
                     [mine[0] / peer[0] for mine, peer in zip(*runs.values(), strict=True)]
                 )
-    lowest = min(figures[f"aoe_vs_vblade_mtu_{mtu}"] for mtu in PASSES)
-    rounds = [{"aoe_vs_vblade": min(each)} for each in zip(*ratios, strict=True)]
-    return {"figures": {"aoe_vs_vblade": lowest, **figures}, "rounds": rounds}
+    result = medians([{"aoe_vs_vblade": min(each)} for each in zip(*ratios, strict=True)])
+    result["figures"] |= figures
+    return result
 
 
 def _run(command: Sequence[str], content: bytes, mtu: int, *, shuffle: bool) -> tuple[float, float]:

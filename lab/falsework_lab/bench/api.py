@@ -12,15 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from falsework.client import Client
-from falsework_lab import programs
 from falsework_lab.errors import LabError
 from falsework_lab.lab import Lab
 
 SMALL, LARGE = 1_000, 10_000
 PAGE = 100
 SAMPLES = 200
-# The fleet is only rows, so nothing may act on it.
-STOPPED = ("worker", "ironic", "boot", "aoe")
 
 
 @dataclass(frozen=True)
@@ -51,8 +48,7 @@ class Listing:
 
 def measure() -> dict[str, Any]:
     with Lab.temporary(settings={"FALSEWORK_RATE_LIMIT": "1000000"}) as lab:
-        for service in STOPPED:
-            lab.centre.kill_service(service, restart=False)
+        stop_acting(lab)
         tenant = Client(lab.plan.url, lab.api.post("tokens", json={"role": "viewer"})["token"])
         listings = {
             "nodes": Listing(lab.api, "nodes", {}),
@@ -74,11 +70,19 @@ def measure() -> dict[str, Any]:
     }
 
 
+def stop_acting(lab: Lab) -> None:
+    """For a fleet that is only rows."""
+    for service in ("worker", "ironic", "boot", "aoe"):
+        lab.centre.kill_service(service, restart=False)
+
+
+def grow_fleet(lab: Lab, count: int) -> None:
+    lab.run(sys.executable, "-m", "falsework_lab.bench._fleet", str(count))
+
+
 def _p95s(lab: Lab, listings: dict[str, Listing], count: int) -> dict[str, float]:
     print(f"Listing {count} nodes and instances", file=sys.stderr)
-    fill = lab.inside(sys.executable, "-m", "falsework_lab.bench._fleet", str(count))
-    django = {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
-    programs.run(*fill, env=lab.centre.environment() | django)
+    grow_fleet(lab, count)
 
     chance = random.Random(count)
     cursors = {name: listing.cursors() for name, listing in listings.items()}

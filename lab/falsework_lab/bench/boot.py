@@ -45,12 +45,14 @@ def measure(rounds: int = 3) -> dict[str, Any]:
         results = []
         for _ in range(rounds):
             power_on, ready = _stream(lab, node := _add_node(lab), USUAL)
+            ready_mib = _fetched_mib(lab, node)
             _logins.scrap(lab, node)
             plain = _boot_plainly(lab, first, image, config_drive=table["partitions"][-1])
             missing_kib = _guest_memory_kib(first) - memory_kib
             lab.centre.power(first.name, "off")
             standby = _claim(lab, _add_node(lab))
             tenfold = _stream(lab, node := _add_node(lab), TENFOLD)[1]
+            tenfold_mib = _fetched_mib(lab, node)
             _logins.scrap(lab, node)
             results.append(
                 {
@@ -65,6 +67,8 @@ def measure(rounds: int = 3) -> dict[str, Any]:
                     "plain_boot_seconds": plain,
                     "standby_seconds": standby,
                     "tenfold_seconds": tenfold,
+                    "ready_fetched_mib": ready_mib,
+                    "tenfold_fetched_mib": tenfold_mib,
                 }
             )
     return medians(results)
@@ -81,6 +85,11 @@ def _stream(lab: Lab, node: Node, image: str) -> tuple[float, float]:
     requested_at = _logins.request(lab, node, image)
     on_at = _logins.powered_on_at(lab, node)
     return on_at - requested_at, _logins.wait(node, image, on_at)
+
+
+def _fetched_mib(lab: Lab, node: Node) -> float:
+    progress = lab.instance(node.name)["progress"]
+    return float(progress["demand_bytes"] + progress["background_bytes"]) / MIB
 
 
 def _claim(lab: Lab, node: Node) -> float:

@@ -69,7 +69,7 @@ def _copy(lab: Lab, node: Node, payload: range) -> dict[str, float]:
         return moment, progress["background_bytes"]
 
     (began, before), (ended, after) = report_past(0.05), report_past(0.85)
-    lab.falsework("instance", "wait", node.name, "--until", "bare-metal")
+    lab.wait_until("instance", node.name, "bare-metal")
     return {"link_use": (after - before) * 8 / (ended - began) / BITS_PER_SECOND}
 
 
@@ -83,7 +83,7 @@ def _reinstall(lab: Lab, node: Node, image: Path) -> dict[str, float]:
         differing = CHUNK_BYTES * sum(ours != theirs and any(ours) for ours, theirs in pairs)
     before = _sent_bytes(lab, node)
     lab.api.post("instances", node.name, "reinstall", json={"image": image.name})
-    lab.falsework("instance", "wait", node.name, "--until", "bare-metal")
+    lab.wait_until("instance", node.name, "bare-metal")
     sent = _sent_bytes(lab, node) - before
     return {"reinstall_bytes": sent / differing, "differing_mib": differing / MIB}
 

@@ -49,7 +49,7 @@ def measure() -> dict[str, Any]:
         node = lab.rack(Hardware(memory_mib=512, disks=(disk,), tpm=True))
         lab.enrol(node)
         lab.falsework("instance", "create", NAME, "--image", NAME, "--node", node.name)
-        lab.falsework("instance", "wait", NAME, "--until", "bare-metal")
+        lab.wait_until("instance", NAME, "bare-metal")
         shell = lab.shell(NAME)
         theirs, their_conversion = _cryptsetup(shell)
         our_conversion = _convert(lab, shell)

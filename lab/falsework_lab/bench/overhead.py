@@ -68,7 +68,7 @@ def _deploy(lab: Lab, controller: Controller, goal: str, *options: str) -> Node:
     node = lab.rack(Hardware(memory_mib=512, disks=(disk,)))
     lab.enrol(node)
     lab.falsework("instance", "create", node.name, "--image", IMAGE, "--node", node.name, *options)
-    lab.falsework("instance", "wait", node.name, "--until", goal)
+    lab.wait_until("instance", node.name, goal)
     return node
 
 

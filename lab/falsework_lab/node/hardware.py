@@ -1,13 +1,10 @@
 """What a node is made of, and where its files lie."""
 
-import re
 import uuid
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
-
-from falsework_lab.errors import LabError
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -19,14 +16,6 @@ Controller = Literal["ahci", "nvme", "virtio", "megaraid", "ide"]
 BmcProtocol = Literal["redfish", "ipmi"]
 IommuMaker = Literal["amd", "intel"]
 NicModel = Literal["e1000e", "virtio", "e1000"]
-
-
-def parse_size(text: str) -> int:
-    """Bytes from `4G`, `1.5GiB` or `512M`. Units are powers of 1,024."""
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([KMGT])(?:I?B)?)?", text.upper())
-    if not match:
-        raise LabError(f"{text!r} is not a size. Write 512M, 4G or 2T.")
-    return int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))
 
 
 class Disk(BaseModel, frozen=True, extra="forbid"):

@@ -91,8 +91,14 @@ class Machine:
     def _start_tpm(self) -> None:
         self._stop_tpm()
         self.node.tpm_socket.unlink(missing_ok=True)
-        self._tpm = subprocess.Popen(qemu.tpm_command(self.node))
-        wait_for("the TPM to start", self.node.tpm_socket.exists, interval=0.02)
+        self._tpm = tpm = subprocess.Popen(qemu.tpm_command(self.node))
+
+        def listens() -> bool:
+            if tpm.poll() is not None:
+                raise LabError(f"swtpm could not start for {self.node.name}. See supervisor.log.")
+            return self.node.tpm_socket.exists()
+
+        wait_for("the TPM to start", listens, interval=0.02)
 
     def _stop_tpm(self) -> None:
         if self._tpm:

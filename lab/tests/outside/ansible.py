@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
+from contextlib import contextmanager
 
 from falsework_lab import programs
+from outside import processes
 
 BUILD = programs.REPOSITORY / "build"
 # Two writes that only ask: a dry run, and a preview.
@@ -30,12 +33,14 @@ class Ansible:
         (archive,) = BUILD.glob("falsework-cloud-*.tar.gz")
         self.run("galaxy", "collection", "install", "--offline", archive)
 
+    @contextmanager
     def start(self, program, *arguments):
         words = (BUILD / "ansible" / "bin" / f"ansible-{program}", *arguments)
         with (self.folder / "output").open("w") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             command = self.lab.inside(*map(str, words))
-            return subprocess.Popen(command, cwd=self.folder, env=self.env, **streams)
+            with processes.running(command, cwd=self.folder, env=self.env, **streams) as process:
+                yield process
 
     @property
     def output(self):
@@ -46,6 +51,12 @@ class Ansible:
         with self.start(*arguments) as process:
             assert bool(process.wait()) == fails, self.output
         return self.output
+
+    def changes(self, *arguments):
+        """Runs a playbook, and counts the tasks that have changed something."""
+        counts = re.findall(r" changed=(\d+) ", self.run(*arguments))
+        assert counts, self.output
+        return sum(map(int, counts))
 
     def tasks(self, tasks, *options, failing=False):
         """Runs each `(module, arguments)` in one playbook, and returns their results."""

@@ -40,6 +40,10 @@ def put_file(api, branch, path, text, **query):
     api.request("PUT", "branches", branch, "file", params=params, content=text.encode())
 
 
+def read_file(api, branch, path):
+    return api.request("GET", "branches", branch, "content", params={"path": path}).content
+
+
 def zone_of(site, count, hardware=None):
     """A new zone with that many available nodes, each in a rack of its own."""
     zone = unique_name()

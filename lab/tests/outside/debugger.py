@@ -25,6 +25,7 @@ def derail_vmm(node):
 
         wait_for("the CPU to be in the VMM", is_in_vmm, interval=0.001)
         monitor.human(f"gdbserver unix:{path},server=on,wait=off")
+        stub.settimeout(60)
         stub.connect(str(path))
         registers = _ask(stub, "g")
         rip = UNMAPPED.to_bytes(8, "little").hex()
@@ -36,6 +37,8 @@ def _ask(stub, command):
     stub.sendall(f"${command}#{sum(command.encode()) % 256:02x}".encode())
     heard = ""
     while not (answer := re.search(r"\$([^T][^#]*)#..", heard)):
-        heard += stub.recv(4096).decode()
+        more = stub.recv(4096)
+        assert more, "QEMU has ended."
+        heard += more.decode()
     stub.sendall(b"+")
     return answer[1]

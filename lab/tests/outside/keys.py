@@ -6,8 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from falsework_lab import programs
-from falsework_lab.node.qmp import Monitor
+from outside import processes
 from outside.disks import RawDisk
 
 # Every frame on every link of the lab's own namespace, loopback included. Loopback shows each
@@ -39,22 +38,12 @@ def spellings(half):
 @contextmanager
 def capturing(lab, file):
     command = lab.inside(sys.executable, "-c", CAPTURE, str(file))
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout.readline()
-            yield
-        finally:
-            process.terminate()
+    with processes.running(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        yield
 
 
 def dump_database(lab, file):
     url = lab.centre.environment()["FALSEWORK_DATABASE_URL"]
-    programs.run(*lab.inside(programs.find("pg_dump"), "--file", str(file), url))
+    lab.run("pg_dump", "--file", file, url)
     return RawDisk(file)
-
-
-def dump_memory(node, file):
-    """All of the node's RAM, as the emulator has it."""
-    with Monitor(node.qmp_socket) as monitor:
-        monitor.human(f'pmemsave 0 {node.hardware.memory_mib << 20} "{file}"')
-    return file.read_bytes()

@@ -6,7 +6,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from falsework_lab import network, programs, supervisor
+from falsework_lab import network, supervisor
+from outside import processes
 
 ADDRESS = "10.70.0.2"
 SITE_RANGE = "10.70.0.251,10.70.0.254"
@@ -88,13 +89,10 @@ def _running(lab, name, *command):
     options = {"env": lab.centre.environment(), "stdout": subprocess.PIPE}
     with (
         lab.plan.log(name).open("a") as log,
-        subprocess.Popen(lab.inside(*command), stderr=log, **options) as process,
+        processes.running(lab.inside(*command), stderr=log, **options) as process,
     ):
-        try:
-            yield process
-        finally:
-            process.kill()
+        yield process
 
 
 def _ip(lab, command):
-    programs.run(*lab.inside(programs.find("ip"), *command.split()))
+    lab.run("ip", *command.split())

@@ -65,11 +65,28 @@ class Server:
     def release_fill(self):
         self.lab.falsework("instance", "update", self.name, "--fill-rate", "unlimited")
 
+    def ask_qemu(self, command):
+        with Monitor(self.node.qmp_socket) as monitor:
+            return monitor.human(command)
+
+    def memory(self, span=None):
+        """As the emulator has it. Without a span, all of it."""
+        span, file = span or range(self.node.hardware.memory_mib << 20), self.node.folder / "memory"
+        self.ask_qemu(f'pmemsave {span.start} {len(span)} "{file}"')
+        content = file.read_bytes()
+        file.unlink()
+        return content
+
+    def reserved_memory(self):
+        """The reserved ranges of the guest's memory map."""
+        ranges = re.findall(r"^(\w+)-(\w+) : Reserved", self.sh("cat /proc/iomem"), re.MULTILINE)
+        return [range(int(first, 16), int(last, 16) + 1) for first, last in ranges]
+
     def svm(self):
         """Whether SVM is on, for each CPU, by QEMU's monitor."""
-        with Monitor(self.node.qmp_socket) as monitor:
-            registers = monitor.human("info registers -a")
-        return [bool(int(efer, 16) & EFER_SVME) for efer in re.findall(r"EFER=(\w+)", registers)]
+        registers = re.findall(r"EFER=(\w+)", self.ask_qemu("info registers -a"))
+        assert len(registers) == self.node.hardware.cpus
+        return [bool(int(efer, 16) & EFER_SVME) for efer in registers]
 
     def wait_for_svm_off(self):
         """The VMM's last report is sent just before its last CPU leaves."""

@@ -4,18 +4,17 @@ import contextlib
 import functools
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 from falsework_lab import images, programs
 from falsework_lab.node.hardware import Disk, Hardware
+from outside import processes
 from outside.disks import MIB, RawDisk
 from outside.server import Server
 
 # A fill at this rate outlasts any test, until `Server.release_fill`.
 HELD = ("--fill-rate", "64K")
-DJANGO = {"DJANGO_SETTINGS_MODULE": "falsework_control.settings"}
 
 
 def small(disk_mib=512, controller="ahci", sector_size=512, bad_offset=None, **hardware):
@@ -47,6 +46,11 @@ class Site:
         self.lab.enrol(node)
         return node
 
+    def introduce(self, node):
+        """Enrols a node, and does not commission it."""
+        self.lab.api.post("nodes", json=self.lab.enrolment(node))
+        self.lab.wait_until("node", node.name, "enrolled")
+
     def boot_plainly(self, hardware, image="tiny", prepare=lambda disk: None):
         """Starts an image from a full disk, on a node that the product does not know."""
         node, file = self.lab.rack(hardware), images.image(image)
@@ -57,8 +61,7 @@ class Site:
 
     def adopt(self, server):
         """Makes an instance of a server that `boot_plainly` has started."""
-        self.lab.api.post("nodes", json=self.lab.enrolment(server.node))
-        self.lab.falsework("node", "wait", server.name, "--until", "enrolled")
+        self.introduce(server.node)
         server.falsework("adopt", "--node", server.name)
 
     def deploy(self, node, *options, image="tiny"):
@@ -80,15 +83,13 @@ class Site:
     @contextlib.contextmanager
     def running(self, *command):
         """Runs a program beside the services, with their settings. Its log is `beside`."""
-        env = self.lab.centre.environment() | DJANGO
-        with self.lab.plan.log("beside").open("a") as log:
-            process = subprocess.Popen(self.lab.inside(*command), env=env, stdout=log, stderr=log)
-        try:
+        words, env = self.lab.inside(*command), self.lab.program_environment
+        with (
+            self.lab.plan.log("beside").open("a") as log,
+            processes.running(words, env=env, stdout=log, stderr=log) as process,
+        ):
             yield
             assert process.poll() is None
-        finally:
-            process.kill()
-            process.wait()
 
     def keep_logs(self, folder):
         shutil.rmtree(folder, ignore_errors=True)
@@ -111,8 +112,7 @@ class Site:
 def record(lab, function, **arguments):
     """Calls a function of `no_boot.py` inside the lab."""
     script = Path(__file__).with_name("no_boot.py")
-    command = lab.inside(sys.executable, script, function, json.dumps(arguments))
-    programs.run(*command, env=lab.centre.environment() | DJANGO)
+    lab.run(sys.executable, script, function, json.dumps(arguments))
 
 
 @functools.cache

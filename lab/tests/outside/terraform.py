@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from falsework_lab import programs
+from outside import processes
 
 EXAMPLES = programs.REPOSITORY / "terraform" / "examples"
 CONFIGURATIONS = Path(__file__).parents[1] / "as_code"
@@ -39,7 +40,7 @@ class Terraform:
         (self.folder / "terraform.tfvars.json").write_text(json.dumps(self.variables, default=str))
         words = self.lab.inside(str(self.program), command, "-no-color", *arguments)
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
-        return subprocess.Popen(
+        return processes.running(
             words, cwd=self.folder, env=self.env, text=True, stderr=subprocess.STDOUT, **streams
         )
 
