@@ -70,14 +70,14 @@ impl Command {
     pub fn touches(&self, test: impl Fn(Extent) -> bool) -> bool {
         extents(&self.request).iter().copied().any(test)
     }
+}
 
-    /// Whether its completion would promise durability.
-    pub fn is_durable(&self) -> bool {
-        matches!(
-            self.request,
-            Request::Flush | Request::Write { durable: true, .. }
-        )
-    }
+/// Whether its completion would promise durability.
+pub fn is_durable(request: &Request) -> bool {
+    matches!(
+        request,
+        Request::Flush | Request::Write { durable: true, .. }
+    )
 }
 
 pub fn extents(request: &Request) -> &[Extent] {

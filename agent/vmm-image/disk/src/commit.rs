@@ -137,6 +137,12 @@ impl Ledger {
         self.owe(self.covering(chunks), now);
     }
 
+    /// A flush has failed, and the write that the disk lost may have been any commit's.
+    pub fn write_again(&mut self, now: Duration) {
+        self.fresh.pages.insert(self.map.pages());
+        self.owe(self.begun.next(), now);
+    }
+
     /// The commit after which the filled ones of these chunks are never fetched again.
     pub fn covering(&self, chunks: &Range<u64>) -> Commit {
         match &self.attempt {

@@ -110,6 +110,10 @@ impl FillMap {
         }
     }
 
+    pub fn pages(&self) -> Range<u64> {
+        self.pages_of(&(0..self.chunk_count))
+    }
+
     /// The pages that hold these chunks.
     pub fn pages_of(&self, chunks: &Range<u64>) -> Range<u64> {
         let chunks_per_page = self.words_per_page * CHUNKS_PER_WORD;

@@ -54,6 +54,11 @@ impl Finish {
         self.script.is_working(now)
     }
 
+    /// Whether no other flush may be at the disk, since the disk could tell it of a lost table.
+    pub fn flushes_alone(&self, now: Duration) -> bool {
+        self.holds_table() && self.is_working(now)
+    }
+
     /// Every chunk is filled and committed, and nothing is writing the saved table.
     pub fn begin(&mut self, layout: &Layout) {
         self.enter(Stage::ReadingTable, vec![Io::Read(layout.saved_table())]);

@@ -196,14 +196,30 @@ impl Stream {
                 // The reset may have crossed with a verdict, which then did nothing.
                 self.finished(tag, Err(DiskError), now);
             }
-            Event::Finished(tag, result) => self.finished(tag, result, now),
+            Event::Finished(tag, result) => {
+                if result.is_err() && matches!(self.passed.get(&tag), Some((Request::Flush, _))) {
+                    self.flush_failed(now);
+                }
+                self.finished(tag, result, now);
+            }
             Event::Completed(id, result) => {
                 let lost = (result.is_err() && errand::is_flush(id)).then_some(Trouble::Flush);
                 self.owed_failures.incur_if(lost.is_some());
+                if lost.is_some() {
+                    self.flush_failed(now);
+                }
                 if let Some(trouble) = self.completed(id, result, controller, now).err().or(lost) {
                     self.report_failure(trouble.into());
                 }
             }
+        }
+    }
+
+    /// A drive tells of a lost write once, to whoever flushes first.
+    fn flush_failed(&mut self, now: Duration) {
+        // Later the map is not needed, and its place is to be the guest's.
+        if self.finish.stage() <= Stage::PublishingTable {
+            self.ledger.write_again(now);
         }
     }
 
@@ -256,7 +272,7 @@ impl Stream {
             }
             Owner::Committer => {
                 let outcome = ledger.completed(controller, result.map(drop), now);
-                let waits = |command: &mut Command| command.is_durable();
+                let waits = |command: &mut Command| command::is_durable(&command.request);
                 outcome.inspect_err(|_| _ = fail(held, controller, waits))
             }
             Owner::Finish => {
@@ -344,7 +360,10 @@ impl Stream {
             }
             _ => {}
         }
-        self.finish.advance(controller, now);
+        let is_flushing = || (self.passed.values()).any(|(it, _)| command::is_durable(it));
+        if !self.finish.holds_table() || (self.ledger.is_settled() && !is_flushing()) {
+            self.finish.advance(controller, now);
+        }
     }
 
     /// Ends the hold on every command that need wait no longer, and sees to what the others need.
@@ -393,6 +412,7 @@ impl Stream {
             || (command.replaces.iter()).any(|chunks| self.filler.is_writing_in(&chunks))
             || command.touches(|extent| stray.and_then(|at| at.intersection(extent)).is_some())
             || (in_table && self.finish.holds_table())
+            || (command::is_durable(&command.request) && self.finish.flushes_alone(now))
             || ((in_table || in_state) && !self.carrier.is_idle());
         match command.request {
             _ if must_wait => false,

@@ -14,6 +14,7 @@ mod script;
 
 mod behaviour;
 mod crashes;
+mod lost_writes;
 mod multicast;
 mod profiles;
 mod refusals;
