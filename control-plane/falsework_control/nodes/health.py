@@ -44,7 +44,10 @@ def observe() -> None:
     quiet = {}
     for node in Node.objects.filter(id__in=changed).only(*_OBSERVED):
         seen = changed[node.id]
-        if seen.updated_at == node.observed_at:
+        power = power_of(seen)
+        is_switched = {power, node.power} == {Power.ON, Power.OFF}
+        # MariaDB keeps whole seconds, so two changes can have one time.
+        if seen.updated_at == node.observed_at and not is_switched:
             continue
         if seen.provision_state == "deploy failed":
             hasten(node.holder or node.id)
@@ -52,11 +55,10 @@ def observe() -> None:
             set_bmc_error(node, causes.explain(seen.last_error) or "The BMC does not answer.")
         elif not (seen.last_error or node.bmc_check):
             set_bmc_error(node, "")
-        power = power_of(seen)
         if power == node.power:
             quiet[node.id] = seen.updated_at
             continue
-        if {power, node.power} == {Power.ON, Power.OFF}:
+        if is_switched:
             timeline.record(node, "power-changed", f"Its BMC finds it {power}.")
         node.update(power=power, observed_at=seen.updated_at)
     if quiet:

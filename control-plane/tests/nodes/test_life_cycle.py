@@ -190,6 +190,12 @@ def test_power_that_ironic_has_seen_is_copied(rack):
     rack.until(lambda: observe() or server.record["power"] == "on")
     assert Event.objects.filter(resource_id=node["id"], type="node.power-changed").count() == 1
 
+    # As a poll leaves it that falls between two changes within one second.
+    (seen,) = (seen for seen in gateway.changed_since(None) if str(seen.uuid) == node["id"])
+    Node.objects.update(power="off", observed_at=seen.updated_at)
+    observe()
+    assert server.record["power"] == "on"
+
 
 @pytest.mark.long
 def test_an_erase_outlasts_ironic_being_killed_and_losing_its_database(rack):
