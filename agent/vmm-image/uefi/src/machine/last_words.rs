@@ -15,11 +15,15 @@ use crate::clock;
 
 const RESERVE_BYTES: usize = 128 << 10;
 
-static PREPARED: Mutex<Option<(Client, Vec<u8>)>> = Mutex::new(None);
+/// Behind an IOMMU bytes and words come from different heaps, and either may be the one that is full.
+type Reserve = (Vec<u8>, Vec<u64>);
+
+static PREPARED: Mutex<Option<(Client, Reserve)>> = Mutex::new(None);
 
 /// `client` must never have been used.
 pub fn prepare(client: Client) {
-    *PREPARED.lock() = Some((client, vec![0; RESERVE_BYTES]));
+    let words = RESERVE_BYTES / size_of::<u64>();
+    *PREPARED.lock() = Some((client, (vec![0; RESERVE_BYTES], vec![0; words])));
 }
 
 /// Returns once the control plane has stored it. Only the first failure is told.
