@@ -54,6 +54,10 @@ impl Carrier {
         self.job.is_none() && self.step.is_none()
     }
 
+    pub fn is_flushing(&self) -> bool {
+        matches!(self.step, Some(Step::Flush))
+    }
+
     /// Where a write that the guest has withdrawn may yet land, on top of whatever it writes next.
     pub fn stray_write(&self) -> Option<Extent> {
         self.writing().filter(|_| self.job.is_none())

@@ -55,6 +55,8 @@ pub struct Ledger {
     done: Commit,
     /// The commit that covers every chunk which the guest has written or trimmed.
     owed: Commit,
+    /// The first commit to begin since a flush failed. Nothing rests on an earlier one.
+    sound_from: Commit,
     /// The latest commit for which a command waits.
     awaited: Commit,
     due: Option<Duration>,
@@ -75,6 +77,7 @@ impl Ledger {
             begun: Commit::default(),
             done: Commit::default(),
             owed: Commit::default(),
+            sound_from: Commit::default(),
             awaited: Commit::default(),
             due: None,
             map_offset: layout.map_offset(),
@@ -140,7 +143,8 @@ impl Ledger {
     /// A flush has failed, and the write that the disk lost may have been any commit's.
     pub fn write_again(&mut self, now: Duration) {
         self.fresh.pages.insert(self.map.pages());
-        self.owe(self.begun.next(), now);
+        self.sound_from = self.begun.next();
+        self.owe(self.sound_from, now);
     }
 
     /// The commit after which the filled ones of these chunks are never fetched again.
@@ -154,6 +158,7 @@ impl Ledger {
 
     /// Whether a commit has been made. If not, it is made as soon as can be.
     pub fn wait_for(&mut self, commit: Commit) -> bool {
+        let commit = commit.max(self.sound_from);
         self.awaited = self.awaited.max(commit);
         commit <= self.done
     }

@@ -120,6 +120,9 @@ impl Duty {
             Work::SealedFill(stream, veil) => {
                 let need = stream.poll(&mut veil.over(controller), client, link, now, guest);
                 veil.over(controller).advance();
+                if veil.take_failed_flush() {
+                    stream.flush_failed(now);
+                }
                 let need = if veil.is_holding() {
                     Need::Urgent
                 } else {

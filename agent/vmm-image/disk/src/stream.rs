@@ -63,6 +63,8 @@ pub struct Stream {
     /// With the times at which they were issued.
     passed: BTreeMap<Tag, (Request, Duration)>,
     owed_failures: OwedFailures,
+    /// A flush that ran beside the last commit may yet tell that the map is lost.
+    is_in_doubt: bool,
     /// Something has happened since the held commands were last looked at.
     stirred: bool,
     last_stirred: Duration,
@@ -91,6 +93,7 @@ impl Stream {
             held: Vec::new(),
             passed: BTreeMap::new(),
             owed_failures: OwedFailures::default(),
+            is_in_doubt: false,
             stirred: false,
             last_stirred: Duration::ZERO,
         }
@@ -118,6 +121,7 @@ impl Stream {
             self.stirred = true;
             self.handle(event, controller, now);
         }
+        self.is_in_doubt = self.is_in_doubt && self.is_guest_flushing();
         if self.finish.stage() == Stage::Filling {
             self.fill(controller, client, now, guest);
         }
@@ -177,6 +181,11 @@ impl Stream {
         !self.held.is_empty() || !self.carrier.is_idle()
     }
 
+    /// Whether the disk has a flush that is the guest's or for it, or a write that may end in one.
+    fn is_guest_flushing(&self) -> bool {
+        self.carrier.is_flushing() || (self.passed.values()).any(|(it, _)| command::is_durable(it))
+    }
+
     fn handle(&mut self, event: Event, controller: &mut impl Controller, now: Duration) {
         match event {
             Event::Issued(tag, request) => {
@@ -197,7 +206,8 @@ impl Stream {
                 self.finished(tag, Err(DiskError), now);
             }
             Event::Finished(tag, result) => {
-                if result.is_err() && matches!(self.passed.get(&tag), Some((Request::Flush, _))) {
+                let passed = self.passed.get(&tag);
+                if result.is_err() && passed.is_some_and(|(it, _)| command::is_durable(it)) {
                     self.flush_failed(now);
                 }
                 self.finished(tag, result, now);
@@ -216,7 +226,7 @@ impl Stream {
     }
 
     /// A drive tells of a lost write once, to whoever flushes first.
-    fn flush_failed(&mut self, now: Duration) {
+    pub(crate) fn flush_failed(&mut self, now: Duration) {
         // Later the map is not needed, and its place is to be the guest's.
         if self.finish.stage() <= Stage::PublishingTable {
             self.ledger.write_again(now);
@@ -272,7 +282,12 @@ impl Stream {
             }
             Owner::Committer => {
                 let outcome = ledger.completed(controller, result.map(drop), now);
-                let waits = |command: &mut Command| command::is_durable(&command.request);
+                self.is_in_doubt |= !ledger.is_committing();
+                let holds_table = self.finish.holds_table();
+                let waits = |command: &mut Command| {
+                    command::is_durable(&command.request)
+                        || (holds_table && command.touches(|at| layout.is_withheld(at)))
+                };
                 outcome.inspect_err(|_| _ = fail(held, controller, waits))
             }
             Owner::Finish => {
@@ -360,8 +375,7 @@ impl Stream {
             }
             _ => {}
         }
-        let is_flushing = || (self.passed.values()).any(|(it, _)| command::is_durable(it));
-        if !self.finish.holds_table() || (self.ledger.is_settled() && !is_flushing()) {
+        if !self.finish.holds_table() || (self.ledger.is_settled() && !self.is_guest_flushing()) {
             self.finish.advance(controller, now);
         }
     }
@@ -412,7 +426,8 @@ impl Stream {
             || (command.replaces.iter()).any(|chunks| self.filler.is_writing_in(&chunks))
             || command.touches(|extent| stray.and_then(|at| at.intersection(extent)).is_some())
             || (in_table && self.finish.holds_table())
-            || (command::is_durable(&command.request) && self.finish.flushes_alone(now))
+            || (command::is_durable(&command.request)
+                && (self.is_in_doubt || self.finish.flushes_alone(now)))
             || ((in_table || in_state) && !self.carrier.is_idle());
         match command.request {
             _ if must_wait => false,

@@ -45,26 +45,47 @@ impl Node {
         self.machine.reset_port();
     }
 
-    fn write_and_lose_power(&mut self) {
-        self.run(write(self.chunks(10..11)));
-        self.run(Request::Flush);
-        self.stop(true);
-        self.resume();
+    /// Chunks 10 to 19 are filled, and a commit has written the map and not flushed it.
+    fn in_mid_commit() -> Self {
+        let mut node = Self::held_back(Plan::PLAIN);
+        node.run(Request::Read(node.chunks(10..20)));
+        node.overtake_until(Owner::Committer, 2);
+        node
+    }
+
+    fn durable_write(&self) -> Request {
+        let (extent, durable) = (self.chunks(10..11), true);
+        Request::Write { extent, durable }
     }
 }
 
 #[test]
 fn a_lost_map_is_written_again_before_it_is_relied_on() {
-    for rounds in [0, 5] {
-        let mut node = Node::held_back(Plan::PLAIN);
-        node.run(Request::Read(node.chunks(10..20)));
-        // The first flush, and the map.
-        node.overtake_until(Owner::Committer, 2);
+    for (rounds, is_durable) in [(0, false), (0, true), (5, false), (5, true)] {
+        let mut node = Node::in_mid_commit();
         node.lose_cache_in_a_flush(rounds);
-        node.write_and_lose_power();
+        if is_durable {
+            node.run(node.durable_write());
+        } else {
+            node.run(write(node.chunks(10..11)));
+            node.run(Request::Flush);
+        }
+        node.stop(true);
+        node.resume();
         node.finish();
         assert!(!node.fetched().contains(&10));
     }
+}
+
+#[test]
+fn nothing_rests_on_a_commit_until_the_flush_beside_it_has_ended() {
+    let mut node = Node::in_mid_commit();
+    node.issue(Request::Flush);
+    node.overtake_until(Owner::Committer, 3);
+    let tag = node.issue(node.durable_write());
+    (0..50).for_each(|_| node.overtake());
+    assert_eq!(node.machine.held(), [tag]);
+    assert!(node.succeeds(tag));
 }
 
 #[test]
@@ -105,5 +126,17 @@ fn the_guest_can_flush_while_the_disk_refuses_its_table() {
     }
     assert!(!node.boots_by_itself());
     node.machine.bad_extent = None;
+    node.finish();
+}
+
+#[test]
+fn a_read_of_the_table_fails_if_the_map_holds_the_finish_up() {
+    let mut node = Node::held_back(Plan::PLAIN);
+    node.limit_copy(None);
+    node.overtake_until(Owner::Finish, 3);
+    node.machine.error_rate = 1.0;
+    let tag = node.issue(Request::Read(node.sectors(0..1)));
+    assert!(!node.succeeds(tag));
+    node.machine.error_rate = 0.0;
     node.finish();
 }
