@@ -112,8 +112,9 @@ def orders(export_id: UUID, petition: documents.Petition) -> Orders:
         if export.verb == Verb.STANDBY:
             # It attests when it is claimed, so that the evidence is fresh.
             if export.contacted_at is None:
-                export.update(contacted_at=timezone.now())
                 nudge(node)
+            # Each call writes, since `updated_at` shows that the node still asks.
+            export.update(contacted_at=export.contacted_at or timezone.now())
             return {"verb": "stand-by"}
         verdict = _attest(export, petition.attestation)
         if not isinstance(verdict, Verdict):
