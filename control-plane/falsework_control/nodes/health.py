@@ -10,7 +10,7 @@ from falsework_control.frame.reconcilers import hasten, periodic
 from falsework_control.nodes import lifecycle
 from falsework_control.nodes.ironic import causes, gateway
 from falsework_control.nodes.ironic.driver import power_of
-from falsework_control.nodes.models import Node, Power
+from falsework_control.nodes.models import BOOT_STEP, Node, Power
 from falsework_control.nodes.states import IN_SERVICE
 
 POLL_OVERLAP = timedelta(seconds=10)
@@ -49,7 +49,9 @@ def observe() -> None:
         # MariaDB keeps whole seconds, so two changes can have one time.
         if seen.updated_at == node.observed_at and not is_switched:
             continue
-        if seen.provision_state == "deploy failed":
+        # Only a boot's rest ends. One after a failure spares the BMC a run of wrong passwords.
+        boots = node.attempts.filter(step__startswith=BOOT_STEP)
+        if seen.provision_state == "deploy failed" and boots.exists():
             hasten(node.holder or node.id)
         if seen.fault == "power failure":
             set_bmc_error(node, causes.explain(seen.last_error) or "The BMC does not answer.")

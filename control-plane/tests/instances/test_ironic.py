@@ -152,6 +152,13 @@ def test_a_deployment_that_fails_in_ironic_ends_its_instances_rest(rack, tenant)
 
     assert ("instances.instance", Deployment.objects.get().instance_id) in reconcilers.due(10)
 
+    # Without a boot under way, it rests after a failure.
+    Attempt.objects.all().delete()
+    Node.objects.update(observed_at=None)
+    Wakeup.objects.update(due_at=timezone.now() + timedelta(hours=1))
+    health.observe()
+    assert reconcilers.due(10) == []
+
 
 def under_the_vmm(rack, tenant, method):
     server = rack.add().make_available(boot_method=method)
