@@ -51,6 +51,8 @@ def test_a_killed_service_delays_a_deployment_and_strands_nothing(site, services
     assert lab.centre.override(node.name).target == "Hdd"
     events = [event["type"] for event in lab.falsework("instance", "timeline", server.name)]
     verbs = ("created", "deploying", "vmm-started", "running", "updated", "filled", "bare-metal")
+    # A boot's profile has no fixed place among them, and may be lost.
+    events = [event for event in events if event != "instance.profiled"]
     assert events == [f"instance.{verb}" for verb in verbs]
     tiny.check_disk(server, written)
 
