@@ -114,7 +114,8 @@ def test_what_one_vm_read_is_fetched_ahead_for_the_next_on_another_host(own_site
     chunks = {
         disk[at * size : (at + 1) * size] for first, n in runs for at in range(first, first + n)
     }
-    chunks.discard(bytes(size))
+    # Neither holes nor the volume's end, which lies past the image, are fetched.
+    chunks -= {bytes(size), b""}
     assert any(b"fio-" in chunk for chunk in chunks)
 
     def is_cached():
