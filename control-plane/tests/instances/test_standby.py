@@ -122,31 +122,23 @@ def test_a_node_that_cannot_stand_by_stays_available_and_another_is_tried(cloud,
     assert Node.objects.get(name="node-1").state == "available"
 
 
-def test_a_node_that_keeps_asking_stays(pool):
+def test_a_silent_node_is_replaced_unless_it_asks_again_or_the_aoe_server_was_away(pool):
     pool.create("small", 1)
     pool.tend()
     first = Export.objects.get().id
-    Export.objects.update(updated_at=timezone.now() - timedelta(minutes=6))
-    polls.note(Poller.AOE)
-    Poll.objects.update(outage_ended_at=None)
-
-    pool.cloud.fleet.servers["node-1"].ask()
-
-    assert pool.tend() == ["node-1"]
-    assert Export.objects.get().id == first
-
-
-def test_a_silent_node_is_replaced_unless_the_aoe_server_was_away(pool):
-    pool.create("small", 1)
-    pool.tend()
-    first = Export.objects.get().id
-    Export.objects.update(updated_at=timezone.now() - timedelta(minutes=6))
+    long_ago = timezone.now() - timedelta(minutes=6)
+    Export.objects.update(updated_at=long_ago)
     polls.note(Poller.AOE)
     Poll.objects.update(outage_ended_at=timezone.now() - timedelta(minutes=1))
     pool.tend()
     assert Export.objects.get().id == first
 
     Poll.objects.update(outage_ended_at=None)
+    pool.cloud.fleet.servers["node-1"].ask()
+    pool.tend()
+    assert Export.objects.get().id == first
+
+    Export.objects.update(updated_at=long_ago)
     assert pool.tend() == ["node-2"]
     assert not pool.cloud.fleet.servers["node-1"].on
 
