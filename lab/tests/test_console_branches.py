@@ -117,6 +117,19 @@ def test_a_member_forks_merges_closes_and_mounts(site, tmp_path):
         visitor.sees("There is no mount.")
 
 
+def test_a_dialog_stays_with_its_row_when_the_list_grows(site, visitor):
+    api, name = site.lab.api, belongings.unique_name()
+    api.post("branches", json={"name": name})
+    for version in (2, 3, 4):
+        put_file(api, name, "/motd", f"of version {version}")
+    visitor.visit(f"/branches/{name}?path=/motd")
+    visitor.press("Roll back to version 2")
+    put_file(api, name, "/motd", "of version 5")
+    expect(visitor.row("Version 5")).to_be_visible()
+    visitor.confirm()
+    assert read_file(api, name, "/motd") == b"of version 2"
+
+
 def furnish(lab, folder):
     """A family with a snapshot and three merges, a view of it, and an image of two versions."""
     api = lab.api

@@ -30,7 +30,12 @@ def test_nodes(lab, visitor):
     visitor.page.get_by_label("Select this page").check()
     visitor.submit("Begin maintenance (2 nodes)", reason="New fans")
     expect(visitor.page.get_by_text("New fans")).to_have_count(2)
-    visitor.submit("End maintenance (2 nodes)")
+    lab.api.delete("nodes", second["name"], "maintenance")
+    visitor.press(f"End maintenance ({first['name']})")
+    lab.api.put("nodes", second["name"], "maintenance", json={"reason": "Unforeseen"})
+    visitor.sees("Unforeseen")
+    visitor.confirm()
+    visitor.submit(f"End maintenance ({second['name']})")
     visitor.misses("New fans")
     visitor.submit("Change BMC credentials", bmc_password=first["bmc_password"])
 

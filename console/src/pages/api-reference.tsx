@@ -3,7 +3,7 @@ import { useState } from "react";
 import { api, data, PREFIX } from "../api/client";
 import { words } from "../ui/format";
 import { Card, Empty, Loaded, Page } from "../ui/page";
-import { Table, TextFilter } from "../ui/table";
+import { byPlace, Table, TextFilter } from "../ui/table";
 import { useUrl } from "../ui/url";
 
 interface Shape {
@@ -137,6 +137,7 @@ function Route({ spec, line, operation }: { spec: Spec; line: string; operation:
                   key={heading}
                   label={`${line}: ${heading}`}
                   rows={rows}
+                  identify={byPlace}
                   columns={{
                     [heading]: (row) => <code>{row.required ? row.name : `${row.name}?`}</code>,
                     Type: (row) => typeOf(row.schema),

@@ -1,7 +1,7 @@
 import { api } from "../api/client";
 import { useApi } from "../api/queries";
 import { Loaded, Page } from "../ui/page";
-import { Table } from "../ui/table";
+import { byPlace, Table } from "../ui/table";
 import { State } from "../ui/values";
 
 const TONES = { ok: "good", warning: "warn", failed: "bad" } as const;
@@ -20,6 +20,7 @@ export function Doctor() {
           <Table
             label="findings"
             rows={findings}
+            identify={byPlace}
             empty="Nothing was checked."
             columns={{
               Finding: (row) => <span className="sentence">{row.summary}</span>,

@@ -74,6 +74,11 @@ export function Action<T>({ label, of, primary, outcome, after, ...form }: Actio
   );
 }
 
+/** A part of a dialog that keeps the value that it opened with, whatever the page reads later. */
+export function AsOpened<T>(props: { value: T; children: (value: T) => ReactNode }) {
+  return props.children(useState(props.value)[0]);
+}
+
 function focus(button: HTMLButtonElement | null): void {
   button?.focus();
 }

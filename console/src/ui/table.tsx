@@ -1,5 +1,5 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { type ReactNode, useEffect, useRef, useState } from "react";
+import { type Key, type ReactNode, useEffect, useRef, useState } from "react";
 import { data, type Reply } from "../api/client";
 import type { Page } from "../api/queries";
 import { useSession } from "../shell/session";
@@ -10,16 +10,26 @@ import { orDash } from "./values";
 /** By heading. The columns `Select` and `Actions` show none. One that is `false` is left out. */
 export type Columns<T> = Record<string, ((row: T) => ReactNode) | false>;
 
-interface TableProps<T> {
+type Identify<T> = (row: T, place: number) => Key;
+
+/** Not for rows that move: a link or an open dialog would pass to the row that took its place. */
+export const byPlace: Identify<unknown> = (_, place) => place;
+
+/** What tells a row from the others while the list changes around it. By default, its `id`. */
+type Identity<T> = { identify?: Identify<T> } & ([T] extends [{ id: Key }]
+  ? unknown
+  : { identify: Identify<T> });
+
+interface Layout<T> {
   label: string;
-  rows: T[];
   columns: Columns<T>;
   empty?: ReactNode;
   /** For a heading, the API's sort key. The first is the API's default. */
   sorts?: Record<string, string>;
 }
 
-export function Table<T extends object>({ label, rows, columns, empty, sorts }: TableProps<T>) {
+export function Table<T extends object>(props: Layout<T> & Identity<T> & { rows: T[] }) {
+  const { label, rows, columns, empty, sorts, identify = (row) => (row as { id: Key }).id } = props;
   if (!rows.length) return <Empty>{empty}</Empty>;
   const shown = Object.entries(columns).flatMap(([name, cell]) => (cell ? [{ name, cell }] : []));
   return (
@@ -34,8 +44,8 @@ export function Table<T extends object>({ label, rows, columns, empty, sorts }: 
           </tr>
         </thead>
         <tbody>
-          {rows.map((row, index) => (
-            <tr key={"id" in row ? String(row.id) : index}>
+          {rows.map((row, place) => (
+            <tr key={identify(row, place)}>
               {shown.map(({ name, cell }) => (
                 <td key={name} data-column={name}>
                   {name === "Actions" ? cell(row) : orDash(cell(row))}
@@ -121,17 +131,15 @@ export function Pager({ next }: { next: string | null }) {
   );
 }
 
-interface PagedProps<T> extends Omit<TableProps<T>, "rows"> {
-  page: ReturnType<typeof usePage<T>>;
-}
+type PagedProps<T> = Layout<T> & Identity<T> & { page: ReturnType<typeof usePage<T>> };
 
-export function PagedTable<T extends object>({ page, empty, ...table }: PagedProps<T>) {
-  const text = useEmptyText(empty);
+export function PagedTable<T extends object>(props: PagedProps<T>) {
+  const text = useEmptyText(props.empty);
   return (
-    <Loaded query={page}>
+    <Loaded query={props.page}>
       {({ items, next_cursor }) => (
         <>
-          <Table {...table} rows={items} empty={text} />
+          <Table {...props} rows={items} empty={text} />
           <Pager next={next_cursor} />
         </>
       )}

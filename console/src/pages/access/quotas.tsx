@@ -54,6 +54,7 @@ export function Quotas({ project }: { project: string }) {
           <Table
             label="quotas"
             rows={quotas}
+            identify={({ name }) => name}
             columns={{
               Quota: ({ name }) => measureOf(name).title,
               Used: ({ name, used }) => measureOf(name).show(used),

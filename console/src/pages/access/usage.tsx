@@ -2,7 +2,7 @@ import { api, PREFIX } from "../../api/client";
 import { useApi } from "../../api/queries";
 import { useSession } from "../../shell/session";
 import { Loaded, Page } from "../../ui/page";
-import { Table, TextFilter } from "../../ui/table";
+import { byPlace, Table, TextFilter } from "../../ui/table";
 import { address, useUrl } from "../../ui/url";
 import { When } from "../../ui/values";
 
@@ -33,6 +33,7 @@ export function UsageView() {
             <Table
               label="usage"
               rows={report.totals}
+              identify={byPlace}
               empty="Nothing was held in this period. Choose another."
               columns={{
                 Project: (row) => row.project,

@@ -2,7 +2,7 @@ import type { Schemas } from "../../api/client";
 import { Input } from "../../ui/fields";
 import type { Entries } from "../../ui/form";
 import { Rows, rowsOf } from "../../ui/rows";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 
 export type Grant = Schemas["GrantOut"];
 /** The words for each letter of one kind of ACL. */
@@ -13,6 +13,7 @@ export function Grants(props: { label: string; acl: Grant[]; rights: Rights; emp
     <Table
       label={props.label}
       rows={props.acl}
+      identify={byPlace}
       empty={props.empty}
       columns={{
         Who: (grant) => <code>{grant.principal}</code>,

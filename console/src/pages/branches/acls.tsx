@@ -1,7 +1,7 @@
 import { api, type Schemas } from "../../api/client";
 import { useApi } from "../../api/queries";
 import { useSession } from "../../shell/session";
-import { Action } from "../../ui/action";
+import { Action, AsOpened } from "../../ui/action";
 import { Card, Loaded } from "../../ui/page";
 import { GrantFields, Grants, grantsOf } from "./acl-editor";
 import type { Branch } from "./branch";
@@ -100,7 +100,7 @@ export function VersionAcl({ branch, file, at }: FileProps) {
       of="the version's ACL"
       run={(form) =>
         api.PUT("/branches/{branch}/version-acl", {
-          params: { path, query: { path: file.path, at: at ?? String(branch.version) } },
+          params: { path, query: { path: file.path, at: form.raw("at") } },
           body: { acl: grantsOf(form, ON_A_VERSION) },
         })
       }
@@ -109,6 +109,9 @@ export function VersionAcl({ branch, file, at }: FileProps) {
         It holds at once in every fork and snapshot that has this version of the file. Its maker,{" "}
         {query.data.creator}, always has control.
       </p>
+      <AsOpened value={at ?? branch.version}>
+        {(version) => <input type="hidden" name="at" value={version} />}
+      </AsOpened>
       <GrantFields acl={query.data.acl} rights={ON_A_VERSION} />
     </Action>
   );

@@ -72,6 +72,7 @@ export function Revisions({ branch, path }: { branch: Branch; path: string }) {
             <Table
               label="revisions"
               rows={items}
+              identify={({ version }) => version.id}
               empty="These versions did not change it."
               columns={{
                 Version: ({ version: { number }, file }) =>

@@ -50,6 +50,7 @@ export function Listing<T extends Entry>(props: {
       <Table
         label="files"
         rows={entries}
+        identify={({ path }) => path}
         empty="This directory is empty."
         columns={{
           Name: (entry) => (

@@ -6,7 +6,7 @@ import { useSession } from "../../shell/session";
 import { Input } from "../../ui/fields";
 import { type Entries, Form } from "../../ui/form";
 import { Card, Empty, Notice, Page } from "../../ui/page";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 import { useUrl } from "../../ui/url";
 import { filePage } from "../branches/branch";
 import { entryOf, gapOf, imageFilePage } from "../images/image-files";
@@ -203,6 +203,7 @@ function Results(props: {
       <Table
         label={`matches ${title.toLowerCase()}`}
         rows={matches}
+        identify={byPlace}
         empty={busy || error ? "No match so far." : "No match."}
         columns={{
           Path: ({ entry, href }) => <EntryLink entry={entry} href={href} text={entry.path} />,

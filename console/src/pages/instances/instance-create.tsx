@@ -7,7 +7,7 @@ import { useSession } from "../../shell/session";
 import { Check, Input, Lines, More, Select } from "../../ui/fields";
 import { type Entries, Form } from "../../ui/form";
 import { Card, Loaded, Notice, Page } from "../../ui/page";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 import { oneOf, useSettled, useUrl } from "../../ui/url";
 import { Numbers } from "../../ui/values";
 import { ImageChoice } from "../images/image-choice";
@@ -195,6 +195,7 @@ function Room({ project, wish: { count, ...wish } }: { project: string; wish: Wi
           <Table
             label="filters"
             rows={filters}
+            identify={byPlace}
             columns={{
               Description: (row) => row.description,
               Nodes: !isVm && ((row) => row.nodes),

@@ -1,5 +1,5 @@
 import { api, type Schemas } from "../../api/client";
-import { Action } from "../../ui/action";
+import { Action, AsOpened } from "../../ui/action";
 import { Check, Input } from "../../ui/fields";
 import type { Entries } from "../../ui/form";
 import { count } from "../../ui/format";
@@ -85,10 +85,11 @@ const VERBS: Verb[] = [
   },
 ];
 
-/** Each action applies to those of the nodes that allow it. */
+/** Each action applies to those of the nodes that have allowed it since its dialog opened. */
 export function NodeActions({ nodes, after }: { nodes: Node[]; after?: (label: string) => void }) {
   return VERBS.map(({ label, says, danger, fields, allows, send }) => {
     const able = nodes.filter(allows);
+    const among = (ids: string[]) => able.filter(({ id }) => ids.includes(id));
     return (
       able.length > 0 && (
         <Action
@@ -96,10 +97,27 @@ export function NodeActions({ nodes, after }: { nodes: Node[]; after?: (label: s
           label={label}
           of={`(${able.length === 1 ? able[0]?.name : count(able.length, "node")})`}
           danger={danger}
-          run={(form) => each(able, (node) => send({ path: { node: node.id } }, form))}
+          run={(form) =>
+            each(among(form.list("nodes")), (node) => send({ path: { node: node.id } }, form))
+          }
           after={() => after?.(label)}
         >
-          {nodes.length > 1 && <p>For each of {able.map((node) => node.name).join(", ")}:</p>}
+          <AsOpened value={able.map(({ id }) => id)}>
+            {(ids) => (
+              <>
+                <input type="hidden" name="nodes" value={ids.join()} />
+                {nodes.length > 1 && (
+                  <p>
+                    For each of{" "}
+                    {among(ids)
+                      .map((node) => node.name)
+                      .join(", ")}
+                    :
+                  </p>
+                )}
+              </>
+            )}
+          </AsOpened>
           <p>{says}</p>
           {fields}
         </Action>

@@ -5,7 +5,7 @@ import { Input } from "../../ui/fields";
 import { Form } from "../../ui/form";
 import { count } from "../../ui/format";
 import { Empty, Notice, Page } from "../../ui/page";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 import { Numbers, State } from "../../ui/values";
 
 const MOST_ROWS_SHOWN = 1000;
@@ -70,6 +70,7 @@ function Rows({ rows }: { rows: Schemas["RowOut"][] }) {
       <Table
         label="rows"
         rows={gravestFirst.slice(0, MOST_ROWS_SHOWN)}
+        identify={byPlace}
         empty="The file has no rows."
         columns={{
           Row: (row) => row.row,

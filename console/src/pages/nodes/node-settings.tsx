@@ -77,6 +77,7 @@ export function Ports({ id }: { id: string }) {
           <Table
             label="ports"
             rows={ports}
+            identify={({ mac }) => mac}
             empty="Inspect the node to find its NICs."
             columns={{
               MAC: (port) => <code>{port.mac}</code>,
@@ -156,6 +157,7 @@ export function Bios({ id }: { id: string }) {
           <Table
             label="BIOS settings"
             rows={Object.keys({ ...settings, ...current }).map((name) => ({ name }))}
+            identify={({ name }) => name}
             empty="None is set, and the BMC has told of none."
             columns={{
               Setting: ({ name }) => name,

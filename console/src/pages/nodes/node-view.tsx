@@ -4,7 +4,7 @@ import { useApi } from "../../api/queries";
 import { Action } from "../../ui/action";
 import { size } from "../../ui/format";
 import { Card, Empty, Loaded, Notice, Page, Tabs } from "../../ui/page";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 import { Timeline } from "../../ui/timeline";
 import { Facts, orDash, State, When } from "../../ui/values";
 import { Evidence } from "../trust/evidence";
@@ -147,6 +147,7 @@ function Hardware({ node: { inventory, agent_reason } }: Props) {
       <Table
         label="disks"
         rows={inventory.disks}
+        identify={byPlace}
         empty="It has no disk."
         columns={{
           Disk: (disk) => disk.model,
@@ -160,6 +161,7 @@ function Hardware({ node: { inventory, agent_reason } }: Props) {
       <Table
         label="NICs"
         rows={inventory.nics}
+        identify={byPlace}
         empty="It has no NIC."
         columns={{ NIC: (nic) => <code>{nic.mac}</code>, Model: (nic) => nic.model, Note: support }}
       />

@@ -8,7 +8,7 @@ import { Input, Select } from "../../ui/fields";
 import type { Entries } from "../../ui/form";
 import { Naming, naming } from "../../ui/naming";
 import { Card, Loaded, Page, Tabs } from "../../ui/page";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 import { Timeline } from "../../ui/timeline";
 import { Digest } from "../../ui/values";
 import { Denials } from "./denial-list";
@@ -86,6 +86,7 @@ function Rules({ policy }: Props) {
           <Table
             label="boots"
             rows={policy.boots}
+            identify={byPlace}
             empty="It trusts no boot."
             columns={{
               Measurement: (boot) => <Digest value={boot.measurement} />,
@@ -109,6 +110,7 @@ function Rules({ policy }: Props) {
           <Table
             label="labels"
             rows={policy.labels}
+            identify={byPlace}
             empty="It opens no label."
             columns={{
               Label: ({ label }) => <code>{label}</code>,

@@ -81,6 +81,7 @@ function Wave(props: { title: string; targets?: Target[]; isPreview?: boolean })
         <Table
           label={title}
           rows={rows.slice(0, MOST_ROWS)}
+          identify={(row) => row.instance_id}
           columns={{
             Instance: (row) => <Link href={`/instances/${row.instance_id}`}>{row.name}</Link>,
             Node: hasRoom && ((row) => row.node),

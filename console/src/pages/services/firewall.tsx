@@ -7,7 +7,7 @@ import {
 import { Input, Select } from "../../ui/fields";
 import type { Entries } from "../../ui/form";
 import { Rows, rowsOf } from "../../ui/rows";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 import { State } from "../../ui/values";
 import { portsOfText, textOfPorts } from "./ports";
 
@@ -23,6 +23,7 @@ export function Firewall({ rules }: { rules: Rule[] }) {
       <Table
         label="rules"
         rows={rules}
+        identify={byPlace}
         empty="It has no rule."
         columns={{
           Action: ({ action }) => (

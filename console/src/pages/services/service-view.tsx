@@ -90,6 +90,7 @@ function Summary({ service }: Props) {
         <Table
           label="clients"
           rows={service.clients}
+          identify={(row) => row.instance_id}
           empty="It has no client. Name it when you create a VM, or equip one that is stopped."
           columns={{
             Instance: (row) => <Link href={`/instances/${row.instance_id}`}>{row.instance}</Link>,

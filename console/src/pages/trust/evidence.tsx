@@ -3,7 +3,7 @@ import { useApi } from "../../api/queries";
 import { Action } from "../../ui/action";
 import { Input } from "../../ui/fields";
 import { Card, Loaded, Notice } from "../../ui/page";
-import { Table } from "../../ui/table";
+import { byPlace, Table } from "../../ui/table";
 import { Facts, State, When } from "../../ui/values";
 import { Approve } from "./approvals";
 import { differs } from "./measurements";
@@ -45,6 +45,7 @@ export function Evidence({ id }: { id: string }) {
             <Table
               label="measurements"
               rows={trust.events}
+              identify={byPlace}
               empty="There is no evidence. A node gives it whenever it boots the VMM."
               columns={{
                 PCR: (event) => event.pcr,

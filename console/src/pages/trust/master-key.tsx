@@ -61,6 +61,7 @@ export function MasterKey() {
             <Table
               label="master keys"
               rows={Object.entries(keys)}
+              identify={([master]) => master}
               empty="There is no volume key yet."
               columns={{
                 "Master key": ([master]) => <code>{master}</code>,

@@ -54,6 +54,7 @@ export function MountView({ id }: { id: string }) {
             <Table
               label="attachments"
               rows={mount.attachments}
+              identify={({ at }) => at}
               empty="Its view is empty."
               columns={{
                 At: ({ at }) => <code>{at}</code>,

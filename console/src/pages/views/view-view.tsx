@@ -46,6 +46,7 @@ function Summary({ view }: Props) {
         <Table
           label="attachments"
           rows={view.attachments}
+          identify={({ at }) => at}
           empty="Nothing is attached, so it is an empty directory."
           columns={{
             At: ({ at }) => <code>{at}</code>,

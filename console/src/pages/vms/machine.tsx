@@ -53,6 +53,7 @@ export function Machine(props: VmProps) {
         <Table
           label="views"
           rows={vm.views}
+          identify={({ tag }) => tag}
           columns={{
             View: ({ view, mount_id }) => <Link href={`/mounts/${mount_id}`}>{view}</Link>,
             Tag: ({ tag }) => <code>{tag}</code>,
