@@ -48,8 +48,8 @@ def test_from_a_file_of_servers_to_a_shell_and_back(site, visitor, tmp_path):
 
     visitor.follow("Instances")
     visitor.follow("Create an instance")
-    page.get_by_text("Placement").click()
-    page.get_by_text("Advanced").click()
+    visitor.unfold("Placement")
+    visitor.unfold("Advanced")
     visitor.enter(name="not a name", image="uploaded", node=node.name, tags=MARKUP)
     with visitor.provoking("status of 422"):
         visitor.press("Create")
@@ -129,9 +129,9 @@ def test_a_tenant_sees_their_project_and_what_they_may_do(site, visitor):
     api.delete("addresses", "not-hers")
 
     visitor.press("Sign out")
-    page.get_by_role("dialog").locator("[type=submit]").click()
-    page.wait_for_url("**/login")
     with visitor.provoking("status of 401"):
+        page.get_by_role("dialog").locator("[type=submit]").click()
+        page.wait_for_url("**/login")
         page.goto("/instances?state=running")
         page.wait_for_url("**/login?next=*")
     visitor.enter(username="ada", password=PASSWORD)

@@ -51,6 +51,11 @@ def test_an_adopted_server_is_encrypted(lab, visitor, tmp_path):
     visitor.sees("Not converting: the instance is rebooting.")
 
     report = {"name": "db", "total_bytes": 8 * GIB, "bytes_per_second": 40 << 20}
+
+    def finish():
+        for stage in ("converted", "settled"):
+            record(lab, "convert", **report, stage=stage, converted_bytes=8 * GIB)
+
     record(lab, "convert", **report, stage="converting", converted_bytes=2 * GIB)
     visitor.sees("40 MiB/s")
     record(lab, "convert", **report, stage="converting", converted_bytes=3 * GIB, pause="disk")
@@ -67,7 +72,7 @@ def test_an_adopted_server_is_encrypted(lab, visitor, tmp_path):
     visitor.submit("Resume the conversion of db")
     visitor.misses("Paused on request.")
 
-    record(lab, "convert", **report, stage="settled", converted_bytes=8 * GIB)
+    finish()
     expect(page.locator("[aria-current=step]")).to_contain_text("Encrypted")
     with page.expect_download() as download:
         visitor.submit("Download recovery kit of db")
@@ -77,7 +82,7 @@ def test_an_adopted_server_is_encrypted(lab, visitor, tmp_path):
     visitor.submit("Change key of db")
     record(lab, "convert", **report, stage="converting", converted_bytes=GIB)
     visitor.sees("Under the new key: 1 GiB")
-    record(lab, "convert", **report, stage="settled", converted_bytes=8 * GIB)
+    finish()
     visitor.submit("Decrypt db")
     expect(page.locator("[aria-current=step]")).to_contain_text("Decrypting")
 
@@ -105,6 +110,11 @@ def test_firmware_is_approved_for_a_rack(lab, visitor):
     visitor.submit("Enrol TPM of node-1")
     expect(visitor.row("not approved")).to_contain_text(MARKUP)
     visitor.audit("trust-evidence")
+    visitor.press("Approve the firmware of node-1")
+    for shown in (firmware | {"digest": "ee" * 32}, firmware):
+        record(lab, "attest", name="node-1", key="1" * 64, events=[shown, vmm])
+        visitor.sees(shown["digest"])
+        expect(visitor.page.get_by_role("dialog")).to_have_count(0)
     visitor.submit("Approve the firmware of node-1", rack="a1", reason="BIOS 2.1")
     visitor.follow("Trust")
     expect(visitor.row("trusted")).to_have_count(2)

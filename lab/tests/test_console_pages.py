@@ -131,7 +131,7 @@ def test_every_page_of_a_site_in_use(own_site, tmp_path):
 def roll_out(visitor):
     """Leaves the rollout paused after its canary."""
     visitor.visit("/rollouts/new")
-    visitor.page.get_by_text("Advanced").click()
+    visitor.unfold("Advanced")
     visitor.enter(name="again", image="tiny", selection__tags="web", again=True, force=True)
     visitor.enter(gate__kind="none", pause_after="canary")
     visitor.press("Preview")

@@ -34,7 +34,7 @@ def test_a_host_gets_its_token_and_a_policy_answers(site):
         host = api.get("hosts", name)
         assert (host["rack"], host["cpu_ratio"]) == (None, 1.5)
         assert host["disk_bytes_per_second"] == 1.5 * MIB
-        visitor.delete(name, force=True)
+        visitor.submit(f"Delete {name}", force=True)
 
         visitor.follow("Policies")
         visitor.submit("Create a policy", name=name)
@@ -92,12 +92,12 @@ def test_a_vm_from_its_services_to_its_clone(own_site):
 def start_services(visitor, lab):
     visitor.follow("Services")
     visitor.press("Create a service")
-    visitor.page.get_by_text("Size and placement").click()
+    visitor.unfold("Size and placement")
     visitor.enter(name="files", policy="strict", host="host1")
     visitor.confirm()
     visitor.visit("/services")
     visitor.press("Create a service")
-    visitor.page.get_by_text("Size and placement").click()
+    visitor.unfold("Size and placement")
     visitor.enter(name="net", kind="network", beside="files")
     visitor.press("Add rule")
     visitor.enter(firewall__0__ports="80-89")
@@ -241,7 +241,7 @@ def clear_away(visitor, lab):
     visitor.visit("/services/net")
     visitor.submit("Restart net")
     reaches(visitor, "starting")
-    visitor.delete("net")
+    visitor.submit("Delete net")
     visitor.visit("/hosts/host2")
     visitor.submit("New token for host2")
     visitor.sees("FALSEWORK_HOST_TOKEN=fwh_")

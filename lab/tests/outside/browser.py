@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -16,6 +17,24 @@ PATIENCE_MS = 90_000
 # The browser may resolve no name, so it can reach nothing but the lab's address on loopback.
 CONFINED = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 MARKUP = "<img src=x onerror=alert(1)>"
+# A page that polls is never quite still, so `settle` waits for a few rounds of answers at most.
+WATCH_READS = """{
+    const underWay = new Set(), send = fetch;
+    const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
+    const drawn = () => new Promise(requestAnimationFrame).then(() => pause(0));
+    window.fetch = (...request) => {
+        const answer = send(...request);
+        const read = answer.then((response) => response.clone().arrayBuffer()).catch(() => {});
+        const shown = read.then(drawn).then(() => underWay.delete(shown));
+        underWay.add(shown);
+        return answer;
+    };
+    async function rounds() {
+        await drawn();
+        for (let round = 0; round < 4 && underWay.size; round++) await Promise.all(underWay);
+    }
+    window.settle = (patience) => Promise.race([rounds(), pause(patience)]);
+}"""
 
 
 @contextmanager
@@ -40,31 +59,47 @@ def visiting(lab):
         assert not visitor.faults, "\n".join(visitor.faults)
 
 
+def _resource(url):
+    """The kind and the name or id that a page's or a request's URL begins with."""
+    return tuple(urlsplit(url).path.removeprefix("/api/v1").split("/")[1:3])
+
+
 class Visitor:
     def __init__(self, page, origin):
         self.page, self.faults = page, []
         self._origin, self._excuse = origin, None
-        self._deleted = ()
+        self._provoked, self._deleted = set(), set()
         page.set_default_timeout(PATIENCE_MS)
+        page.add_init_script(WATCH_READS)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._heard)
         page.on("request", self._asked)
 
     def _heard(self, message):
-        excused = self._excuse and re.search(self._excuse, message.text)
-        is_gone = "of 404" in message.text and message.location["url"].endswith(self._deleted)
-        if message.type == "error" and not (excused or is_gone):
-            self.faults.append(f"{message.text} ({message.location['url']})")
+        """A page may be read anew just after a deletion, or just after a provoked failure."""
+        if message.type != "error":
+            return
+        url = message.location["url"]
+        fault, resource = f"{message.text} ({url})", _resource(url)
+        if self._excuse and re.search(self._excuse, message.text):
+            self._provoked.add(fault)
+        is_gone = "of 404" in message.text and resource in self._deleted
+        if not (is_gone or fault in self._provoked):
+            self.faults.append(fault)
 
     def _asked(self, request):
         if not request.url.startswith(f"{self._origin}/"):
             self.faults.append(f"A request went to {request.url}")
+        if request.method == "DELETE":
+            # The request has the id, where the page may have the name.
+            self._deleted |= {_resource(request.url), _resource(self.page.url)}
 
     @contextmanager
     def provoking(self, error):
         """The browser logs each request that fails, also those that a test makes fail."""
         self._excuse = error
         yield
+        self._settle()
         self._excuse = None
 
     def await_boots(self):
@@ -78,10 +113,22 @@ class Visitor:
         self.sees("Time to ready")
 
     def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).last.click()
+        self._click(self.page.get_by_role("button", name=name, exact=True).last)
 
     def follow(self, name):
-        self.page.get_by_role("link", name=name, exact=True).first.click()
+        self._click(self.page.get_by_role("link", name=name, exact=True).first)
+
+    def unfold(self, title):
+        self._click(self.page.get_by_text(title))
+
+    def _click(self, target):
+        """An answer that moved the target between the button's fall and rise would lose a click."""
+        target.wait_for()
+        self._settle()
+        target.click()
+
+    def _settle(self):
+        self.page.evaluate("patience => settle(patience)", PATIENCE_MS)
 
     def enter(self, **values):
         """Sets fields by their names, in which `__` stands for a dot."""
@@ -99,11 +146,6 @@ class Visitor:
         self.press(button)
         self.enter(**values)
         self.confirm()
-
-    def delete(self, name, **values):
-        """Deletes what the page shows. A page that polls may just be asking for it once more."""
-        self._deleted += (self.page.url.removeprefix(self._origin),)
-        self.submit(f"Delete {name}", **values)
 
     def confirm(self):
         dialog = self.page.get_by_role("dialog")
