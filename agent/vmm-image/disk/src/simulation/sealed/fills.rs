@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use falsework_aoe_wire::Client;
 use falsework_orders::{CipherOrders, FailureCode, StreamEncryption, StreamOrders, WrappedKey};
 use fastrand::Rng;
 
 use super::{Node, key};
 use crate::{
-    Duty, Keys, Lens, Request,
+    Duty, Extent, Keys, Lens, Request,
     duty::Work,
     errand::Owner,
     simulation::{
@@ -129,16 +130,52 @@ fn no_cut_in_an_encrypted_fill_loses_a_byte_or_shows_one() {
     }
 }
 
-#[test]
-fn a_flush_of_the_vmms_that_fails_as_the_fill_ends_fails_the_guests_next() {
+fn filling(max_bytes_per_second: Option<u64>) -> (Node, Duty, Client) {
     let mut rng = Rng::with_seed(1);
     let mut node = Node::new(encrypted(Plan::PLAIN, &mut rng), rng);
     node.machine.lens = Lens::keyed(key(1, 512));
-    let (client, tick) = (&mut node.network.new_client(), &mut ticks(&node.network));
-    let (orders, key) = (node.machine.deployment.orders.clone(), Some(key(1, 512)));
-    let network = (&mut *client, &mut node.network);
+    let (mut client, tick) = (node.network.new_client(), &mut ticks(&node.network));
+    let (mut orders, key) = (node.machine.deployment.orders.clone(), Some(key(1, 512)));
+    orders.moderation.max_bytes_per_second = max_bytes_per_second;
+    let network = (&mut client, &mut node.network);
     let start = Duty::stream(orders, key, &mut node.machine, network, tick, 0);
-    let duty = &mut start.unwrap().unwrap();
+    (node, start.unwrap().unwrap(), client)
+}
+
+/// The flush is tried again and the write succeeds, so no command's end tells of the loss.
+#[test]
+fn the_map_is_written_again_if_the_flush_of_a_large_durable_write_fails() {
+    let (node, duty, client) = &mut filling(Some(0));
+    let Work::SealedFill(_, veil) = &mut duty.0 else {
+        panic!("the fill is not encrypted");
+    };
+    let (offset, length, durable) = (10 * 2048, 4 * 2048, true);
+    **veil = Veil::with_memory(node.machine.lens.clone(), length);
+    let extent = Extent { offset, length };
+    let tag = (node.machine).issue(Request::Write { extent, durable }, vec![7; length as usize]);
+    let has = |count, command| {
+        move |it: &Node, _: &Duty| {
+            let completed = it.machine.completed.iter();
+            completed.filter(|&&done| done == command).count() == count
+        }
+    };
+    node.run_until(duty, client, has(2, (Owner::Porter, None)));
+    node.machine.completed.clear();
+    node.machine.error_rate = 1.0;
+    node.run_until(
+        duty,
+        client,
+        has(1, (Owner::Porter, Some(Flush::CarriedWrite))),
+    );
+    node.machine.error_rate = 0.0;
+    node.run_until(duty, client, |it, _| it.machine.outcomes.contains_key(&tag));
+    assert!(node.machine.outcomes[&tag].1);
+    node.run_until(duty, client, has(1, (Owner::Committer, Some(Flush::Map))));
+}
+
+#[test]
+fn a_flush_of_the_vmms_that_fails_as_the_fill_ends_fails_the_guests_next() {
+    let (node, duty, client) = &mut filling(None);
     let is_after = |flush| {
         move |it: &Node, _: &Duty| it.machine.completed.last() == Some(&(Owner::Finish, flush))
     };
