@@ -1,9 +1,12 @@
 //! A real S3 server, SeaweedFS, on loopback; and a way into its bucket behind a store's back.
 
 use std::fs::{self, File};
+use std::iter::repeat_with;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use rusty_s3::actions::ListObjectsV2;
@@ -97,7 +100,9 @@ impl Drop for Server {
 
 /// Below the range that the kernel picks from, where another test could take one meanwhile.
 fn free_ports(count: usize) -> Vec<u16> {
-    let ports = fastrand::u16(10_000..30_000)..;
+    // A server binds its ports only later, so no two of them may be offered the same one.
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(10_000..30_000).into());
+    let ports = repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
     let free = ports.filter(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok());
     free.take(count).collect()
 }
