@@ -130,6 +130,18 @@ def test_a_dialog_stays_with_its_row_when_the_list_grows(site, visitor):
     assert read_file(api, name, "/motd") == b"of version 2"
 
 
+def test_going_back_does_not_turn_a_files_removal_on_its_directory(site, visitor):
+    api, name = site.lab.api, belongings.unique_name()
+    branch = api.post("branches", json={"name": name})
+    put_file(api, name, "/etc/motd", "Welcome.")
+    visitor.visit(f"/branches/{branch['id']}?path=/etc")
+    visitor.follow("motd")
+    visitor.press("Remove motd")
+    visitor.page.go_back()
+    expect(visitor.page.get_by_role("button", name="Remove etc")).to_be_visible()
+    expect(visitor.page.get_by_role("dialog")).to_have_count(0)
+
+
 def furnish(lab, folder):
     """A family with a snapshot and three merges, a view of it, and an image of two versions."""
     api = lab.api

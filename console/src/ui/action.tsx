@@ -1,4 +1,4 @@
-import { type ReactNode, useId, useLayoutEffect, useRef, useState } from "react";
+import { type ReactNode, useEffect, useId, useLayoutEffect, useRef, useState } from "react";
 import { Form, type FormProps } from "./form";
 
 export function Dialog(props: { title: string; close: () => void; children: ReactNode }) {
@@ -10,8 +10,14 @@ export function Dialog(props: { title: string; close: () => void; children: Reac
     // Closing, unlike removing, gives the focus back to what opened it.
     return () => element?.close();
   }, []);
+  const { close } = props;
+  useEffect(() => {
+    // Going back or forward may put another thing in the place of the one that it is about.
+    addEventListener("popstate", close);
+    return () => removeEventListener("popstate", close);
+  }, [close]);
   return (
-    <dialog ref={dialog} aria-labelledby={id} onCancel={props.close}>
+    <dialog ref={dialog} aria-labelledby={id} onCancel={close}>
       <h2 id={id}>{props.title}</h2>
       {props.children}
     </dialog>

@@ -4,7 +4,7 @@ import { useSession } from "../../shell/session";
 import { Action, AsOpened } from "../../ui/action";
 import { Card, Loaded } from "../../ui/page";
 import { GrantFields, Grants, grantsOf } from "./acl-editor";
-import type { Branch } from "./branch";
+import { type Branch, hasPast } from "./branch";
 
 const ON_A_BRANCH = { n: "read newest", w: "write", o: "read old", c: "control" };
 const ON_A_FILE = { r: "read", w: "write", c: "control" };
@@ -96,11 +96,12 @@ export function VersionAcl({ branch, file, at }: FileProps) {
   );
   const editor = query.data && can("member") && (
     <Action
+      key={file.file_version}
       label="Set"
       of="the version's ACL"
       run={(form) =>
         api.PUT("/branches/{branch}/version-acl", {
-          params: { path, query: { path: file.path, at: form.raw("at") } },
+          params: { path, query: { path: file.path, at: form.optional("at") } },
           body: { acl: grantsOf(form, ON_A_VERSION) },
         })
       }
@@ -109,7 +110,7 @@ export function VersionAcl({ branch, file, at }: FileProps) {
         It holds at once in every fork and snapshot that has this version of the file. Its maker,{" "}
         {query.data.creator}, always has control.
       </p>
-      <AsOpened value={at ?? branch.version}>
+      <AsOpened value={at ?? (hasPast(branch) ? branch.version : "")}>
         {(version) => <input type="hidden" name="at" value={version} />}
       </AsOpened>
       <GrantFields acl={query.data.acl} rights={ON_A_VERSION} />

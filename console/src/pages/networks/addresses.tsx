@@ -105,6 +105,7 @@ function Actions({ row }: { row: Schemas["AddressOut"] }) {
       )}
       {row.actions.includes("detach") && (
         <Action
+          key={row.instance_id}
           label="Detach"
           of={row.address}
           run={() => api.POST("/addresses/{address}/detach", { params })}

@@ -127,6 +127,7 @@ export function NodeActions({ nodes, after }: { nodes: Node[]; after?: (label: s
 }
 
 async function each(nodes: Node[], send: (node: Node) => Promise<unknown>): Promise<void> {
+  if (!nodes.length) throw new Error("The nodes that this was opened for no longer allow it.");
   const refusals: string[] = [];
   for (const node of nodes) {
     await send(node).catch((error: Error) => {

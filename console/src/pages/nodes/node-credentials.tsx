@@ -14,6 +14,7 @@ function selection(form: Entries) {
 export function Credentials({ nodes }: { nodes: Node[] }) {
   return (
     <Action
+      key={nodes.map(({ id }) => id).join()}
       label="Change BMC credentials"
       run={(form) =>
         api.POST("/node-credentials", {

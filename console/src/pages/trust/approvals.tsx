@@ -26,7 +26,7 @@ export function Approve({ node, measurements }: { node: string; measurements: Me
   return (
     <Action
       // New evidence closes the dialog, so that nothing is approved unread.
-      key={measurements.map(({ digest }) => digest).join()}
+      key={measurements.map(({ pcr, digest }) => `${pcr} ${digest}`).join()}
       primary
       label="Approve"
       of={`the firmware of ${node}`}

@@ -70,6 +70,7 @@ function TpmActions({ id, trust }: { id: string; trust: Schemas["NodeTrustOut"] 
     <>
       {(!enrolled || enrolled !== shown) && (
         <Action
+          key={shown}
           label="Enrol TPM"
           of={`of ${node}`}
           run={(form) =>
