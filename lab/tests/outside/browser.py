@@ -59,9 +59,9 @@ def visiting(lab):
         assert not visitor.faults, "\n".join(visitor.faults)
 
 
-def _resource(url):
-    """The kind and the name or id that a page's or a request's URL begins with."""
-    return tuple(urlsplit(url).path.removeprefix("/api/v1").split("/")[1:3])
+def _steps(url):
+    """The path of a page or of a request: a kind, a name or an id, and what lies beneath."""
+    return urlsplit(url).path.removeprefix("/api/v1").split("/")[1:]
 
 
 class Visitor:
@@ -76,23 +76,26 @@ class Visitor:
         page.on("request", self._asked)
 
     def _heard(self, message):
-        """A page may be read anew just after a deletion, or just after a provoked failure."""
+        """A page is read anew at any time, so it may repeat a provoked failure, or ask too late."""
         if message.type != "error":
             return
         url = message.location["url"]
-        fault, resource = f"{message.text} ({url})", _resource(url)
+        fault, words = f"{message.text} ({url})", re.split("[/?&=]", url)
         if self._excuse and re.search(self._excuse, message.text):
             self._provoked.add(fault)
-        is_gone = "of 404" in message.text and resource in self._deleted
+        is_gone = "of 404" in message.text and self._deleted.intersection(words)
         if not (is_gone or fault in self._provoked):
             self.faults.append(fault)
 
     def _asked(self, request):
         if not request.url.startswith(f"{self._origin}/"):
             self.faults.append(f"A request went to {request.url}")
-        if request.method == "DELETE":
+        target, shown = _steps(request.url), _steps(self.page.url)
+        if request.method == "DELETE" and len(target) == 2:
+            self._deleted.add(target[1])
             # The request has the id, where the page may have the name.
-            self._deleted |= {_resource(request.url), _resource(self.page.url)}
+            if len(shown) == 2 and shown[0] == target[0]:
+                self._deleted.add(shown[1])
 
     @contextmanager
     def provoking(self, error):
@@ -144,12 +147,13 @@ class Visitor:
     def submit(self, button, **values):
         """Opens a dialog by its button, fills it in, and sees it accepted."""
         self.press(button)
+        self._settle()
         self.enter(**values)
         self.confirm()
 
     def confirm(self):
         dialog = self.page.get_by_role("dialog")
-        dialog.locator("[type=submit]").click()
+        self._click(dialog.locator("[type=submit]"))
         waiting = dialog.locator("form").filter(has_not=self.page.locator("[role=alert], .fault"))
         expect(waiting).to_have_count(0)
         refusals = dialog.locator("[role=alert], .fault").all_inner_texts()
@@ -166,6 +170,7 @@ class Visitor:
 
     def visit(self, path):
         self.page.goto(path)
+        self._provoked.clear()
         expect(self.page.locator("h1")).to_be_visible()
         expect(self.page.locator("[aria-busy]")).to_have_count(0)
 
