@@ -9,7 +9,7 @@ from outside.server import DEADLINE, Server
 from outside.site import imported, small
 from outside.terraform import CONFIGURATIONS, EXAMPLES, TOOLS, Terraform
 
-from falsework_lab import images, ssh
+from falsework_lab import images, programs, ssh
 from falsework_lab.node.hardware import Disk, Hardware
 from falsework_lab.waiting import wait_for
 
@@ -84,7 +84,10 @@ def test_a_new_image_is_installed_in_place_and_the_data_disk_is_kept(site, tmp_p
 
 
 def test_encrypted_turns_on_and_off_in_place(site, tmp_path):
-    server = site.boot_plainly(small(disk_mib=160, tpm=True))
+    def span(disk):
+        programs.run("sgdisk", "--move-second-header", disk.path)
+
+    server = site.boot_plainly(small(disk_mib=160, tpm=True), prepare=span)
     site.adopt(server)
     written = tiny.write_file(server, "/root/noise")
     given = {"name": server.name, "image": None, "zone": None}
