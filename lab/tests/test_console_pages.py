@@ -180,5 +180,6 @@ def test_ten_thousand_nodes_come_a_page_at_a_time(own_site):
         assert {re.search(r"limit=(\d+)", url)[1] for url in lists} == {"50"}
 
         page.get_by_label("Select node-318").check()
+        page.evaluate("scrollTo(0, 0)")
         visitor.photograph("manual/nodes", full_page=False)
         tour(visitor, "large", "/ /nodes /nodes?tab=racks /instances")
