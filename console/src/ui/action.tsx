@@ -10,14 +10,14 @@ export function Dialog(props: { title: string; close: () => void; children: Reac
     // Closing, unlike removing, gives the focus back to what opened it.
     return () => element?.close();
   }, []);
-  const { close } = props;
   useEffect(() => {
     // Going back or forward may put another thing in the place of the one that it is about.
-    addEventListener("popstate", close);
-    return () => removeEventListener("popstate", close);
-  }, [close]);
+    const cancel = () => dialog.current?.dispatchEvent(new Event("cancel"));
+    addEventListener("popstate", cancel);
+    return () => removeEventListener("popstate", cancel);
+  }, []);
   return (
-    <dialog ref={dialog} aria-labelledby={id} onCancel={close}>
+    <dialog ref={dialog} aria-labelledby={id} onCancel={props.close}>
       <h2 id={id}>{props.title}</h2>
       {props.children}
     </dialog>
