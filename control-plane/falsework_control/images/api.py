@@ -109,7 +109,9 @@ def show_image_extents(
     request: Request, image: str, number: Number, offset: ByteCount = 0
 ) -> dict[str, object]:
     """Where the raw disk holds data, from `offset` on."""
-    extents, next_offset = store.extents(show_image_version(request, image, number).root, offset)
+    version = show_image_version(request, image, number)
+    with store.as_problems():
+        extents, next_offset = store.extents(version.root, offset)
     return {"extents": extents, "next_offset": next_offset}
 
 
@@ -126,8 +128,10 @@ def export_image_version(
     length = max(0, min(length, version.export_bytes - offset))
     blocks = store.stream(version.root, offset, length)
     # Reading one block now lets a store that is away be a 503, and not a short 200.
+    with store.as_problems():
+        first = next(blocks, b"")
     return StreamingHttpResponse(
-        chain([next(blocks, b"")], blocks),
+        chain([first], blocks),
         content_type="application/octet-stream",
         headers={"Content-Length": str(length)},
     )

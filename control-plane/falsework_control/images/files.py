@@ -1,7 +1,5 @@
 """The files inside images: listing, reading and comparing them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from typing import Annotated, Any, Literal
 
@@ -10,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from falsework_control.accounts.callers import Request
 from falsework_control.accounts.routing import DOWNLOAD, Router
-from falsework_control.frame.problems import Conflict, Invalid, NotFound
+from falsework_control.frame.problems import Conflict
 from falsework_control.images import store
 from falsework_control.images.api import show_image_version
 from falsework_control.images.models import Image, ImageVersion
@@ -79,7 +77,7 @@ def list_image_files(
 ) -> Any:
     """A directory by name, or one file. The default partition is the largest that can be read."""
     root = show_image_version(request, image, number).root
-    with as_problems():
+    with store.as_problems():
         return store.look_inside(
             root, "list", path=path, partition=partition, after=after, limit=limit
         )
@@ -97,7 +95,7 @@ def read_image_file(
 ) -> StreamingHttpResponse:
     """A regular file, or at most `length` bytes of it. Symbolic links are not followed."""
     root = show_image_version(request, image, number).root
-    with as_problems():
+    with store.as_problems():
         length, blocks = store.read_inside(
             root, path=path, partition=partition, offset=offset, length=length
         )
@@ -132,7 +130,7 @@ def diff_image_versions(
         partition, slash, rest = after.partition("/")
         position = {"partition": int(partition), "path": slash + rest or None}
     wish = {"from": old.root, "path": path, "after": position, "limit": limit}
-    with as_problems():
+    with store.as_problems():
         page = store.look_inside(version.root, "diff", **wish)
     end = page["next"]
     return page | {"next": end and f"{end['partition']}{end['path'] or ''}"}
@@ -148,14 +146,3 @@ def _base(
     if earlier := version.image.versions.filter(number__lt=version.number).order_by("-number")[:1]:
         return earlier[0]
     raise Conflict(f"{version} has no earlier version to compare with.", code="first-version")
-
-
-@contextmanager
-def as_problems() -> Iterator[None]:
-    try:
-        yield
-    except store.StoreRefusalError as refusal:
-        text = str(refusal)
-        kind = {"bad-request": Invalid, "no-such-file": NotFound}.get(refusal.code, Conflict)
-        code = None if kind is Invalid else refusal.code
-        raise kind(f"{text[:1].upper()}{text[1:]}.", code=code) from refusal

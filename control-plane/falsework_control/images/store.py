@@ -17,7 +17,7 @@ from django.conf import settings
 from pydantic import BaseModel
 
 from falsework_control.frame import logs
-from falsework_control.frame.problems import Unavailable
+from falsework_control.frame.problems import Conflict, Invalid, NotFound, Unavailable
 from falsework_control.images.checksums import Checksum
 
 _DAY_SECONDS = 24 * 60 * 60
@@ -51,6 +51,18 @@ class StoreRefusalError(Exception):
 
 class OffsetGapError(Exception):
     """The store holds less of the upload than was thought, as it may after a crash."""
+
+
+@contextmanager
+def as_problems() -> Iterator[None]:
+    """Makes the store's refusal the API's."""
+    try:
+        yield
+    except StoreRefusalError as refusal:
+        text = str(refusal)
+        kind = {"bad-request": Invalid, "no-such-file": NotFound}.get(refusal.code, Conflict)
+        code = None if kind is Invalid else refusal.code
+        raise kind(f"{text[:1].upper()}{text[1:]}.", code=code) from refusal
 
 
 class Disk(BaseModel):

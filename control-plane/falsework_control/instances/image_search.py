@@ -12,7 +12,7 @@ from falsework_control.accounts.callers import Request
 from falsework_control.accounts.routing import Router
 from falsework_control.frame.problems import Invalid
 from falsework_control.images import store
-from falsework_control.images.files import ImageFile, ImageGap, Limit, Path, as_problems
+from falsework_control.images.files import ImageFile, ImageGap, Limit, Path
 from falsework_control.images.models import Image, ImageVersion
 from falsework_control.images.schemas import ByteCount
 from falsework_control.instances.models import Instance
@@ -96,7 +96,7 @@ def search_images(
 
 def _search(root: str, query: dict[str, Any], limit: int) -> dict[str, Any]:
     """One lost disk must not keep the others from being searched."""
-    with as_problems():
+    with store.as_problems():
         try:
             return store.look_inside(root, "search", query=query, limit=limit)
         except store.DamagedError:

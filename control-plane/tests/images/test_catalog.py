@@ -6,7 +6,7 @@ from falsework_control.events.models import Event
 from falsework_control.frame.problems import Conflict, NotFound
 from falsework_control.images import catalog, reconcile
 from falsework_control.images import store as gateway
-from falsework_control.images.models import Image
+from falsework_control.images.models import Image, ImageVersion
 from harness.clients import api_as
 from harness.store import MIB, add_image, disk, exported
 
@@ -56,6 +56,16 @@ def test_a_store_that_is_away_is_a_503_and_not_a_short_disk(member, store):
     store.kill()
 
     member.get("/images/os/versions/1/content", expect=503)
+
+
+@pytest.mark.parametrize("part", ["content", "extents"])
+def test_a_disk_that_the_store_has_lost_is_named_as_the_cause(member, part):
+    add_image(member, "os")
+    ImageVersion.objects.update(root="0" * 64)
+
+    problem = member.get(f"/images/os/versions/1/{part}", expect=409).json()
+
+    assert problem["detail"] == "There is no such disk."
 
 
 def test_a_grant_opens_one_disk_and_no_other(member):
