@@ -19,6 +19,7 @@ CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_headers_conformance,response_schema_conformance"
 )
+SHORT_URLS = f'hooks = "{Path(__file__).with_name("short_urls.py")}"'
 
 
 class Quiet(WSGIRequestHandler):
@@ -53,9 +54,9 @@ def undoing(environ, start_response):
 
 @pytest.fixture
 def schemathesis(tmp_path):
-    def run(url, api, parameters, *options):
+    def run(url, api, parameters, *options, config=""):
         lines = [f"{json.dumps(name)} = {json.dumps(value)}" for name, value in parameters.items()]
-        (tmp_path / "schemathesis.toml").write_text("\n".join(["[parameters]", *lines]))
+        (tmp_path / "schemathesis.toml").write_text("\n".join([config, "[parameters]", *lines]))
         command = [Path(sys.executable).with_name("schemathesis"), "run"]
         command += [f"{url}/api/v1/openapi.json", "--checks", CHECKS, "--seed", "1"]
         command += ["--header", f"Authorization: Bearer {api.token}", "--max-redirects", "0"]
@@ -104,8 +105,15 @@ def test_on_real_resources(role, phases, examples, collection, schemathesis, req
 @pytest.mark.timeout(7200)
 def test_in_sequences_on_the_real_server(live_url, collection, operator, schemathesis):
     collection.add()
-    options = ["--phases", "fuzzing,stateful", "--max-examples", "20"]
+
+    def passes(*options):
+        options = ("--max-examples", "20", *options)
+        result = schemathesis(live_url, operator, {"query.seconds": 0}, *options, config=SHORT_URLS)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+    # The spec types the stream as a whole, and Schemathesis would hold each event to that type.
+    stream = ["--include-operation-id", "stream_events"]
+    passes("--phases", "fuzzing", *stream, "--exclude-checks", "response_schema_conformance")
     # It would revoke the token that it runs with.
-    options += ["--exclude-operation-id", "revoke_token"]
-    result = schemathesis(live_url, operator, {"query.seconds": 0}, *options)
-    assert result.returncode == 0, result.stdout + result.stderr
+    rest = ["--exclude-operation-id", "revoke_token", "--exclude-operation-id", "stream_events"]
+    passes("--phases", "fuzzing,stateful", *rest)
